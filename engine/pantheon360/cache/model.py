@@ -1,0 +1,49 @@
+"""The 3D Cache in memory."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pantheon360.arrays import Bytes, Floats, Mask
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """What a panorama holds. Every map is a full sphere, twice as wide as high; sizes may differ."""
+
+    photo: Bytes  # [H, W, 3] sRGB
+    mask: Mask | None = None  # True where the photo shows the scene; None is everywhere
+    distance: Floats | None = None  # [h, w] float32 metres along the ray; 0 is sky, or unknown where masked
+    confidence: Floats | None = None  # [h, w] float32 in 0..1, the size of `distance`; None is 1
+
+
+@dataclass(frozen=True)
+class View:
+    """One posed panorama. Its pixels are read on demand, so a cache of many photos need not fit in memory."""
+
+    name: str  # the input's file name, without its folder
+    pose: Floats  # [4, 4] camera to world
+    width: int  # of the photo
+    read: Callable[[], Pixels]  # always with a distance map
+    exposure: Floats = field(default_factory=lambda: np.ones(3))  # [3] sRGB values over the cache's mean
+    invented: bool = False  # made by a generator, and ranked below every photo
+
+
+@dataclass(frozen=True)
+class Points:
+    positions: Floats  # [N, 3] float32 metres, world axes
+    colours: Bytes  # [N, 3] sRGB
+    radii: Floats  # [N] float32 metres: spheres of this size leave no gaps
+    confidence: Floats  # [N] float32 in 0..1
+
+
+@dataclass(frozen=True)
+class Cache:
+    views: list[View]  # the inputs in their order, then invented views
+    loose_points: Points | None = None  # imported from a PLY; they belong to no view
+    reconstructor: str = ""
+
+    @property
+    def photos(self) -> list[View]:
+        return [view for view in self.views if not view.invented]

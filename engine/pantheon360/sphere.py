@@ -1,0 +1,107 @@
+"""The equirectangular and pose conventions.
+
+Camera axes are Blender's: the image centre looks along -Z, +X is right, +Y is up. World +Z is up.
+A pose is a 4x4 camera-to-world matrix in metres. Pixel (0, 0) is the centre of the top-left pixel.
+"""
+
+from typing import cast
+
+import cv2
+import numpy as np
+
+from pantheon360.arrays import Array, Floats
+
+UP = np.array([0.0, 0.0, 1.0])
+# Camera-to-world rotation of a level camera that looks along world +Y.
+LEVEL = np.array([[1.0, 0.0, 0.0], [0.0, 0.0, -1.0], [0.0, 1.0, 0.0]])
+# Turns OpenCV's camera axes (+Y down, +Z forward) into ours, and back.
+OPENCV_AXES = np.diag([1.0, -1.0, -1.0])
+
+
+def longitudes(columns: Floats, width: int) -> Floats:
+    """Radians, 0 at the image centre and growing to the right."""
+    return ((columns + 0.5) / width - 0.5) * (2 * np.pi)
+
+
+def latitudes(rows: Floats, width: int) -> Floats:
+    """Radians, 0 on the horizon and growing upwards."""
+    return (0.5 - (rows + 0.5) / (width // 2)) * np.pi
+
+
+def pixels_to_rays(columns: Floats, rows: Floats, width: int) -> Floats:
+    """Unit rays [..., 3] in camera axes; `columns` and `rows` broadcast together."""
+    lon, lat = longitudes(columns, width), latitudes(rows, width)
+    return np.stack(np.broadcast_arrays(np.cos(lat) * np.sin(lon), np.sin(lat), -np.cos(lat) * np.cos(lon)), -1)
+
+
+def rays_to_pixels(rays: Floats, width: int) -> tuple[Floats, Floats]:
+    """Columns and rows [...] of rays [..., 3] of any length in camera axes."""
+    x, y, z = rays[..., 0], rays[..., 1], rays[..., 2]
+    per_radian = width / (2 * np.pi)
+    columns = np.arctan2(x, -z) * per_radian + (width / 2 - 0.5)
+    rows = (width // 2 / 2 - 0.5) - np.arctan2(y, np.sqrt(x * x + z * z)) * per_radian
+    return columns, rows
+
+
+def ray_grid(width: int) -> Floats:
+    """Unit rays [width/2, width, 3], float32, through every pixel centre."""
+    return pixels_to_rays(np.arange(width, dtype=np.float32), np.arange(width // 2, dtype=np.float32)[:, None], width)
+
+
+def solid_angles(width: int) -> Floats:
+    """Each row's pixel area [width/2, 1], relative to a pixel on the horizon."""
+    return np.cos(latitudes(np.arange(width // 2, dtype=np.float32), width))[:, None]
+
+
+def sample(panorama: Array, rays: Floats, interpolation: int = cv2.INTER_LINEAR) -> Array:
+    """What `panorama` [H, W, ...] shows along `rays` [h, w, 3] in its camera axes."""
+    height, width = panorama.shape[:2]
+    columns, rows = rays_to_pixels(rays.astype(np.float32, copy=False), width)
+    return cv2.remap(panorama, columns, rows.clip(0, height - 1), interpolation, borderMode=cv2.BORDER_WRAP)
+
+
+def resize(panorama: Array, width: int, interpolation: int = cv2.INTER_AREA) -> Array:
+    """`panorama` at [width/2, width, ...]; the same array if it is that size already."""
+    if panorama.shape[:2] == (width // 2, width):
+        return panorama
+    return cv2.resize(panorama, (width, width // 2), interpolation=interpolation)
+
+
+def perspective_rays(size: int, field_of_view: float) -> Floats:
+    """Rays [size, size, 3] with z = -1 through a square pinhole view `field_of_view` radians wide."""
+    steps = (((np.arange(size) + 0.5) / size * 2 - 1) * np.tan(field_of_view / 2)).astype(np.float32)
+    return np.stack(np.broadcast_arrays(steps, -steps[:, None], np.float32(-1)), -1)
+
+
+def look(yaw: float, pitch: float = 0.0) -> Floats:
+    """The rotation [3, 3] from a view turned `yaw` radians right, then `pitch` up, to the panorama's axes."""
+    cos_yaw, sin_yaw, cos_pitch, sin_pitch = np.cos(yaw), np.sin(yaw), np.cos(pitch), np.sin(pitch)
+    turn = np.array([[cos_yaw, 0, -sin_yaw], [0, 1, 0], [sin_yaw, 0, cos_yaw]])
+    return turn @ np.array([[1, 0, 0], [0, cos_pitch, -sin_pitch], [0, sin_pitch, cos_pitch]])
+
+
+def rotate(vectors: Floats, rotation: Floats) -> Floats:
+    """`rotation` [3, 3] applied to `vectors` [..., 3], in their own precision."""
+    return (vectors.reshape(-1, 3) @ rotation.T.astype(vectors.dtype)).reshape(vectors.shape)
+
+
+def make_pose(rotation: Floats, position: Floats) -> Floats:
+    """Poses [..., 4, 4] from camera-to-world rotations [..., 3, 3] and positions [..., 3]."""
+    pose = np.zeros((*np.broadcast_shapes(rotation.shape[:-2], position.shape[:-1]), 4, 4))
+    pose[..., :3, :3], pose[..., :3, 3], pose[..., 3, 3] = rotation, position, 1
+    return pose
+
+
+def to_world(points: Floats, pose: Floats) -> Floats:
+    """Points [..., 3] from a camera's axes into the world."""
+    return rotate(points, pose[:3, :3]) + pose[:3, 3].astype(points.dtype)
+
+
+def to_camera(points: Floats, pose: Floats) -> Floats:
+    """World points [..., 3] in a camera's axes."""
+    return rotate(points - pose[:3, 3].astype(points.dtype), pose[:3, :3].T)
+
+
+def normalized(vectors: Floats) -> Floats:
+    """`vectors` [..., 3] at unit length; zero stays zero."""
+    return cast(Floats, vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-20))
