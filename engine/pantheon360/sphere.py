@@ -4,12 +4,13 @@ Camera axes are Blender's: the image centre looks along -Z, +X is right, +Y is u
 A pose is a 4x4 camera-to-world matrix in metres. Pixel (0, 0) is the centre of the top-left pixel.
 """
 
+from collections.abc import Callable
 from typing import cast
 
 import cv2
 import numpy as np
 
-from pantheon360.arrays import Array, Floats
+from pantheon360.arrays import Array, Floats, Mask
 
 UP = np.array([0.0, 0.0, 1.0])
 # Camera-to-world rotation of a level camera that looks along world +Y.
@@ -46,6 +47,16 @@ def rays_to_pixels(rays: Floats, width: int) -> tuple[Floats, Floats]:
 def ray_grid(width: int) -> Floats:
     """Unit rays [width/2, width, 3], float32, through every pixel centre."""
     return pixels_to_rays(np.arange(width, dtype=np.float32), np.arange(width // 2, dtype=np.float32)[:, None], width)
+
+
+def angle_table(width: int) -> Floats:
+    """Float32 [4, 2 * width] for kernels: sine and cosine of each column's longitude, then of each row's latitude.
+
+    Columns run twice round, so that a span may cross the seam.
+    """
+    steps = np.arange(2 * width, dtype=float)
+    lon, lat = longitudes(steps, width), latitudes(steps, width)
+    return np.array([np.sin(lon), np.cos(lon), np.sin(lat), np.cos(lat)], np.float32)
 
 
 def solid_angles(width: int) -> Floats:
@@ -100,6 +111,48 @@ def to_world(points: Floats, pose: Floats) -> Floats:
 def to_camera(points: Floats, pose: Floats) -> Floats:
     """World points [..., 3] in a camera's axes."""
     return rotate(points - pose[:3, 3].astype(points.dtype), pose[:3, :3].T)
+
+
+def relative(source: Floats, target: Floats) -> Floats:
+    """The float32 transform [4, 4] from the axes of the pose `source` to those of the pose `target`."""
+    return (np.linalg.inv(target) @ source).astype(np.float32)
+
+
+def inverted(values: Floats) -> Floats:
+    """Distances to inverse distances, or back, as float32. 0, the sky, stays 0."""
+    return np.divide(1, values, out=np.zeros(values.shape, np.float32), where=values > 0)
+
+
+def pad(panorama: Array, margin: int) -> Array:
+    """`panorama` with `margin` pixels all round: wrapped across the seam, repeated at the poles."""
+    rest = [(0, 0)] * (panorama.ndim - 2)
+    wrapped = np.pad(panorama, [(0, 0), (margin, margin), *rest], "wrap")
+    return np.pad(wrapped, [(margin, margin), (0, 0), *rest], "edge")
+
+
+def seamless(operation: Callable[[Array], Array], panorama: Array, reach: int) -> Array:
+    """A local image `operation`, which looks `reach` pixels around, applied across the seam."""
+    return np.ascontiguousarray(operation(pad(panorama, reach))[reach:-reach, reach:-reach])
+
+
+def blur(panorama: Array, sigma: float) -> Array:
+    """Gaussian blur; `sigma` is in pixels."""
+    return seamless(lambda image: cv2.GaussianBlur(image, (0, 0), sigma), panorama, int(4 * sigma) + 1)
+
+
+def dilate(panorama: Array, radius: int) -> Array:
+    """The largest value within `radius` pixels. Masks stay masks."""
+    if panorama.dtype == bool:
+        return dilate(panorama.view(np.uint8), radius).view(bool)
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE if radius > 1 else cv2.MORPH_RECT, (2 * radius + 1,) * 2)
+    return seamless(lambda image: cv2.dilate(image, disc), panorama, radius)
+
+
+def resize_mask(mask: Mask | None, width: int) -> Mask:
+    """True [width/2, width] where all that a pixel covers is True. None is True everywhere."""
+    if mask is None:
+        return np.ones((width // 2, width), bool)
+    return resize(mask.astype(np.uint8) * np.uint8(255), width) == 255
 
 
 def normalized(vectors: Floats) -> Floats:

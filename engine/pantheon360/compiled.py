@@ -1,0 +1,132 @@
+"""Compiling hot loops with Numba and spreading them over the cores.
+
+Kernels release the GIL and take a range of work, and plain threads share the ranges out. Unlike `prange`, that
+loads no OpenMP runtime beside torch's and pycolmap's, and it balances uneven rows.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CORES: int = numba.config.NUMBA_NUM_THREADS
+_OPTIONS = {"fastmath": True, "error_model": "numpy", "nogil": True}
+_workers = ThreadPoolExecutor(CORES)
+
+# A bare Python float would promote a kernel's arithmetic to float64 and halve its vector width.
+f32: Any = np.float32
+# An unsigned index spares the test for a negative one, which stops loops from vectorising.
+index: Any = np.uint64
+ZERO, HALF, ONE, TINY, PI = f32(0), f32(0.5), f32(1), f32(1e-20), f32(math.pi)
+
+Vector = tuple[Any, Any, Any]
+
+
+def kernel(function: Function) -> Function:
+    """A loop that Python calls; compiled on first use and kept on disk."""
+    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """A step that kernels call. It may not allocate, so its arrays need no reference counting."""
+    return cast(Function, numba.njit(forceinline=True, _nrt=False, **_OPTIONS)(function))
+
+
+def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`function` of each item, on all cores. For work that releases the GIL; it may itself call `spread`."""
+    with ThreadPoolExecutor(CORES) as threads:
+        return list(threads.map(function, items))
+
+
+def spread(loop: Callable[..., None], count: int, *arguments: Any, pieces: int = 4 * CORES) -> None:
+    """Call `loop(start, stop, *arguments)` on all cores, over ranges that together cover `range(count)`."""
+    bounds = np.linspace(0, count, min(count, pieces) + 1).astype(int).tolist()
+    list(_workers.map(lambda start, stop: loop(start, stop, *arguments), bounds[:-1], bounds[1:]))
+
+
+@inline
+def dot(a: Vector, b: Vector) -> Any:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@inline
+def cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@inline
+def scaled(a: Vector, factor: Any) -> Vector:
+    return a[0] * factor, a[1] * factor, a[2] * factor
+
+
+@inline
+def along(start: Vector, direction: Vector, factor: Any) -> Vector:
+    return start[0] + direction[0] * factor, start[1] + direction[1] * factor, start[2] + direction[2] * factor
+
+
+@inline
+def minus(a: Vector, b: Vector) -> Vector:
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
+
+
+@inline
+def unit(a: Vector) -> Vector:
+    return scaled(a, ONE / math.sqrt(dot(a, a) + TINY * f32(1e-10)))
+
+
+@inline
+def clamp(value: Any, low: Any, high: Any) -> Any:
+    return min(max(value, low), high)
+
+
+Motion = tuple[Vector, Vector, Vector, Vector]
+
+
+@inline
+def read_motion(matrix: Any) -> Motion:
+    """The three rotation rows and the translation of a rigid transform [3 or 4, 4], held in registers."""
+    return (
+        (matrix[0, 0], matrix[0, 1], matrix[0, 2]),
+        (matrix[1, 0], matrix[1, 1], matrix[1, 2]),
+        (matrix[2, 0], matrix[2, 1], matrix[2, 2]),
+        (matrix[0, 3], matrix[1, 3], matrix[2, 3]),
+    )
+
+
+@inline
+def move(motion: Motion, vector: Vector, w: Any) -> Vector:
+    """Transform the homogeneous point (vector, w). For a unit ray, w is the inverse distance, and 0 is the sky."""
+    return along((dot(motion[0], vector), dot(motion[1], vector), dot(motion[2], vector)), motion[3], w)
+
+
+@inline
+def atan2(y: Any, x: Any) -> Any:
+    """Within 1e-6 rad, without branches or calls, so that loops over it vectorise."""
+    ratio = min(abs(x), abs(y)) / max(abs(x), abs(y), TINY)
+    s = ratio * ratio
+    high = f32(-0.1323334) + s * (f32(0.0796237) + s * (f32(-0.0336042) + s * f32(0.0068118)))
+    angle = ratio * (f32(0.9999961) + s * (f32(-0.3331737) + s * (f32(0.1980782) + s * high)))
+    angle = HALF * PI - angle if abs(y) > abs(x) else angle
+    angle = PI - angle if x < 0 else angle
+    return -angle if y < 0 else angle
+
+
+@inline
+def project(ray: Vector) -> tuple[Any, Any]:
+    """`sphere.rays_to_pixels` as shares of the image: (0, 0) is its top-left corner and (1, 1) its bottom-right."""
+    x, y, z = ray
+    return HALF + atan2(x, -z) * (HALF / PI), HALF - atan2(y, math.sqrt(x * x + z * z)) * (ONE / PI)
+
+
+@inline
+def pixel_ray(angles: Any, column: Any, row: Any) -> Vector:
+    """The unit ray through a pixel, from `sphere.angle_table`."""
+    sin_lat, cos_lat = angles[2, index(row)], angles[3, index(row)]
+    return cos_lat * angles[0, index(column)], sin_lat, -cos_lat * angles[1, index(column)]

@@ -1,0 +1,181 @@
+"""Fetching each layer's colour from its photo, and blending the layers by visibility and nearness.
+
+A row is worked in spans, one step at a time over flat scratch arrays with constant offsets, because that is the
+form in which the compiler turns the arithmetic into vector instructions.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pantheon360.arrays import Array, Bytes, Floats, Ints
+from pantheon360.compiled import (
+    HALF,
+    ONE,
+    TINY,
+    ZERO,
+    clamp,
+    dot,
+    f32,
+    index,
+    inline,
+    kernel,
+    move,
+    pixel_ray,
+    project,
+    read_motion,
+)
+from pantheon360.render.source import LEVELS, MARGIN, OUTPUT_LEVEL
+
+SPAN = 64
+# Rows of a layer's scratch array.
+U, V, SHRINK, RED, GREEN, BLUE, TRUST, INVERSE, WEIGHT, FRACTION_X, FRACTION_Y, LEVEL = (n * SPAN for n in range(12))
+LAYER_SCRATCH = 12 * SPAN
+# Columns of `settings`: what each layer counts for in this frame.
+NEARNESS, PRESENCE, OPACITY, GAIN = 0, 1, 2, 3
+
+# One layer starts to hide another when it is nearer by this share, and hides it fully at twice that.
+HIDING_GAP = f32(0.03)
+LEAK = f32(0.002)  # no layer hides another entirely, so that at its own pose a photo always wins
+LEAST_TRUST = f32(0.004)
+
+
+@inline
+def _locate(scratch: Floats, layer: Floats, to_source: Floats, angles: Floats, first: int, row: int) -> None:
+    """Where the span's points lie in the photo, and how much larger the photo shows them than the frame does."""
+    motion = read_motion(to_source)
+    for i in range(min(SPAN, layer.shape[1] - first)):
+        scratch[INVERSE + i] = layer[index(row), index(first + i)]
+    for i in range(SPAN):
+        point = move(motion, pixel_ray(angles, first + i, row), scratch[INVERSE + i])
+        scratch[U + i], scratch[V + i] = project(point)
+        shrink = ONE / (dot(point, point) + TINY)  # in area
+        scratch[SHRINK + i] = shrink
+        level = f32(OUTPUT_LEVEL)
+        for step in range(OUTPUT_LEVEL):
+            level += (ONE if shrink < f32(0.7 / 2**step) else ZERO) - (ONE if shrink > f32(2 * 2**step) else ZERO)
+        scratch[LEVEL + i] = min(level, f32(LEVELS - 1))
+
+
+@inline
+def _gather(scratch: Floats, taps: Array, texels: Array, levels: Ints) -> None:
+    """Copy the 4x4 texels around each point into `taps` [16 * SPAN]."""
+    for i in range(SPAN):
+        level = index(np.int32(scratch[LEVEL + i]))
+        width = levels[level, 1]
+        x = clamp(scratch[U + i], ZERO, ONE) * f32(width) + f32(MARGIN - 1.5)
+        y = clamp(scratch[V + i], ZERO, ONE) * f32(width // 2) + f32(MARGIN - 1.5)
+        left, top = np.int32(x), np.int32(y)
+        scratch[FRACTION_X + i], scratch[FRACTION_Y + i] = x - f32(left), y - f32(top)
+        stride = width + 2 * MARGIN
+        corner = levels[level, 0] + top * stride + left
+        for down in range(4):
+            for across in range(4):
+                taps[(4 * down + across) * SPAN + i] = texels[index(corner + down * stride + across)]
+
+
+@inline
+def _cubic(t: Any) -> tuple[Any, Any, Any, Any]:
+    """Keys' cubic convolution weights for the four texels around the fraction `t`."""
+    a, s = f32(-0.6), ONE - t
+    before, after = a * t * s * s, a * s * t * t
+    second = ((a + f32(2)) * t - (a + f32(3))) * t * t + ONE
+    return before, second, ONE - before - second - after, after
+
+
+@inline
+def _tap_row(taps: Array, at: int, shift: Any, weights: Any) -> Any:
+    total = ZERO
+    total += weights[0] * f32(np.int32((taps[at] >> shift) & 255))
+    total += weights[1] * f32(np.int32((taps[at + SPAN] >> shift) & 255))
+    total += weights[2] * f32(np.int32((taps[at + 2 * SPAN] >> shift) & 255))
+    return total + weights[3] * f32(np.int32((taps[at + 3 * SPAN] >> shift) & 255))
+
+
+@inline
+def _tap_square(taps: Array, i: int, shift: Any, across: Any, down: Any) -> Any:
+    upper = down[0] * _tap_row(taps, i, shift, across) + down[1] * _tap_row(taps, 4 * SPAN + i, shift, across)
+    lower = down[2] * _tap_row(taps, 8 * SPAN + i, shift, across)
+    return upper + lower + down[3] * _tap_row(taps, 12 * SPAN + i, shift, across)
+
+
+@inline
+def _filter(scratch: Floats, taps: Array) -> None:
+    for i in range(SPAN):
+        across, down = _cubic(scratch[FRACTION_X + i]), _cubic(scratch[FRACTION_Y + i])
+        scratch[RED + i] = _tap_square(taps, i, 0, across, down)
+        scratch[GREEN + i] = _tap_square(taps, i, 8, across, down)
+        scratch[BLUE + i] = _tap_square(taps, i, 16, across, down)
+        trust = clamp(_tap_square(taps, i, 24, across, down) * f32(1 / 255), LEAST_TRUST, ONE)
+        scratch[TRUST + i] = trust if scratch[INVERSE + i] > 0 else ZERO
+
+
+@inline
+def _weigh(scratch: Floats, this: int, settings: Floats) -> None:
+    own = scratch[this]
+    nearness = settings[this, NEARNESS]
+    for i in range(SPAN):
+        own[WEIGHT + i] = nearness * own[TRUST + i] * math.sqrt(min(own[SHRINK + i], f32(2)))
+    for other in range(len(settings)):
+        if other != this:
+            front, opacity = scratch[other], settings[other, OPACITY] * (ONE - LEAK)
+            for i in range(SPAN):
+                gap = (front[INVERSE + i] - own[INVERSE + i]) / (front[INVERSE + i] * HIDING_GAP + f32(1e-3))
+                own[WEIGHT + i] *= ONE - clamp(gap - ONE, ZERO, ONE) * front[TRUST + i] * opacity
+
+
+@inline
+def _accumulate(sums: Floats, own: Floats, settings: Floats) -> None:
+    red, green, blue, presence = settings[GAIN], settings[GAIN + 1], settings[GAIN + 2], settings[PRESENCE]
+    for i in range(SPAN):
+        weight = own[WEIGHT + i]
+        sums[RED + i] += weight * own[RED + i] * red
+        sums[GREEN + i] += weight * own[GREEN + i] * green
+        sums[BLUE + i] += weight * own[BLUE + i] * blue
+        sums[WEIGHT + i] += weight
+        # Distance is the strongest layer's: a mean of two surfaces would float between them.
+        sums[INVERSE + i] = own[INVERSE + i] if weight > sums[U + i] else sums[INVERSE + i]
+        sums[U + i] = max(sums[U + i], weight)
+        sums[TRUST + i] = max(sums[TRUST + i], presence if own[INVERSE + i] > 0 else ZERO)
+
+
+@kernel
+def blend_rows(
+    start: int,
+    stop: int,
+    layers: Floats,  # [K, H, W] inverse distance in 1/m, 0 where a layer is empty
+    texels: Any,  # K of `Source.texels`
+    levels: Ints,  # [K, LEVELS, 2]
+    to_sources: Floats,  # [K, 4, 4] from the frame's axes to each photo's
+    settings: Floats,  # [K, 6]
+    angles: Floats,
+    colour: Bytes,  # out [H, W, 3]
+    inverse: Floats,  # out [H, W] 1/m
+    coverage: Floats,  # out [H, W] 0 in holes, 1 where a fully present photo saw the point
+) -> None:
+    count, _, width = layers.shape
+    scratch = np.zeros((count, LAYER_SCRATCH), np.float32)
+    sums = np.empty(LAYER_SCRATCH, np.float32)
+    taps = np.empty(16 * SPAN, np.int32)
+    for row in range(start, stop):
+        for first in range(0, width, SPAN):
+            for k in range(count):
+                _locate(scratch[k], layers[k], to_sources[k], angles, first, row)
+                _gather(scratch[k], taps, texels[k], levels[k])
+                _filter(scratch[k], taps)
+            for i in range(LAYER_SCRATCH):
+                sums[i] = 0
+            for k in range(count):
+                _weigh(scratch, k, settings)
+                _accumulate(sums, scratch[k], settings[k])
+            for i in range(SPAN):
+                share = ONE / (sums[WEIGHT + i] + f32(1e-36))
+                sums[RED + i] = clamp(sums[RED + i] * share + HALF, ZERO, f32(255))
+                sums[GREEN + i] = clamp(sums[GREEN + i] * share + HALF, ZERO, f32(255))
+                sums[BLUE + i] = clamp(sums[BLUE + i] * share + HALF, ZERO, f32(255))
+            for i in range(min(SPAN, width - first)):
+                y, x = index(row), index(first + i)
+                colour[y, x, 0], colour[y, x, 1] = np.int32(sums[RED + i]), np.int32(sums[GREEN + i])
+                colour[y, x, 2] = np.int32(sums[BLUE + i])
+                inverse[y, x], coverage[y, x] = sums[INVERSE + i], sums[TRUST + i]

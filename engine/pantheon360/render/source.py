@@ -1,0 +1,76 @@
+"""A view made ready to be drawn at one output width."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from pantheon360 import sphere
+from pantheon360.arrays import Array, Bytes, Floats, Ints
+from pantheon360.cache.model import Pixels
+from pantheon360.render.fill import fill_image
+from pantheon360.render.patches import SAME_SURFACE, make_patches
+
+# The photo is kept at widths a factor of √2 apart around the output's, so that a surface is read at about the
+# size at which it is shown: with all the photo's detail from near, and without aliasing from afar.
+LEVELS = 7
+OUTPUT_LEVEL = 3
+MARGIN = 2  # pixels around each level, for the bicubic filter
+MAX_GEOMETRY_WIDTH = 4096
+EDGE_TRUST = 0.1  # a pixel beside a depth edge mixes the colours of both sides
+
+
+@dataclass(frozen=True)
+class Source:
+    patches: Floats  # [4, 3, N] see `make_patches`
+    texels: Array  # [T] uint32: every level's padded rows of red, green, blue and trust bytes
+    levels: Ints  # [LEVELS, 2] each level's first texel and width, smallest first
+
+
+def prepare_source(pixels: Pixels, width: int) -> Source:
+    assert pixels.distance is not None
+    geometry_width = min(pixels.distance.shape[1], 2 * width, MAX_GEOMETRY_WIDTH)
+    distance = sphere.resize(pixels.distance, geometry_width, cv2.INTER_NEAREST_EXACT)
+    patches = make_patches(distance, sphere.resize_mask(pixels.mask, geometry_width))
+    trust = _trust(pixels, distance)
+
+    widths = [2 * max(2, round(width * 2 ** ((level - OUTPUT_LEVEL) / 2) / 2)) for level in range(LEVELS)]
+    widths = [min(each, pixels.photo.shape[1]) for each in widths]
+    photo = _without_masked(pixels)
+    images: dict[int, Bytes] = {}
+    for each in sorted(set(widths), reverse=True):
+        # Halving is quick and, unlike a chain of uneven steps, loses nothing.
+        images[each] = sphere.resize(images.get(2 * each, photo), each)
+    sizes = [(each // 2 + 2 * MARGIN) * (each + 2 * MARGIN) for each in images]
+    firsts = dict(zip(images, np.cumsum([0, *sizes[:-1]]), strict=True))
+    texels = np.empty(sum(sizes), np.uint32)
+    for (each, image), size in zip(images.items(), sizes, strict=True):
+        rgba = cv2.cvtColor(image, cv2.COLOR_RGB2RGBA)
+        rgba[..., 3] = sphere.resize(trust, each, cv2.INTER_LINEAR)
+        texels[firsts[each] : firsts[each] + size] = sphere.pad(rgba.view(np.uint32)[..., 0], MARGIN).ravel()
+    return Source(patches, texels, np.array([(firsts[each], each) for each in widths], np.int64))
+
+
+def _trust(pixels: Pixels, distance: Floats) -> Bytes:
+    """How far each pixel [h, w] is to be believed against other photos, 0 to 255."""
+    width = distance.shape[1]
+    inverse = sphere.inverted(distance)
+    trust = np.ones_like(inverse) if pixels.confidence is None else sphere.resize(pixels.confidence, width).copy()
+    # Slanted ground is no edge: the step to the nearest neighbour must also be larger than the step to the farthest.
+    nearer, farther = sphere.dilate(inverse, 1) - inverse, inverse + sphere.dilate(-inverse, 1)
+    trust[nearer - farther > SAME_SURFACE * inverse] *= EDGE_TRUST
+    if pixels.mask is not None:
+        # Fading out towards a mask hides its outline.
+        inside = sphere.blur(sphere.resize_mask(pixels.mask, width).astype(np.float32), width / 200)
+        trust *= np.clip(2 * inside - 1, 0, 1) ** 2
+    return (trust * 255).round().astype(np.uint8)
+
+
+def _without_masked(pixels: Pixels) -> Bytes:
+    """The photo with what is masked painted over, so that no filter drags it into a frame."""
+    if pixels.mask is None:
+        return pixels.photo
+    photo = pixels.photo.copy()
+    known = sphere.resize_mask(pixels.mask, photo.shape[1])
+    fill_image(photo, known.astype(np.float32), np.zeros(known.shape, np.float32))
+    return photo
