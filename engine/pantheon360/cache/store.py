@@ -1,0 +1,219 @@
+"""The cache as a folder.
+
+A save goes to a hidden staging folder and counts from the moment its transforms.json is there. Its files then move
+into place; if that is cut short, the next job to open the cache finishes it. So a cache is always the old or the new.
+"""
+
+import hashlib
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from pantheon360 import limits
+from pantheon360.cache.model import Cache, Pixels, Points, View
+from pantheon360.cache.ply import read_ply, write_ply
+from pantheon360.cache.points import shuffled, view_points
+from pantheon360.errors import UserError
+from pantheon360.events import SILENT, Reporter
+from pantheon360.media import images, transforms
+from pantheon360.media.files import check_replaceable, foreign, inside, locked
+from pantheon360.media.transforms import FILE_NAME
+
+FORMAT_KEY, FORMAT = "pantheon360_cache", 1
+POINTS_FILE = "points.ply"
+STAGING = ".pantheon360-staging"
+DISPLAY_POINTS = 2_000_000
+LAYERS = ("photos", "depth", "confidence", "masks")
+OUR_NAMES = re.compile(rf"({'|'.join(LAYERS)})/\d+\.(png|npy)")
+
+Gain = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class StoredView(transforms.PosedPhoto):
+    name: str
+    depth_file_path: str
+    confidence_file_path: str | None = None
+    w: int = Field(gt=0, le=limits.PHOTO_WIDTH)
+    exposure: tuple[Gain, Gain, Gain] = (1, 1, 1)
+
+    @property
+    def files(self) -> set[str]:
+        return set(filter(None, (self.file_path, self.depth_file_path, self.confidence_file_path, self.mask_path)))
+
+
+class Manifest(BaseModel):
+    reconstructor: str = ""
+    loose_points: bool = False
+    frames: list[StoredView] = Field(max_length=limits.PHOTOS)
+    invented_frames: list[StoredView] = Field([], max_length=limits.PHOTOS)
+
+    @property
+    def files(self) -> set[str]:
+        return {POINTS_FILE}.union(*(view.files for view in self.frames + self.invented_frames))
+
+
+def cache_folder(path: Path) -> Path:
+    """A cache is named by its folder or by its transforms.json."""
+    return path.parent if path.name == FILE_NAME else path
+
+
+def is_cache(path: Path) -> bool:
+    return transforms.has_key(cache_folder(path) / FILE_NAME, FORMAT_KEY)
+
+
+def check_cache_output(folder: Path, overwrite: bool) -> None:
+    """Refuse a folder in which a save would replace anything but, with `overwrite`, an earlier cache."""
+    if folder.is_file():
+        raise UserError(f"{folder}: is a file, but a cache is a folder. Choose another output.")
+    check_replaceable(folder / FILE_NAME, overwrite, is_cache)
+    if not (folder / FILE_NAME).exists() and not (folder / STAGING / FILE_NAME).exists():
+        for name in (POINTS_FILE, *LAYERS):
+            if (folder / name).exists():
+                raise foreign(folder / name)
+
+
+def save_cache(cache: Cache, folder: Path, overwrite: bool = False, report: Reporter = SILENT) -> None:
+    """Write `cache`, which may have been loaded from this same folder. Other files in the folder are left alone."""
+    with locked(folder):
+        check_cache_output(folder, overwrite)
+        _finish_save(folder)
+        staging = inside(folder, STAGING)
+        try:
+            _stage(cache, staging, report)
+            for name in _read_manifest(staging).files - _files_in_place(folder):
+                if inside(folder, name).exists():
+                    raise foreign(folder / name)
+        except BaseException:
+            shutil.rmtree(staging, ignore_errors=True)
+            raise
+        _finish_save(folder)
+
+
+def load_cache(folder: Path) -> Cache:
+    """Open a cache. Pixels stay on disk until a view is read."""
+    folder = cache_folder(folder)
+    if (folder / STAGING / FILE_NAME).exists():
+        with locked(folder):
+            _finish_save(folder)
+    if not (folder / FILE_NAME).is_file():
+        raise UserError(f"{folder}: is not a 3D Cache. Build one with `pantheon360 reconstruct`.")
+    opened = revision(folder)
+    manifest = _read_manifest(folder)
+    for name in manifest.files:
+        if not inside(folder, name).is_file():
+            raise UserError(f"{folder / name}: is missing from the cache. Copy the whole folder, or build it again.")
+    views = [
+        View(view.name, view.pose, view.w, partial(_read_view, folder, view, opened), np.array(view.exposure), invented)
+        for invented, stored in ((False, manifest.frames), (True, manifest.invented_frames))
+        for view in stored
+    ]
+    if not views and not manifest.loose_points:
+        raise UserError(f"{folder}: holds neither photos nor points. Build it again.")
+    return Cache(views, read_ply(folder / POINTS_FILE, "z") if manifest.loose_points else None, manifest.reconstructor)
+
+
+def revision(folder: Path) -> str:
+    """Changes with every save, and stays the same when the cache is moved."""
+    manifest = cache_folder(folder) / FILE_NAME
+    return hashlib.sha256(manifest.read_bytes() + str(manifest.stat().st_mtime_ns).encode()).hexdigest()
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    path = inside(folder, FILE_NAME)
+    document = transforms.read_json(path)
+    if FORMAT_KEY not in document:
+        raise UserError(f"{path}: lists poses but is not a 3D Cache. Build one with `pantheon360 reconstruct`.")
+    if document[FORMAT_KEY] != FORMAT:
+        raise UserError(
+            f"{folder}: is a cache of format {document[FORMAT_KEY]!r}, and this release reads format {FORMAT}. "
+            "Update Pantheon360."
+        )
+    return transforms.parse(path, document, Manifest)
+
+
+def _read_view(folder: Path, view: StoredView, opened: str) -> Pixels:
+    pixels = Pixels(
+        images.read_colour(folder / view.file_path)[0],
+        images.read_mask(folder / view.mask_path) if view.mask_path else None,
+        images.read_distance(folder / view.depth_file_path),
+        images.read_distance(folder / view.confidence_file_path).clip(0, 1) if view.confidence_file_path else None,
+    )
+    if (folder / STAGING / FILE_NAME).exists() or revision(folder) != opened:
+        raise UserError(f"{folder}: was rebuilt while this job was reading it. Run the job again.")
+    # The kernels index these arrays unchecked.
+    layers = [layer for layer in (pixels.photo, pixels.mask, pixels.distance) if layer is not None]
+    if (
+        pixels.photo.shape[1] != view.w
+        or any(layer.shape[1] != 2 * len(layer) for layer in layers)
+        or (pixels.confidence is not None and pixels.confidence.shape != layers[-1].shape)
+    ):
+        raise UserError(f"{folder / view.file_path}: it or its maps are not of the size saved. Build the cache again.")
+    return pixels
+
+
+def _stage(cache: Cache, staging: Path, report: Reporter) -> None:
+    stage_view = partial(_stage_view, staging, DISPLAY_POINTS // max(1, len(cache.views)))
+    entries, clouds = [], []
+    # Two at a time: encoding a PNG takes one core, and each photo in flight takes memory.
+    with ThreadPoolExecutor(2) as pool:
+        staged = pool.map(stage_view, range(len(cache.views)), cache.views)
+        for entry, cloud in report.track("Saving the cache", staged, len(cache.views)):
+            entries.append(entry)
+            clouds.append(cloud)
+    loose = cache.loose_points
+    write_ply(staging / POINTS_FILE, shuffled([loose]) if loose else shuffled(clouds, DISPLAY_POINTS))
+    transforms.write_transforms(
+        staging / FILE_NAME,
+        [entry for entry, view in zip(entries, cache.views, strict=True) if not view.invented],
+        pantheon360_cache=FORMAT,
+        reconstructor=cache.reconstructor,
+        ply_file_path=POINTS_FILE,
+        loose_points=loose is not None,
+        invented_frames=[entry for entry, view in zip(entries, cache.views, strict=True) if view.invented],
+    )
+
+
+def _stage_view(staging: Path, point_count: int, index: int, view: View) -> tuple[dict[str, Any], Points]:
+    pixels = view.read()
+    names = {}
+    for key, name, layer in (
+        ("file_path", f"photos/{index:03}.png", pixels.photo),
+        ("depth_file_path", f"depth/{index:03}.npy", pixels.distance),
+        ("confidence_file_path", f"confidence/{index:03}.npy", pixels.confidence),
+        ("mask_path", f"masks/{index:03}.png", pixels.mask),
+    ):
+        if layer is not None:
+            write: Any = images.write_png if name.endswith(".png") else images.write_npy
+            write(staging / name, layer)
+            names[key] = name
+    sizes = transforms.intrinsics(pixels.photo.shape[1])
+    entry = transforms.frame_entry(view.pose, name=view.name, **names, **sizes, exposure=view.exposure.tolist())
+    return entry, view_points(view, pixels, point_count)
+
+
+def _files_in_place(folder: Path) -> set[str]:
+    """What the cache now in `folder` made. A manifest cannot claim a file that we would not have named so."""
+    if not is_cache(folder):
+        return set()
+    return {POINTS_FILE, *filter(OUR_NAMES.fullmatch, _read_manifest(folder).files)}
+
+
+def _finish_save(folder: Path) -> None:
+    """Move a whole staged save into place, and drop one that is not whole. Safe to repeat."""
+    staging = inside(folder, STAGING)
+    if (staging / FILE_NAME).exists():
+        staged = {POINTS_FILE, *filter(OUR_NAMES.fullmatch, _read_manifest(staging).files)}
+        for name in _files_in_place(folder) - staged:
+            inside(folder, name).unlink(missing_ok=True)
+        for name in (*staged, FILE_NAME):
+            if inside(staging, name).exists():
+                inside(folder, name).parent.mkdir(exist_ok=True)
+                (staging / name).replace(folder / name)
+    if staging.exists():
+        shutil.rmtree(staging)

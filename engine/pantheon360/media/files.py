@@ -1,0 +1,91 @@
+"""Reading and writing files so that a failure names its file and leaves nothing that looks finished."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from pantheon360.errors import UserError
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Turn whatever a decoder raises on a damaged file into one message. `kind` is such as "an image"."""
+    if not path.is_file():
+        raise UserError(f"{path}: there is no such file.")
+    if path.stat().st_size == 0:
+        raise UserError(f"{path}: the file is empty. Copy or export it again.")
+    try:
+        yield
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise UserError(f"{path}: cannot be read as {kind} ({cause}). Copy or export it again.") from error
+
+
+def inside(folder: Path, name: str) -> Path:
+    """The file `name` of `folder`, which may come from someone else: neither `..` nor links may lead out of it."""
+    if "\0" in name or not (folder / name).resolve().is_relative_to(folder.resolve()):
+        raise UserError(f"{folder}: {name!r} leads outside the folder, so it is not used.")
+    return folder / name
+
+
+def partial_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a hidden file to write, which takes the name `path` only once it is whole."""
+    partial = partial_of(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.unlink(missing_ok=True)
+        yield partial
+        partial.replace(path)
+    except OSError as error:
+        raise UserError(f"{path}: cannot be written ({error.strerror or error}).") from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_whole(path: Path, content: bytes | memoryview) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+@contextmanager
+def locked(output: Path) -> Iterator[None]:
+    """Keep other jobs from writing the file or folder `output`. The system frees the lock of a killed job."""
+    resolved = output.resolve()
+    lock = FileLock(resolved.with_name(f".{resolved.name}.lock"), blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise UserError(f"{output}: another job is writing it. Wait for that job, or choose another output.") from None
+    except OSError as error:
+        raise UserError(f"{output}: cannot be written ({error.strerror}).") from error
+    try:
+        yield
+    finally:
+        # Windows refuses to delete an open file; there filelock deletes it on release.
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
+        lock.release()
+
+
+def foreign(path: Path) -> UserError:
+    return UserError(f"{path}: already exists and was not made by Pantheon360. Move it, or choose another output.")
+
+
+def check_replaceable(output: Path, overwrite: bool, is_ours: Callable[[Path], bool]) -> None:
+    """Refuse to replace the file `output`, unless it is an earlier result and `overwrite` allows it."""
+    if not output.exists() or (output.is_file() and output.stat().st_size == 0):
+        return
+    if not (output.is_file() and is_ours(output)):
+        raise foreign(output)
+    if not overwrite:
+        raise UserError(f"{output}: is an earlier result. Pass --overwrite to replace it, or choose another output.")

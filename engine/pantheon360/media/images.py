@@ -1,0 +1,157 @@
+"""Image files to arrays and back, whatever they show."""
+
+import io
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import OpenEXR
+import pillow_heif
+from PIL import ExifTags, Image, ImageCms, ImageOps
+
+from pantheon360 import limits
+from pantheon360.arrays import Array, Bytes, Floats, Mask
+from pantheon360.errors import UserError
+from pantheon360.media.files import reading, write_whole
+
+pillow_heif.register_heif_opener()
+Image.MAX_IMAGE_PIXELS = None  # Pillow would warn from 13K up; `read_header` applies our own limit
+
+# Naming the formats keeps Pillow from handing a disguised file to a helper program, as it does with EPS.
+PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF", "BMP")
+LINEAR_SUFFIXES = {".exr", ".hdr"}
+SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".avif", ".heic", ".heif", ".bmp", *LINEAR_SUFFIXES}
+
+
+@dataclass(frozen=True)
+class Header:
+    width: int
+    height: int
+    xmp: bytes = b""
+
+
+def read_header(path: Path) -> Header:
+    """The image's upright size and its XMP, without decoding it."""
+    with reading(path, "an image"):
+        if path.suffix.lower() == ".exr":
+            low, high = OpenEXR.File(str(path), header_only=True).header()["dataWindow"]
+            header = Header(int(high[0]) - int(low[0]) + 1, int(high[1]) - int(low[1]) + 1)
+        elif path.suffix.lower() == ".hdr":
+            with path.open("rb") as file:
+                size = re.search(rb"\n-Y (\d+) \+X (\d+)", file.read(1 << 16))
+            if size is None:
+                raise ValueError("no Radiance header")
+            header = Header(int(size[2]), int(size[1]))
+        else:
+            with Image.open(path, formats=PILLOW_FORMATS) as image:
+                # A PNG's own getexif decodes the picture, and TIFF reports its upright size already.
+                orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+                sideways = orientation in (5, 6, 7, 8) and image.format != "TIFF"
+                width, height = image.size[::-1] if sideways else image.size
+                header = Header(width, height, image.info.get("xmp") or b"")
+    limits.check(path, header.width * header.height, limits.PHOTO_PIXELS, "pixels")
+    return header
+
+
+def read_colour(path: Path) -> tuple[Bytes, Mask | None]:
+    """sRGB [H, W, 3] and, if any of the image is transparent, where it is opaque [H, W]."""
+    read_header(path)
+    with reading(path, "an image"):
+        if path.suffix.lower() in LINEAR_SUFFIXES:
+            linear = _read_linear(path)
+            colour, opaque = linear_to_srgb(linear[..., :3]), linear[..., 3] >= 0.5 if linear.shape[2] > 3 else None
+        else:
+            with Image.open(path, formats=PILLOW_FORMATS) as image:
+                ImageOps.exif_transpose(image, in_place=True)
+                colour = _to_srgb(image)
+                alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
+                opaque = None if alpha is None else np.asarray(alpha) >= 128
+    return colour, None if opaque is None or opaque.all() else opaque
+
+
+def read_mask(path: Path) -> Mask:
+    """[H, W], True where the image is white and opaque. A mask of zeros and ones counts its ones as white."""
+    colour, opaque = read_colour(path)
+    grey = cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY)
+    white = grey > (0 if grey.max() <= 1 else 127)
+    return white if opaque is None else white & opaque
+
+
+def read_distance(path: Path) -> Floats:
+    """[H, W] float32 metres, from 16-bit millimetres or from EXR or NPY metres. What is not a distance becomes 0."""
+    with reading(path, "a depth map"):
+        if path.suffix.lower() == ".npy":
+            stored = np.load(path, mmap_mode="r", allow_pickle=False).squeeze()
+            limits.check(path, stored.size, limits.PHOTO_PIXELS, "pixels")
+            if stored.ndim != 2 or stored.dtype.kind != "f":
+                raise UserError(f"{path}: holds {stored.dtype} {stored.shape}; depth must be rows of floats in metres.")
+            metres = np.array(stored, np.float32)
+        elif path.suffix.lower() == ".exr":
+            read_header(path)
+            metres = _read_linear(path)[..., 0]
+        else:
+            read_header(path)
+            millimetres = _decode(path, cv2.IMREAD_ANYDEPTH)
+            if millimetres.dtype != np.uint16:
+                raise UserError(f"{path}: is not 16-bit. Depth must be 16-bit millimetres, or EXR or NPY in metres.")
+            metres = millimetres.astype(np.float32) / 1000
+    # Renderers mark the sky with infinity or a huge number.
+    return np.where((metres > 0) & (metres < limits.COORDINATE), metres, np.float32(0))
+
+
+def linear_to_srgb(linear: Floats) -> Bytes:
+    """Scene-linear values as Blender's Standard view transform shows them: what is over 1 is clipped."""
+    linear = np.nan_to_num(linear).clip(0, 1)
+    encoded = np.where(linear <= 0.0031308, linear * 12.92, 1.055 * linear ** (1 / 2.4) - 0.055)
+    return (encoded * 255 + 0.5).astype(np.uint8)
+
+
+def write_png(path: Path, image: Bytes | Mask) -> None:
+    """Write sRGB [H, W, 3] or a mask [H, W], whole or not at all. OpenCV's default settings are its fastest."""
+    stored = image.astype(np.uint8) * 255 if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+    write_whole(path, cv2.imencode(".png", stored)[1].data)
+
+
+def write_npy(path: Path, values: Floats) -> None:
+    content = io.BytesIO()
+    np.save(content, values.astype(np.float32, copy=False))
+    write_whole(path, content.getbuffer())
+
+
+def _decode(path: Path, flags: int) -> Array:
+    # imread cannot open every Unicode path on Windows.
+    image = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+    if image is None:
+        raise ValueError("damaged or cut short")
+    return image
+
+
+def _read_linear(path: Path) -> Floats:
+    """[H, W, 3 or 4] float32 from an EXR or Radiance file; a single channel is repeated."""
+    if path.suffix.lower() == ".hdr":
+        return _decode(path, cv2.IMREAD_UNCHANGED)[..., ::-1]
+    channels = OpenEXR.File(str(path), separate_channels=True).channels()
+    names = [name for name in "RGBA" if name in channels] if {*"RGB"} <= channels.keys() else [*channels.keys() - {"A"}]
+    if len(names) == 1:
+        names *= 3
+    elif "R" not in names:
+        raise UserError(f"{path}: has the channels {', '.join(channels)}. Save it as plain RGB or as one channel.")
+    return np.stack([channels[name].pixels for name in names], -1, dtype=np.float32)
+
+
+def _to_srgb(image: Image.Image) -> Bytes:
+    if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip instead of scale
+        return np.dstack([(np.asarray(image) >> 8).astype(np.uint8)] * 3)
+    if image.mode == "F":
+        return np.dstack([linear_to_srgb(np.asarray(image))] * 3)
+    embedded = image.info.get("icc_profile")
+    if image.mode not in ("RGB", "CMYK", "L"):
+        image = image.convert("L" if image.mode == "LA" else "RGBA").convert("L" if image.mode == "LA" else "RGB")
+    if embedded:
+        profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded))
+        # Editors that change an image's mode may leave the old mode's profile in it.
+        if profile.profile.xcolor_space.strip() == {"L": "GRAY"}.get(image.mode, image.mode):
+            image = ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), image.mode, "RGB").apply(image)
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))

@@ -1,0 +1,136 @@
+"""Where a picture lies on the sphere, and whether it is a panorama at all."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from pantheon360 import limits, sphere
+from pantheon360.arrays import Array, Bytes, Floats
+from pantheon360.choices import Projection
+from pantheon360.errors import UserError
+from pantheon360.media.images import Header
+
+ASPECT_TOLERANCE = 0.02  # video sizes are rounded to whole blocks, as in 640x322
+SMALLEST_WIDTH = 32  # pixels
+THUMBNAIL_WIDTH = 256
+OVERRIDE = "If it does show a whole sphere, pass --projection sphere."
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The part of the sphere that a picture covers, in shares of the sphere's width and height."""
+
+    left: float = 0.0
+    top: float = 0.0
+    width: float = 1.0
+    height: float = 1.0
+    stereo: bool = False  # one eye above the other; the upper one is used
+    guessed: bool = False  # from the picture's shape alone, so `check_content` must agree
+
+    @property
+    def whole(self) -> bool:
+        return self.width == self.height == 1
+
+    def sphere_width(self, picture_width: int) -> int:
+        return 2 * round(picture_width / self.width / 2)
+
+    def place(self, picture: Array, interpolation: int = cv2.INTER_NEAREST_EXACT) -> Array:
+        """`picture` [h, w, ...] on a full sphere [W/2, W, ...] that is zero elsewhere."""
+        if self.stereo:
+            picture = picture[: len(picture) // 2]
+        width = self.sphere_width(picture.shape[1])
+        if self.whole:
+            return sphere.resize(picture, width, interpolation)
+        columns, rows = min(picture.shape[1], width), max(1, round(self.height * width / 2))
+        top = min(round(self.top * width / 2), width // 2 - rows)
+        placed = np.zeros((width // 2, width, *picture.shape[2:]), picture.dtype)
+        placed[top : top + rows, :columns] = cv2.resize(picture, (columns, rows), interpolation=interpolation)
+        return np.roll(placed, round(self.left * width), axis=1)
+
+
+def same_shape(aspect: float, other: float) -> bool:
+    return abs(aspect / other - 1) <= ASPECT_TOLERANCE
+
+
+def find_placement(source: Path, header: Header, projection: Projection = "auto") -> Placement:
+    size, aspect = f"{header.width}x{header.height}", header.width / header.height
+    if header.width < SMALLEST_WIDTH or header.height < 2:
+        raise UserError(f"{source}: at {size} it is too small to be a panorama.")
+    if projection != "auto":
+        placement = Placement(stereo=projection == "top-bottom")
+    elif tagged := _tagged_placement(source, header):
+        placement = tagged
+    elif same_shape(aspect, 2) or same_shape(aspect, 1):
+        placement = Placement(stereo=aspect < 1.5, guessed=True)
+    elif aspect > 2:
+        raise UserError(
+            f"{source}: is a {size} strip with no GPano tags to say which part of the sphere it covers. Use the "
+            f"camera's original file, or pad it to 2:1 with transparency and the horizon in the middle. {OVERRIDE}"
+        )
+    else:
+        raise UserError(f"{source}: at {size} it looks like an ordinary photo; a 360° panorama is 2:1. {OVERRIDE}")
+    limits.check(source, placement.sphere_width(header.width), limits.PHOTO_WIDTH, "pixels around the sphere")
+    return placement
+
+
+def check_content(source: Path, picture: Bytes, placement: Placement) -> None:
+    """Refuse a `picture` [h, w, 3] that has a panorama's shape but plainly shows something else."""
+    if not placement.guessed:
+        return
+    step = max(1, picture.shape[1] // (4 * THUMBNAIL_WIDTH))
+    size = (THUMBNAIL_WIDTH, THUMBNAIL_WIDTH // (1 if placement.stereo else 2))
+    grey = cv2.resize(picture[::step, ::step], size, interpolation=cv2.INTER_AREA).mean(-1)
+    if placement.stereo:
+        grey, other_eye = np.split(grey, 2)
+        if np.abs(grey - other_eye).mean() > 0.4 * np.abs(grey - grey.mean()).mean() + 1:
+            raise UserError(
+                f"{source}: is square, but its halves differ too much for top-bottom stereo; a 360° panorama is 2:1. "
+                "If it is stereo, pass --projection top-bottom."
+            )
+    if _is_dual_fisheye(grey):
+        raise UserError(
+            f"{source}: shows two fisheye circles. Stitch it in the camera's app and export it as equirectangular. "
+            + OVERRIDE
+        )
+    if _is_flat(grey):
+        raise UserError(f"{source}: looks like an ordinary photo: its left and right edges do not meet. {OVERRIDE}")
+
+
+def _tagged_placement(source: Path, header: Header) -> Placement | None:
+    """From GPano XMP, as attributes or elements. Only ratios count, because resized files keep their old sizes."""
+    tags = dict(re.findall(rb"GPano:(\w+)Pixels\s*(?:=\s*[\"']|>)\s*(-?\d{1,9})", header.xmp))
+    names = (b"FullPanoWidth", b"FullPanoHeight", b"CroppedAreaImageWidth", b"CroppedAreaImageHeight")
+    full_width, full_height, width, height = (int(tags.get(name, 0)) for name in names)
+    if min(full_width, full_height, width, height) <= 0:
+        return None
+    left, top = (int(tags.get(name, 0)) for name in (b"CroppedAreaLeft", b"CroppedAreaTop"))
+    aspect = header.width / header.height
+    if width >= full_width and height >= full_height and same_shape(aspect, 2):
+        return Placement()
+    if same_shape(aspect, width / height):
+        if width <= full_width and top >= 0 and top + height <= full_height + 1:
+            return Placement(left / full_width, top / full_height, width / full_width, min(1, height / full_height))
+    elif same_shape(aspect, 2) or same_shape(2 * aspect, width / height):
+        return None  # padded to a sphere since it was tagged, or stereo with the tags of one eye
+    raise UserError(
+        f"{source}: is {header.width}x{header.height}, but its GPano tags describe a {width}x{height} part of a "
+        f"{full_width}x{full_height} sphere, {top} rows down. Use the uncropped original. {OVERRIDE}"
+    )
+
+
+def _is_dual_fisheye(grey: Floats) -> bool:
+    """Two bright discs side by side in a dark frame."""
+    steps = np.linspace(-1, 1, len(grey))
+    radius = np.tile(np.hypot(steps, steps[:, None]), 2)
+    rim = (radius > 0.75) & (radius < 0.9) & (np.abs(steps) > 0.55)[:, None]
+    return bool(np.percentile(grey[radius > 1.1], 90) < min(40, 0.4 * np.median(grey[rim])))
+
+
+def _is_flat(grey: Floats) -> bool:
+    """A sphere's sides meet, and its top and bottom rows each show a single point."""
+    seam = np.abs(grey[:, 0] - grey[:, -1]).mean()
+    neighbours = np.abs(np.diff(grey, axis=1)).mean(0)
+    return bool(seam > 2 * np.percentile(neighbours, 95) + 4 and grey[[0, -1]].std(axis=1).max() > 12)

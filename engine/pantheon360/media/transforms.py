@@ -1,0 +1,112 @@
+"""nerfstudio's transforms.json, which holds every pose that the engine reads or writes."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, ValidationError
+
+from pantheon360 import limits, sphere
+from pantheon360.arrays import Floats
+from pantheon360.errors import UserError
+from pantheon360.media.files import reading, write_whole
+
+FILE_NAME = "transforms.json"
+CAMERA_MODEL = "EQUIRECTANGULAR"
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def _rigid(numbers: Any) -> list[list[float]]:
+    """A camera-to-world matrix without its scale. One that has none is kept digit for digit."""
+    try:
+        matrix = np.array(numbers, float)
+    except (TypeError, ValueError, OverflowError):
+        matrix = np.empty(0)
+    if matrix.shape not in ((4, 4), (3, 4), (16,), (12,)):
+        raise ValueError("must be 4 rows of 4 numbers")
+    matrix = matrix.reshape(-1, 4)
+    if not (np.abs(matrix) < limits.COORDINATE).all():
+        raise ValueError(f"must hold finite numbers below {limits.COORDINATE:,.0f}")
+    if not np.allclose(matrix[3:], [0, 0, 0, 1], atol=1e-4):
+        raise ValueError("must end with the row 0, 0, 0, 1; if the position is there, transpose the matrix")
+    rotation = matrix[:3, :3]
+    left, scales, right = np.linalg.svd(rotation)
+    if scales[2] <= 1e-6 * scales[0] or np.linalg.det(left @ right) < 0:
+        raise ValueError("mirrors or flattens the camera; remove its negative or zero scale")
+    if np.abs(scales - 1).max() > 1e-4:
+        rotation = left @ right
+    return sphere.make_pose(rotation, matrix[:3, 3]).tolist()
+
+
+class Posed(BaseModel):
+    # The second spelling, here and below, is that of nerfstudio's camera_path.json.
+    transform_matrix: Annotated[list[list[float]], BeforeValidator(_rigid)] = Field(
+        validation_alias=AliasChoices("transform_matrix", "camera_to_world")
+    )
+
+    @property
+    def pose(self) -> Floats:
+        """[4, 4] camera to world."""
+        return np.array(self.transform_matrix)
+
+
+class PathFile(BaseModel):
+    frames: list[Posed] = Field(
+        min_length=1, max_length=limits.FRAMES, validation_alias=AliasChoices("frames", "camera_path")
+    )
+    closed: bool = False
+
+
+class PosedPhoto(Posed):
+    file_path: str = Field(min_length=1)
+    depth_file_path: str | None = None
+    mask_path: str | None = None
+
+
+class PhotoSet(BaseModel):
+    camera_model: str = CAMERA_MODEL
+    frames: list[PosedPhoto] = Field(min_length=1, max_length=limits.PHOTOS)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    with reading(path, "JSON"):
+        limits.check(path, path.stat().st_size, limits.JSON_BYTES, "bytes")
+        document = json.loads(path.read_bytes())
+    if not isinstance(document, dict):
+        raise UserError(f'{path}: must be a JSON object with a list of "frames".')
+    return document
+
+
+def parse(path: Path, document: dict[str, Any], model: type[Model]) -> Model:
+    """`document`, which was read from `path`, checked against `model`."""
+    try:
+        return model.model_validate(document)
+    except ValidationError as invalid:
+        first = invalid.errors()[0]
+        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
+        cause = "is missing" if first["type"] == "missing" else first["msg"].removeprefix("Value error, ")
+        raise UserError(f"{path}: {place}: {cause}.") from None
+
+
+def has_key(path: Path, key: str) -> bool:
+    """Whether `path` is a JSON file with that top-level key, by which we know our own files."""
+    try:
+        return key in read_json(path)
+    except UserError:
+        return False
+
+
+def intrinsics(width: int) -> dict[str, float]:
+    """The keys by which nerfstudio knows a full sphere `width` pixels wide."""
+    return {"w": width, "h": width // 2, "fl_x": width / 2, "fl_y": width / 2, "cx": width / 2, "cy": width / 4}
+
+
+def frame_entry(pose: Floats, **keys: Any) -> dict[str, Any]:
+    return {**keys, "transform_matrix": pose.tolist()}
+
+
+def write_transforms(path: Path, frames: list[dict[str, Any]], **keys: Any) -> None:
+    document = {"camera_model": CAMERA_MODEL, **keys, "frames": frames}
+    write_whole(path, json.dumps(document, indent=1, allow_nan=False).encode())

@@ -1,0 +1,118 @@
+"""What the user named as input, checked and ready to reconstruct."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from natsort import natsorted, ns
+
+from pantheon360 import limits
+from pantheon360.arrays import Floats
+from pantheon360.cache.model import Pixels, Points
+from pantheon360.cache.ply import read_ply
+from pantheon360.cache.store import is_cache
+from pantheon360.choices import PlyUp, Projection
+from pantheon360.errors import UserError
+from pantheon360.events import SILENT, Reporter
+from pantheon360.media import images, transforms
+from pantheon360.media.photos import Photo, open_photo
+
+MASK_ENDING = ".mask.png"
+
+
+@dataclass(frozen=True)
+class Shot:
+    name: str  # the file's name, without its folder
+    width: int  # pixels around the whole sphere
+    read: Callable[[], Pixels]  # decodes anew on each call
+    pose: Floats | None = None  # [4, 4] camera to world, if it was given
+    has_depth: bool = False
+
+
+@dataclass(frozen=True)
+class Inputs:
+    shots: list[Shot]  # all with a pose, or none
+    points: Points | None = None
+
+
+def gather_inputs(
+    paths: Sequence[Path], report: Reporter = SILENT, *, projection: Projection = "auto", ply_up: PlyUp = "auto"
+) -> Inputs:
+    """`paths` are photos and folders of photos, or else one transforms.json or PLY."""
+    files = [file for path in paths for file in (_folder_contents(path) if path.is_dir() else [path])]
+    if not files:
+        raise UserError("No input was given. Name photos, a folder, a transforms.json or a PLY.")
+    for file in files:
+        if file.suffix.lower() in (".json", ".ply") and len(files) > 1:
+            raise UserError(f"{file}: describes a whole scene, so it must be the only input.")
+    if files[0].suffix.lower() == ".ply":
+        return Inputs([], read_ply(files[0], ply_up, report))
+    if files[0].suffix.lower() == ".json":
+        return Inputs(_posed_shots(files[0], projection, report))
+    # A shell pattern such as *.png brings the masks along, and may name a photo twice.
+    photos = {file.resolve(): file for file in files if not _is_mask(file)}.values() or files
+    limits.check(paths[0], len(photos), limits.PHOTOS, "photos")
+    return Inputs([_shot(open_photo(file, projection, _mask_beside(file)), None, report) for file in photos])
+
+
+def _folder_contents(folder: Path) -> list[Path]:
+    """The folder's transforms.json, or else its photos in natural order."""
+    manifest = folder / transforms.FILE_NAME
+    photos = [
+        file
+        for file in folder.iterdir()
+        if file.suffix.lower() in images.SUFFIXES and not (file.name.startswith(".") or _is_mask(file) or file.is_dir())
+    ]
+    if transforms.has_key(manifest, "pantheon360_frames"):
+        rendered = {frame.file_path for frame in _photo_set(manifest).frames}
+        photos = [file for file in photos if file.name not in rendered]
+    elif manifest.is_file() and not is_cache(folder) and not transforms.has_key(manifest, "pantheon360_path"):
+        return [manifest]
+    if photos:
+        return natsorted(photos, key=lambda file: (file.stem, file.suffix), alg=ns.IGNORECASE)
+    if manifest.is_file():
+        return [manifest]
+    raise UserError(f"{folder}: holds no photos ({', '.join(sorted(images.SUFFIXES))}). Subfolders are not searched.")
+
+
+def _is_mask(file: Path) -> bool:
+    return file.name.lower().endswith(MASK_ENDING)
+
+
+def _mask_beside(photo: Path) -> Path | None:
+    mask = photo.with_name(photo.stem + MASK_ENDING)
+    return mask if mask.is_file() else None
+
+
+def _photo_set(manifest: Path) -> transforms.PhotoSet:
+    return transforms.parse(manifest, transforms.read_json(manifest), transforms.PhotoSet)
+
+
+def _posed_shots(manifest: Path, projection: Projection, report: Reporter) -> list[Shot]:
+    if is_cache(manifest):
+        raise UserError(f"{manifest.parent}: is a 3D Cache already. Render it with `pantheon360 generate`.")
+    photo_set = _photo_set(manifest)
+    if photo_set.camera_model.strip().upper() != transforms.CAMERA_MODEL:
+        raise UserError(
+            f"{manifest}: camera_model is {photo_set.camera_model!r}; it must be {transforms.CAMERA_MODEL}."
+        )
+
+    def find(name: str) -> Path:
+        file = manifest.parent / name.replace("\\", "/")
+        if not file.is_file():
+            raise UserError(f"{manifest}: names {name!r}, but {file} does not exist.")
+        return file
+
+    shots = []
+    for frame in photo_set.frames:
+        mask, depth = (find(name) if name else None for name in (frame.mask_path, frame.depth_file_path))
+        shots.append(_shot(open_photo(find(frame.file_path), projection, mask, depth), frame.pose, report))
+    return shots
+
+
+def _shot(photo: Photo, pose: Floats | None, report: Reporter) -> Shot:
+    if photo.placement.stereo:
+        report.note(f"{photo.path.name}: taken as top-bottom stereo; using the upper eye.")
+    elif not photo.placement.whole:
+        report.note(f"{photo.path.name}: covers only part of the sphere; the rest is unknown.")
+    return Shot(photo.path.name, photo.width, photo.read, pose, photo.depth_path is not None)
