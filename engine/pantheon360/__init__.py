@@ -1,1 +1,27 @@
+"""Turn a few 360° photos into a 360° video along any camera path."""
+
+from importlib import import_module
+from typing import Any
+
 __version__ = "0.1.0"
+
+# Loaded on first use, so that importing the package, and with it `--help`, stays quick.
+_MODULES = {
+    "errors": ["UserError"],
+    "events": ["Reporter"],
+    "cache.store": ["load_cache"],
+    "paths.camera_path": ["PathRequest"],
+    "jobs.building": ["DEMO_PHOTOS", "Capture", "make_cache", "make_video"],
+    "jobs.rendering": ["Output", "generate", "scaffold"],
+    "jobs.planning": ["make_path"],
+    "jobs.delivery": ["encode", "tag"],
+    "jobs.doctor": ["diagnose"],
+}
+__all__ = [name for names in _MODULES.values() for name in names]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -5,3 +5,8 @@ from typing import Literal
 Projection = Literal["auto", "sphere", "top-bottom"]
 PlyUp = Literal["auto", "-y", "y", "z"]
 Facing = Literal["fixed", "path", "target"]
+
+PRESETS = ("through", "loop", "forward", "s-curve", "figure-eight", "rise")
+DEFAULT_FPS = 30.0
+DEFAULT_WIDTH_LIMIT = 4096  # pixels
+DRAFT_WIDTH_LIMIT = 1024

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
-from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
+from numpy.lib.recfunctions import structured_to_unstructured
 from plyfile import PlyData, PlyElement
 from scipy.spatial import KDTree
 
@@ -28,10 +28,7 @@ GREY = 180
 
 
 def write_ply(path: Path, points: Points) -> None:
-    vertices = np.empty(len(points.positions), VERTEX)
-    vertices[POSITION] = unstructured_to_structured(points.positions)
-    vertices[COLOUR] = unstructured_to_structured(points.colours)
-    vertices["point_radius"], vertices["confidence"] = points.radii, points.confidence
+    vertices = np.rec.fromarrays([*points.positions.T, *points.colours.T, points.radii, points.confidence], VERTEX)
     with replacing(path) as partial:
         PlyData([PlyElement.describe(vertices, "vertex")], byte_order="<").write(str(partial))
 

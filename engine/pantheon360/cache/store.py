@@ -23,9 +23,9 @@ from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
 from pantheon360.media import images, transforms
 from pantheon360.media.files import check_replaceable, foreign, inside, locked
-from pantheon360.media.transforms import FILE_NAME
+from pantheon360.media.transforms import CACHE_KEY, FILE_NAME
 
-FORMAT_KEY, FORMAT = "pantheon360_cache", 1
+FORMAT = 1
 POINTS_FILE = "points.ply"
 STAGING = ".pantheon360-staging"
 DISPLAY_POINTS = 2_000_000
@@ -64,7 +64,7 @@ def cache_folder(path: Path) -> Path:
 
 
 def is_cache(path: Path) -> bool:
-    return transforms.has_key(cache_folder(path) / FILE_NAME, FORMAT_KEY)
+    return transforms.has_key(cache_folder(path) / FILE_NAME, CACHE_KEY)
 
 
 def check_cache_output(folder: Path, overwrite: bool) -> None:
@@ -127,11 +127,11 @@ def revision(folder: Path) -> str:
 def _read_manifest(folder: Path) -> Manifest:
     path = inside(folder, FILE_NAME)
     document = transforms.read_json(path)
-    if FORMAT_KEY not in document:
+    if CACHE_KEY not in document:
         raise UserError(f"{path}: lists poses but is not a 3D Cache. Build one with `pantheon360 reconstruct`.")
-    if document[FORMAT_KEY] != FORMAT:
+    if document[CACHE_KEY] != FORMAT:
         raise UserError(
-            f"{folder}: is a cache of format {document[FORMAT_KEY]!r}, and this release reads format {FORMAT}. "
+            f"{folder}: is a cache of format {document[CACHE_KEY]!r}, and this release reads format {FORMAT}. "
             "Update Pantheon360."
         )
     return transforms.parse(path, document, Manifest)

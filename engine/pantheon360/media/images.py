@@ -96,7 +96,7 @@ def read_distance(path: Path) -> Floats:
             millimetres = _decode(path, cv2.IMREAD_ANYDEPTH)
             if millimetres.dtype != np.uint16:
                 raise UserError(f"{path}: is not 16-bit. Depth must be 16-bit millimetres, or EXR or NPY in metres.")
-            metres = millimetres.astype(np.float32) / 1000
+            metres = np.divide(millimetres, 1000, dtype=np.float32)
     # Renderers mark the sky with infinity or a huge number.
     return np.where((metres > 0) & (metres < limits.COORDINATE), metres, np.float32(0))
 
@@ -110,7 +110,8 @@ def linear_to_srgb(linear: Floats) -> Bytes:
 
 def write_png(path: Path, image: Bytes | Mask) -> None:
     """Write sRGB [H, W, 3] or a mask [H, W], whole or not at all. OpenCV's default settings are its fastest."""
-    stored = image.astype(np.uint8) * 255 if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+    values = image.view(np.uint8)
+    stored = values * 255 if image.ndim == 2 else cv2.cvtColor(values, cv2.COLOR_RGB2BGR)
     write_whole(path, cv2.imencode(".png", stored)[1].data)
 
 

@@ -126,7 +126,7 @@ def _is_dual_fisheye(grey: Floats) -> bool:
     steps = np.linspace(-1, 1, len(grey))
     radius = np.tile(np.hypot(steps, steps[:, None]), 2)
     rim = (radius > 0.75) & (radius < 0.9) & (np.abs(steps) > 0.55)[:, None]
-    return bool(np.percentile(grey[radius > 1.1], 90) < min(40, 0.4 * np.median(grey[rim])))
+    return bool(np.percentile(grey[radius > 1.1], 90) < min(40, 0.4 * float(np.median(grey[rim]))))
 
 
 def _is_flat(grey: Floats) -> bool:

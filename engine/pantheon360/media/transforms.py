@@ -14,6 +14,8 @@ from pantheon360.media.files import reading, write_whole
 
 FILE_NAME = "transforms.json"
 CAMERA_MODEL = "EQUIRECTANGULAR"
+# Top-level keys by which we know our own files; the value is the format's version.
+CACHE_KEY, FRAMES_KEY, PATH_KEY = "pantheon360_cache", "pantheon360_frames", "pantheon360_path"
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -91,7 +93,7 @@ def parse(path: Path, document: dict[str, Any], model: type[Model]) -> Model:
 
 
 def has_key(path: Path, key: str) -> bool:
-    """Whether `path` is a JSON file with that top-level key, by which we know our own files."""
+    """Whether `path` is a JSON file with that top-level key."""
     try:
         return key in read_json(path)
     except UserError:

@@ -63,10 +63,10 @@ def _folder_contents(folder: Path) -> list[Path]:
         for file in folder.iterdir()
         if file.suffix.lower() in images.SUFFIXES and not (file.name.startswith(".") or _is_mask(file) or file.is_dir())
     ]
-    if transforms.has_key(manifest, "pantheon360_frames"):
+    if transforms.has_key(manifest, transforms.FRAMES_KEY):
         rendered = {frame.file_path for frame in _photo_set(manifest).frames}
         photos = [file for file in photos if file.name not in rendered]
-    elif manifest.is_file() and not is_cache(folder) and not transforms.has_key(manifest, "pantheon360_path"):
+    elif manifest.is_file() and not is_cache(folder) and not transforms.has_key(manifest, transforms.PATH_KEY):
         return [manifest]
     if photos:
         return natsorted(photos, key=lambda file: (file.stem, file.suffix), alg=ns.IGNORECASE)

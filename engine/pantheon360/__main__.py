@@ -1,0 +1,3 @@
+from pantheon360.cli import main
+
+main()

@@ -1,0 +1,201 @@
+"""The commands."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import pantheon360 as engine
+from pantheon360.choices import DEFAULT_FPS
+from pantheon360.cli import options
+from pantheon360.cli.reporters import Display
+from pantheon360.cli.running import job
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"pantheon360 {engine.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def pantheon360(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Turn a few 360° photos into a 360° video along any camera path."""
+
+
+@app.command()
+@job
+def video(
+    report: Display,
+    inputs: options.Inputs,
+    output: options.FramesOut,
+    path: options.CameraPath = None,
+    frames: options.Frames = None,
+    fps: options.Fps = DEFAULT_FPS,
+    width: options.Width = None,
+    draft: options.Draft = False,
+    facing: options.Facing = None,
+    target: options.Target = None,
+    reconstructor: options.Reconstructor = "auto",
+    camera_height: options.CameraHeight = None,
+    projection: options.Projection = "auto",
+    ply_up: options.PlyUp = "auto",
+    generator: options.Generator = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Make a 360° video from photos, all in one."""
+    rendered = engine.make_video(
+        engine.Capture(inputs, reconstructor, camera_height, projection, ply_up),
+        engine.PathRequest(path, frames, facing, target),
+        engine.Output(output, width, fps, draft, overwrite=overwrite),
+        generator=generator,
+        report=report,
+    )
+    report.done(**asdict(rendered))
+
+
+@app.command()
+@job
+def reconstruct(
+    report: Display,
+    inputs: options.Inputs,
+    output: options.CacheOut,
+    reconstructor: options.Reconstructor = "auto",
+    camera_height: options.CameraHeight = None,
+    projection: options.Projection = "auto",
+    ply_up: options.PlyUp = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Build a 3D Cache from photos."""
+    capture = engine.Capture(inputs, reconstructor, camera_height, projection, ply_up)
+    cache = engine.make_cache(capture, output, overwrite=overwrite, report=report)
+    report.done([output], photos=len(cache.photos), reconstructor=cache.reconstructor)
+
+
+@app.command()
+@job
+def generate(
+    report: Display,
+    cache: options.CacheFolder,
+    output: options.FramesOut,
+    path: options.CameraPath = None,
+    frames: options.Frames = None,
+    fps: options.Fps = DEFAULT_FPS,
+    width: options.Width = None,
+    draft: options.Draft = False,
+    facing: options.Facing = None,
+    target: options.Target = None,
+    generator: options.Generator = "auto",
+    mp4: options.AlsoMp4 = None,
+    first_number: options.FirstNumber = 0,
+    layers: options.Layers = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Render a cache along a camera path."""
+    request = engine.PathRequest(path, frames, facing, target)
+    result = engine.Output(output, width, fps, draft, mp4, first_number, layers, overwrite)
+    report.done(**asdict(engine.generate(cache, request, result, generator=generator, report=report)))
+
+
+@app.command()
+@job
+def scaffold(
+    report: Display,
+    cache: options.CacheFolder,
+    output: options.FramesOut,
+    path: options.CameraPath = None,
+    frames: options.Frames = None,
+    fps: options.Fps = DEFAULT_FPS,
+    width: options.Width = None,
+    facing: options.Facing = None,
+    target: options.Target = None,
+    first_number: options.FirstNumber = 0,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Render only the cache's geometry, with masks and depth."""
+    request = engine.PathRequest(path, frames, facing, target)
+    result = engine.Output(output, width, fps, first_number=first_number, overwrite=overwrite)
+    report.done(**asdict(engine.scaffold(cache, request, result, report=report)))
+
+
+@app.command("path")
+@job
+def write_path(
+    report: Display,
+    cache: options.CacheFolder,
+    output: options.PathOut,
+    path: options.CameraPath = None,
+    frames: options.Frames = None,
+    fps: options.Fps = DEFAULT_FPS,
+    facing: options.Facing = None,
+    target: options.Target = None,
+    check: options.Check = False,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write a camera path as a file, or check one."""
+    request = engine.PathRequest(path, frames, facing, target)
+    made = engine.make_path(cache, request, output, fps=fps, check=check, overwrite=overwrite, report=report)
+    report.done([output], frames=len(made.poses))
+
+
+@app.command()
+@job
+def encode(
+    report: Display,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of numbered PNGs.")],
+    output: options.VideoOut,
+    fps: options.Fps = DEFAULT_FPS,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Encode numbered frames as a 360° video."""
+    engine.encode(folder, output, fps=fps, overwrite=overwrite, report=report)
+    report.done([output])
+
+
+@app.command()
+@job
+def tag(
+    report: Display,
+    source: Annotated[Path, typer.Argument(metavar="VIDEO", help="An MP4 of full spheres.")],
+    output: options.VideoOut,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Mark an MP4 as 360°, without encoding it again."""
+    engine.tag(source, output, overwrite=overwrite, report=report)
+    report.done([output])
+
+
+@app.command()
+@job
+def demo(
+    report: Display,
+    output: options.FramesOut = Path("pantheon360-demo.mp4"),
+    frames: options.Frames = None,
+    width: options.Width = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Make a video from three built-in photos of a room."""
+    result = engine.Output(output, width, overwrite=overwrite)
+    capture = engine.Capture([engine.DEMO_PHOTOS])
+    report.done(**asdict(engine.make_video(capture, engine.PathRequest(frames=frames), result, report=report)))
+
+
+@app.command()
+@job
+def doctor(report: Display) -> None:
+    """Show what this machine has and which stages can run."""
+    diagnosis = engine.diagnose()
+    for line in diagnosis.summary():
+        report.note(line)
+    report.done([], **asdict(diagnosis))

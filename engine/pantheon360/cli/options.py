@@ -1,0 +1,47 @@
+"""Arguments and options, each described once."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from pantheon360 import choices
+
+Inputs = Annotated[list[Path], Argument(metavar="INPUT...", help="360° photos, a folder, a transforms.json or a PLY.")]
+Reconstructor = Annotated[str, Option(metavar="NAME", help="auto, stereo (two or more photos) or layout (one).")]
+CameraHeight = Annotated[
+    float | None, Option(metavar="METRES", help="The lens's height above the floor; sets the scale.  [default: 1.6]")
+]
+Projection = Annotated[choices.Projection, Option(help="What the photos are, where the files cannot tell.")]
+PlyUp = Annotated[choices.PlyUp, Option(help="A PLY's upward axis. auto is -y, or z for our own and Blender's files.")]
+
+CacheFolder = Annotated[Path, Argument(metavar="CACHE", help="A folder that `reconstruct` made.")]
+CameraPath = Annotated[
+    str | None,
+    Option(
+        metavar="FILE|PRESET",
+        help=f"A transforms.json, or one of {', '.join(choices.PRESETS)}.  [default: through, or loop for one photo]",
+    ),
+]
+Frames = Annotated[int | None, Option(metavar="N", help="[default: a file's own count, or a calm speed]")]
+Facing = Annotated[
+    choices.Facing | None, Option(help="Where the picture's centre points.  [default: fixed, or a file's own]")
+]
+Target = Annotated[tuple[float, float, float] | None, Option(metavar="X Y Z", help="The point to face, in metres.")]
+
+Generator = Annotated[str, Option(metavar="NAME", help="auto or reproject.")]
+Width = Annotated[
+    int | None, Option(metavar="N", help=f"Pixels.  [default: the photos', up to {choices.DEFAULT_WIDTH_LIMIT}]")
+]
+Fps = Annotated[float, Option(metavar="N", help="Frames per second.")]
+Draft = Annotated[bool, Option("--draft", help=f"A quick look, at most {choices.DRAFT_WIDTH_LIMIT} pixels wide.")]
+AlsoMp4 = Annotated[Path | None, Option(metavar="FILE", help="Encode this video as well as the folder of frames.")]
+FirstNumber = Annotated[int, Option(metavar="N", help="The number of the first PNG.")]
+Layers = Annotated[bool, Option("--layers", help="Also write masks/ and depth/.")]
+Check = Annotated[bool, Option("--check", help="Add each frame's unseen share, and whether it crosses a surface.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result. Other files are never replaced.")]
+
+FramesOut = Annotated[Path, Option("--output", "-o", metavar="OUT", help="A .mp4 file, or else a folder for PNGs.")]
+CacheOut = Annotated[Path, Option("--output", "-o", metavar="CACHE", help="The folder to make.")]
+VideoOut = Annotated[Path, Option("--output", "-o", metavar="FILE.mp4", help="The video to write.")]
+PathOut = Annotated[Path, Option("--output", "-o", metavar="FILE.json", help="The path file to write.")]

@@ -1,0 +1,63 @@
+"""What every command shares: its reporter, its end, and how it fails."""
+
+import inspect
+import os
+import threading
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from pantheon360.cli.reporters import Display, JsonLines, Terminal
+from pantheon360.errors import UserError
+
+Json = Annotated[bool, typer.Option("--json", help="Report as JSON lines on standard output.")]
+ExitWithParent = Annotated[bool, typer.Option("--exit-with-parent", help="Stop at once when standard input closes.")]
+
+
+def job(command: Callable[..., None]) -> Callable[..., None]:
+    """Give `command` the flags --json and --exit-with-parent, and a `Display` as its first argument."""
+
+    @wraps(command)
+    def run(json: bool, exit_with_parent: bool, **arguments: Any) -> None:
+        if exit_with_parent:
+            _watch_parent()
+        display: Display = JsonLines() if json else Terminal()
+        try:
+            command(display, **arguments)
+        except UserError as error:
+            display.error(str(error))
+        except OSError as error:
+            display.error(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        except MemoryError:
+            display.error("The computer ran out of memory. Try a smaller --width, or fewer or smaller photos.")
+        except KeyboardInterrupt:
+            display.error("Interrupted.")
+            raise typer.Exit(130) from None
+        except Exception as error:
+            display.error(f"This is a fault in Pantheon360: {type(error).__name__}: {error}")
+            raise
+        else:
+            return
+        raise typer.Exit(1)
+
+    shared = {"json": Json, "exit_with_parent": ExitWithParent}
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    parameters = [*inspect.signature(command).parameters.values()][1:]
+    parameters += [inspect.Parameter(name, keyword, default=False, annotation=kind) for name, kind in shared.items()]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return run
+
+
+def _watch_parent() -> None:
+    # On Windows a pending read of standard input stalls libraries that inspect it as they load, so read a copy.
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def exit_when_closed() -> None:
+        while os.read(pipe, 4096):
+            pass
+        os._exit(1)
+
+    threading.Thread(target=exit_when_closed, daemon=True).start()

@@ -1,0 +1,1 @@
+"""Camera paths: presets fitted to a cache, and path files."""
