@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 from plyfile import PlyData, PlyElement
-from scipy.spatial import KDTree
 
 from pantheon360 import limits, sphere
 from pantheon360.arrays import Array, Bytes, Floats
@@ -78,6 +77,8 @@ def _colours(vertices: Array) -> Bytes:
 
 def _radii(positions: Floats) -> Floats:
     """[N] metres that close the gaps between neighbours in `positions` [N, 3]."""
+    from scipy.spatial import KDTree  # slow to load, and opening a cache does not need it
+
     # Copies of a point would hide its true neighbours, and many of them make the tree quadratic.
     rows = np.ascontiguousarray(positions).view("V12").ravel()
     _, first, original = np.unique(rows, return_index=True, return_inverse=True)

@@ -22,7 +22,7 @@ from pantheon360.cache.points import shuffled, view_points
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
 from pantheon360.media import images, transforms
-from pantheon360.media.files import check_replaceable, foreign, inside, locked
+from pantheon360.media.files import check_replaceable, foreign, inside, locked_folder
 from pantheon360.media.transforms import CACHE_KEY, FILE_NAME
 
 FORMAT = 1
@@ -80,7 +80,7 @@ def check_cache_output(folder: Path, overwrite: bool) -> None:
 
 def save_cache(cache: Cache, folder: Path, overwrite: bool = False, report: Reporter = SILENT) -> None:
     """Write `cache`, which may have been loaded from this same folder. Other files in the folder are left alone."""
-    with locked(folder):
+    with locked_folder(folder):
         check_cache_output(folder, overwrite)
         _finish_save(folder)
         staging = inside(folder, STAGING)
@@ -99,7 +99,7 @@ def load_cache(folder: Path) -> Cache:
     """Open a cache. Pixels stay on disk until a view is read."""
     folder = cache_folder(folder)
     if (folder / STAGING / FILE_NAME).exists():
-        with locked(folder):
+        with locked_folder(folder):
             _finish_save(folder)
     if not (folder / FILE_NAME).is_file():
         raise UserError(f"{folder}: is not a 3D Cache. Build one with `pantheon360 reconstruct`.")
@@ -138,14 +138,16 @@ def _read_manifest(folder: Path) -> Manifest:
 
 
 def _read_view(folder: Path, view: StoredView, opened: str) -> Pixels:
-    pixels = Pixels(
-        images.read_colour(folder / view.file_path)[0],
-        images.read_mask(folder / view.mask_path) if view.mask_path else None,
-        images.read_distance(folder / view.depth_file_path),
-        images.read_distance(folder / view.confidence_file_path).clip(0, 1) if view.confidence_file_path else None,
-    )
-    if (folder / STAGING / FILE_NAME).exists() or revision(folder) != opened:
-        raise UserError(f"{folder}: was rebuilt while this job was reading it. Run the job again.")
+    try:
+        pixels = Pixels(
+            images.read_colour(folder / view.file_path)[0],
+            images.read_mask(folder / view.mask_path) if view.mask_path else None,
+            images.read_distance(folder / view.depth_file_path),
+            images.read_distance(folder / view.confidence_file_path).clip(0, 1) if view.confidence_file_path else None,
+        )
+    finally:
+        if (folder / STAGING / FILE_NAME).exists() or revision(folder) != opened:
+            raise UserError(f"{folder}: was rebuilt while this job was reading it. Run the job again.")
     # The kernels index these arrays unchecked.
     layers = [layer for layer in (pixels.photo, pixels.mask, pixels.distance) if layer is not None]
     if (

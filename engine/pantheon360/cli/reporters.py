@@ -1,6 +1,7 @@
 """A job's events as JSON lines for programs, or as progress bars for people."""
 
 import json
+import sys
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
@@ -19,9 +20,12 @@ class Display(Reporter, ABC):
 
 
 class JsonLines(Display):
+    def __init__(self) -> None:
+        self._pipe = sys.stdout
+
     def _emit(self, event: str, **fields: Any) -> None:
         # One write, so that lines from two threads cannot interleave.
-        print(json.dumps({"event": event, **fields}) + "\n", end="", flush=True)
+        print(json.dumps({"event": event, **fields}) + "\n", end="", file=self._pipe, flush=True)
 
     def progress(self, stage: str, done: int, total: int) -> None:
         self._emit("progress", stage=stage, done=done, total=total)

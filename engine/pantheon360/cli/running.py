@@ -2,8 +2,10 @@
 
 import inspect
 import os
+import sys
 import threading
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import wraps
 from typing import Annotated, Any
 
@@ -25,7 +27,8 @@ def job(command: Callable[..., None]) -> Callable[..., None]:
             _watch_parent()
         display: Display = JsonLines() if json else Terminal()
         try:
-            command(display, **arguments)
+            with redirect_stdout(sys.stderr):  # libraries print too, and standard output is for events
+                command(display, **arguments)
         except UserError as error:
             display.error(str(error))
         except OSError as error:

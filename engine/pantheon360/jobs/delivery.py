@@ -1,5 +1,6 @@
 """Frames or a video made elsewhere to a tagged 360° MP4."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,11 +11,11 @@ from pantheon360.choices import DEFAULT_FPS
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
 from pantheon360.media import images
-from pantheon360.media.files import locked, reading, replacing
+from pantheon360.media.files import reading
 from pantheon360.media.frame_folder import numbered_frames
 from pantheon360.media.projection import same_shape
-from pantheon360.media.spherical import write_tagged
-from pantheon360.media.video_out import check_video_output, even_width, writing_video
+from pantheon360.media.spherical import check_whole
+from pantheon360.media.video_out import even_width, writing_mp4, writing_video
 
 
 def encode(
@@ -41,12 +42,24 @@ def encode(
 
 def tag(source: Path, output: Path, *, overwrite: bool = False, report: Reporter = SILENT) -> None:
     """Copy the MP4 `source` with 360° metadata added. Picture and sound are not encoded again."""
-    with locked(output), replacing(output) as partial:
-        check_video_output(output, overwrite)
-        write_tagged(source, partial)
-        with reading(source, "an MP4 video"), av.open(str(partial.absolute()), format="mp4") as container:
-            picture = next(container.decode(video=0))
-    if not same_shape(picture.width / picture.height, 2):
-        report.warning(
-            f"{source.name} is {picture.width}x{picture.height}, not 2:1; players will stretch it all round."
-        )
+    with reading(source, "an MP4 video"):
+        check_whole(source)
+        original = av.open(str(source.absolute()), format="mp4")
+    # Copying only the packets turns fragmented and QuickTime files into ordinary MP4s, and leaves GPS tags behind.
+    with original, writing_mp4(output, overwrite) as copy:
+        with reading(source, "an MP4 video"):
+            if not original.streams.video:
+                raise UserError(f"{source}: has no picture.")
+            picture = original.streams.video[0]
+            width, height = picture.width, picture.height
+            streams = {stream: copy.add_stream_from_template(stream) for stream in (picture, *original.streams.audio)}
+        for packet in _packets(source, original.demux(*streams)):
+            packet.stream = streams[packet.stream]
+            copy.mux(packet)
+    if not same_shape(width / height, 2):
+        report.warning(f"{source.name} is {width}x{height}, not 2:1; players will stretch it all round.")
+
+
+def _packets(source: Path, demuxed: Iterator[av.Packet]) -> Iterator[av.Packet]:
+    with reading(source, "an MP4 video"):
+        yield from (packet for packet in demuxed if packet.size)  # each stream ends with an empty one

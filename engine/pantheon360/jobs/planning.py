@@ -12,7 +12,8 @@ from pantheon360.jobs.streaming import unseen_share
 from pantheon360.media import transforms
 from pantheon360.media.files import check_replaceable, locked
 from pantheon360.media.video_out import frame_rate
-from pantheon360.paths.camera_path import CameraPath, PathRequest, resolve_path
+from pantheon360.paths.camera_path import CameraPath, PathRequest
+from pantheon360.paths.resolving import resolve_path
 from pantheon360.paths.surfaces import Surfaces
 
 CHECK_WIDTH = 256  # pixels

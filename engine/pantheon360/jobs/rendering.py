@@ -19,7 +19,7 @@ from pantheon360.jobs.streaming import stream_frames
 from pantheon360.media.frame_folder import Take, check_frames_output, earlier_take, writing_frames
 from pantheon360.media.transforms import FILE_NAME
 from pantheon360.media.video_out import check_video_output, even_width, frame_rate, is_video_name, writing_video
-from pantheon360.paths.camera_path import PathRequest, resolve_path
+from pantheon360.paths.camera_path import PathRequest, read_path
 
 NARROWEST = 32  # pixels
 CLOUD_WIDTH = 2048  # pixels, for a cache without photos
@@ -88,7 +88,7 @@ def render(
     cache: Cache, identity: str, path: PathRequest, output: Output, generator: generators.Generator, report: Reporter
 ) -> Rendered:
     """`identity` tells this cache from any other, so that an interrupted take is continued only from the same one."""
-    poses = resolve_path(path, cache, output.fps).poses
+    poses = _poses(path, cache, output.fps)
     width = _frame_width(cache, output, report)
     report.note(f"Rendering {len(poses)} frames at {width}x{width // 2} with {generator.__name__}.")
     with ExitStack() as claims:
@@ -119,6 +119,15 @@ def warn_if_unseen(unseen: list[float], first_number: int, report: Reporter) -> 
             f"No photo saw {max(unseen):.0%} of frame {first_number + int(np.argmax(unseen))}. "
             "Keep the path nearer the photos, or take more of them."
         )
+
+
+def _poses(request: PathRequest, cache: Cache, fps: float) -> Floats:
+    if request.file and request == PathRequest(request.path):
+        return read_path(request.file).poses
+    # Planning loads much of SciPy, which would be a good part of the wait for a single frame.
+    from pantheon360.paths.resolving import resolve_path
+
+    return resolve_path(request, cache, fps).poses
 
 
 def _frame_width(cache: Cache, output: Output, report: Reporter) -> int:

@@ -1,7 +1,7 @@
 """Reading and writing files so that a failure names its file and leaves nothing that looks finished."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -57,11 +57,18 @@ def write_whole(path: Path, content: bytes | memoryview) -> None:
         partial.write_bytes(content)
 
 
+def locked(file: Path) -> AbstractContextManager[None]:
+    """Keep other jobs from writing `file`. The system frees the lock of a killed job."""
+    return _holding(file.parent / f".{file.name}.lock", file)
+
+
+def locked_folder(folder: Path) -> AbstractContextManager[None]:
+    return _holding(inside(folder, ".pantheon360.lock"), folder)
+
+
 @contextmanager
-def locked(output: Path) -> Iterator[None]:
-    """Keep other jobs from writing the file or folder `output`. The system frees the lock of a killed job."""
-    resolved = output.resolve()
-    lock = FileLock(resolved.with_name(f".{resolved.name}.lock"), blocking=False)
+def _holding(lock_file: Path, output: Path) -> Iterator[None]:
+    lock = FileLock(lock_file, blocking=False)
     try:
         lock.acquire()
     except Timeout:
@@ -73,7 +80,7 @@ def locked(output: Path) -> Iterator[None]:
     finally:
         # Windows refuses to delete an open file; there filelock deletes it on release.
         with suppress(OSError):
-            Path(lock.lock_file).unlink()
+            lock_file.unlink()
         lock.release()
 
 

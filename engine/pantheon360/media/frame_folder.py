@@ -12,7 +12,7 @@ from pantheon360 import limits
 from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.errors import UserError
 from pantheon360.media import images, transforms
-from pantheon360.media.files import check_replaceable, foreign, inside, locked, partial_of, write_whole
+from pantheon360.media.files import check_replaceable, foreign, inside, locked_folder, partial_of, write_whole
 from pantheon360.media.transforms import FILE_NAME, FRAMES_KEY
 
 RECORD = ".pantheon360-take.json"
@@ -89,7 +89,7 @@ def check_frames_output(folder: Path, overwrite: bool) -> None:
 @contextmanager
 def writing_frames(folder: Path, take: Take, overwrite: bool = False) -> Iterator[FrameFolder]:
     """Claim `folder` for `take`. If the same take was interrupted there, its finished frames are kept."""
-    with locked(folder):
+    with locked_folder(folder):
         check_frames_output(folder, overwrite)
         earlier = earlier_take(folder)
         ours = earlier.files() if earlier else set()
@@ -128,7 +128,7 @@ def numbered_frames(folder: Path) -> list[Path]:
         if next_number > number + 1:
             raise UserError(f"{folder}: frame {number + 1} is missing, between {path.name} and {next_path.name}.")
     take = earlier_take(folder)
-    if take and (present := _frames_present(folder, take)) < take.count:
+    if take and not (folder / FILE_NAME).exists() and (present := _frames_present(folder, take)) < take.count:
         raise UserError(f"{folder}: holds only {present} of its take's {take.count} frames. Run that job again first.")
     return [path for _, _, path in frames]
 

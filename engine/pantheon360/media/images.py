@@ -2,6 +2,7 @@
 
 import io
 import re
+import struct
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,14 +10,16 @@ import cv2
 import numpy as np
 import OpenEXR
 import pillow_heif
+from isal import isal_zlib
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from pantheon360 import limits
 from pantheon360.arrays import Array, Bytes, Floats, Mask
 from pantheon360.errors import UserError
-from pantheon360.media.files import reading, write_whole
+from pantheon360.media.files import reading, replacing, write_whole
 
 pillow_heif.register_heif_opener()
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_FATAL)  # a damaged file gets our message, not two
 Image.MAX_IMAGE_PIXELS = None  # Pillow would warn from 13K up; `read_header` applies our own limit
 
 # Naming the formats keeps Pillow from handing a disguised file to a helper program, as it does with EPS.
@@ -109,10 +112,26 @@ def linear_to_srgb(linear: Floats) -> Bytes:
 
 
 def write_png(path: Path, image: Bytes | Mask) -> None:
-    """Write sRGB [H, W, 3] or a mask [H, W], whole or not at all. OpenCV's default settings are its fastest."""
-    values = image.view(np.uint8)
-    stored = values * 255 if image.ndim == 2 else cv2.cvtColor(values, cv2.COLOR_RGB2BGR)
-    write_whole(path, cv2.imencode(".png", stored)[1].data)
+    """Write sRGB [H, W, 3] or a mask [H, W], whole or not at all.
+
+    Pillow and OpenCV compress with zlib, which takes four times as long as ISA-L for a file of the same size.
+    """
+    height, width = image.shape[:2]
+    channels, colour_type = (1, 0) if image.ndim == 2 else (3, 2)
+    rows = (image * np.uint8(255) if image.ndim == 2 else image).reshape(height, -1)
+    filtered = np.empty((height, 1 + width * channels), np.uint8)
+    filtered[:, 0] = 1  # PNG's Sub filter: each byte less the same channel's to its left
+    filtered[:, 1 : 1 + channels] = rows[:, :channels]
+    np.subtract(rows[:, channels:], rows[:, :-channels], out=filtered[:, 1 + channels :])
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.write(b"\x89PNG\r\n\x1a\n")
+        for kind, payload in (
+            (b"IHDR", struct.pack(">2I5B", width, height, 8, colour_type, 0, 0, 0)),
+            (b"IDAT", isal_zlib.compress(filtered.data, 1)),
+            (b"IEND", b""),
+        ):
+            checksum = isal_zlib.crc32(payload, isal_zlib.crc32(kind))
+            file.writelines((struct.pack(">I4s", len(payload), kind), payload, struct.pack(">I", checksum)))
 
 
 def write_npy(path: Path, values: Floats) -> None:
@@ -133,7 +152,10 @@ def _read_linear(path: Path) -> Floats:
     """[H, W, 3 or 4] float32 from an EXR or Radiance file; a single channel is repeated."""
     if path.suffix.lower() == ".hdr":
         return _decode(path, cv2.IMREAD_UNCHANGED)[..., ::-1]
-    channels = OpenEXR.File(str(path), separate_channels=True).channels()
+    file = OpenEXR.File(str(path), separate_channels=True)
+    if not file.parts:
+        raise ValueError("damaged or cut short")
+    channels = file.channels()
     names = [name for name in "RGBA" if name in channels] if {*"RGB"} <= channels.keys() else [*channels.keys() - {"A"}]
     if len(names) == 1:
         names *= 3
@@ -149,7 +171,8 @@ def _to_srgb(image: Image.Image) -> Bytes:
         return np.dstack([linear_to_srgb(np.asarray(image))] * 3)
     embedded = image.info.get("icc_profile")
     if image.mode not in ("RGB", "CMYK", "L"):
-        image = image.convert("L" if image.mode == "LA" else "RGBA").convert("L" if image.mode == "LA" else "RGB")
+        # By way of RGBA, since Pillow warns when a palette's transparency is dropped.
+        image = image.convert("L") if image.mode == "LA" else image.convert("RGBA").convert("RGB")
     if embedded:
         profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded))
         # Editors that change an image's mode may leave the old mode's profile in it.

@@ -99,14 +99,27 @@ def check_content(source: Path, picture: Bytes, placement: Placement) -> None:
         raise UserError(f"{source}: looks like an ordinary photo: its left and right edges do not meet. {OVERRIDE}")
 
 
+def recorded_up(header: Header) -> Floats | None:
+    """The unit vector [3] in camera axes that GPano's pitch and roll call up; None if they record no tilt."""
+    pitch, roll = np.radians([_gpano(header, "PosePitchDegrees"), _gpano(header, "PoseRollDegrees")])
+    if pitch == roll == 0:
+        return None
+    return np.array([-np.sin(roll) * np.cos(pitch), np.cos(roll) * np.cos(pitch), -np.sin(pitch)])
+
+
+def _gpano(header: Header, tag: str) -> float:
+    """A number from the XMP, written as an attribute or as an element; 0 if there is none."""
+    found = re.search(rb"GPano:%s\s*(?:=\s*[\"']|>)\s*([-+]?\d{1,9}(?:\.\d+)?)" % tag.encode(), header.xmp)
+    return float(found[1]) if found else 0.0
+
+
 def _tagged_placement(source: Path, header: Header) -> Placement | None:
-    """From GPano XMP, as attributes or elements. Only ratios count, because resized files keep their old sizes."""
-    tags = dict(re.findall(rb"GPano:(\w+)Pixels\s*(?:=\s*[\"']|>)\s*(-?\d{1,9})", header.xmp))
-    names = (b"FullPanoWidth", b"FullPanoHeight", b"CroppedAreaImageWidth", b"CroppedAreaImageHeight")
-    full_width, full_height, width, height = (int(tags.get(name, 0)) for name in names)
+    """Only the tags' ratios count, because resized files keep their old sizes."""
+    names = ("FullPanoWidth", "FullPanoHeight", "CroppedAreaImageWidth", "CroppedAreaImageHeight")
+    full_width, full_height, width, height = (int(_gpano(header, f"{name}Pixels")) for name in names)
     if min(full_width, full_height, width, height) <= 0:
         return None
-    left, top = (int(tags.get(name, 0)) for name in (b"CroppedAreaLeft", b"CroppedAreaTop"))
+    left, top = int(_gpano(header, "CroppedAreaLeftPixels")), int(_gpano(header, "CroppedAreaTopPixels"))
     aspect = header.width / header.height
     if width >= full_width and height >= full_height and same_shape(aspect, 2):
         return Placement()

@@ -37,7 +37,7 @@ class Box:
 
 
 def write_tagged(source: Path, output: Path) -> None:
-    """Copy the MP4 `source` to `output`, marked as a monoscopic full sphere. Earlier marks are replaced."""
+    """Copy the unfragmented MP4 `source` to `output`, marked as a mono full sphere. Earlier marks are replaced."""
     with _mapped(source) as content:
         with reading(source, "an MP4 video"):
             box = _find_moov(content)
@@ -48,6 +48,12 @@ def write_tagged(source: Path, output: Path) -> None:
             file.write(view[: box.start])
             file.write(_box(b"moov", moov))
             file.write(view[box.end :])
+
+
+def check_whole(path: Path) -> None:
+    """Refuse an MP4 that is cut short, which FFmpeg would read up to the cut without a word."""
+    with _mapped(path) as content, reading(path, "an MP4 video"):
+        _find_moov(content)
 
 
 def is_tagged_by_us(path: Path) -> bool:
@@ -107,12 +113,10 @@ def _edit(content: bytes, route: tuple[bytes, ...], change: Callable[[bytes], by
 
 
 def _find_moov(content: mmap.mmap) -> Box:
-    boxes = {box.kind: box for box in _boxes(content) if box.kind in (b"moov", b"moof")}
-    if b"moof" in boxes:
-        raise ValueError("it is a fragmented MP4, and only ordinary ones can be tagged")
-    if b"moov" not in boxes or boxes[b"moov"].end - boxes[b"moov"].start > LARGEST_MOOV:
+    indexes = [box for box in _boxes(content) if box.kind == b"moov"]
+    if len(indexes) != 1 or indexes[0].end - indexes[0].start > LARGEST_MOOV:
         raise ValueError("it has no usable index")
-    return boxes[b"moov"]
+    return indexes[0]
 
 
 def _tag_moov(moov: bytes) -> bytes:

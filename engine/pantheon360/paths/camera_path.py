@@ -1,19 +1,15 @@
-"""From what the user asked for, a preset or a file, to one pose for each frame."""
+"""A camera path, a request for one, and path files."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from pantheon360 import limits
 from pantheon360.arrays import Floats
-from pantheon360.cache.model import Cache
-from pantheon360.choices import DEFAULT_FPS, PRESETS, Facing
+from pantheon360.choices import PRESETS, Facing
 from pantheon360.errors import UserError
 from pantheon360.media import transforms
-from pantheon360.paths import curves
-from pantheon360.paths.presets import plan_move
-from pantheon360.paths.surfaces import Surfaces
 
 MOST_CONTROL_POINTS = 12  # taken from a path file; a preset has its own
 
@@ -61,32 +57,3 @@ def read_path(file: Path) -> CameraPath:
     closed = stored.closed and len(poses) > 2 and np.allclose(poses[0, :3, 3], poses[-1, :3, 3])
     picks = np.linspace(0, len(poses) - 1, min(MOST_CONTROL_POINTS, len(poses) - closed), endpoint=not closed)
     return CameraPath(poses, poses[picks.round().astype(int), :3, 3], closed)
-
-
-def resolve_path(
-    request: PathRequest, cache: Cache, fps: float = DEFAULT_FPS, surfaces: Surfaces | None = None
-) -> CameraPath:
-    if request.file:
-        path = read_path(request.file)
-        if request.frames not in (None, len(path.poses)):
-            path = replace(path, poses=curves.resample(path.poses, request.frames))
-    else:
-        move = plan_move(str(request.path) if request.path else None, cache, surfaces or Surfaces(cache))
-        count = request.frames or int(np.clip(round(move.seconds * fps), 2, limits.FRAMES))
-        poses = curves.level_poses(move.curve.positions(count), np.full(count, move.heading))
-        path = CameraPath(poses, move.curve.knots, move.curve.closed)
-    return _faced(path, request)
-
-
-def _faced(path: CameraPath, request: PathRequest) -> CameraPath:
-    """Only the heading turns: a tilted horizon is hard to bear in a headset."""
-    if request.target is not None:
-        directions = np.array(request.target) - path.positions
-    elif request.facing == "path":
-        directions = curves.travel_directions(path.positions, path.closed)
-    elif request.facing == "fixed":
-        directions = np.zeros_like(path.positions)
-    else:
-        return path
-    headings = curves.headings_along(directions, fallback=curves.heading_of(path.poses[0]))
-    return replace(path, poses=curves.level_poses(path.positions, headings))

@@ -39,8 +39,8 @@ class Surfaces:
         offsets = self.points.positions - position
         distances = np.linalg.norm(offsets, axis=1)
         around = np.abs(offsets[:, 2]) < np.sin(HORIZON_BAND) * distances
-        # Below the median, so that a far horizon does not hide how near the nearer things are.
-        return float(np.percentile(distances[around], 35)) if around.any() else BARE_DEPTH
+        # The geometric mean, which neither a far horizon nor one near wall decides alone.
+        return float(np.exp(np.log(distances[around]).mean())) if around.any() else BARE_DEPTH
 
     def clearance(self, positions: Floats, up_to: float) -> Floats:
         """Metres [N] from `positions` [N, 3] to the nearest surface, or `up_to` if that is less."""

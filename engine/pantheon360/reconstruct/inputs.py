@@ -16,6 +16,7 @@ from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
 from pantheon360.media import images, transforms
 from pantheon360.media.photos import Photo, open_photo
+from pantheon360.media.projection import recorded_up
 
 MASK_ENDING = ".mask.png"
 
@@ -27,6 +28,7 @@ class Shot:
     read: Callable[[], Pixels]  # decodes anew on each call
     pose: Floats | None = None  # [4, 4] camera to world, if it was given
     has_depth: bool = False
+    recorded_up: Floats | None = None  # [3] camera axes, by the camera's sensor; stale if the photo was levelled since
 
 
 @dataclass(frozen=True)
@@ -115,4 +117,4 @@ def _shot(photo: Photo, pose: Floats | None, report: Reporter) -> Shot:
         report.note(f"{photo.path.name}: taken as top-bottom stereo; using the upper eye.")
     elif not photo.placement.whole:
         report.note(f"{photo.path.name}: covers only part of the sphere; the rest is unknown.")
-    return Shot(photo.path.name, photo.width, photo.read, pose, photo.depth_path is not None)
+    return Shot(photo.path.name, photo.width, photo.read, pose, photo.depth_path is not None, recorded_up(photo.header))

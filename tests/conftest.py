@@ -1,0 +1,54 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Seeded and untimed, so that a run fails only for what the code does.
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Real photos, which are kept beside the checkout and not in it."""
+    if not (SHARED / "specimens").is_dir():
+        pytest.skip("../shared is absent")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def room_folder(tmp_path_factory):
+    """The synthetic room as a saved cache. Tests that change it must copy it first."""
+    import synthetic
+    from pantheon360.cache.store import save_cache
+
+    folder = tmp_path_factory.mktemp("room") / "cache"
+    save_cache(synthetic.room_cache(), folder)
+    return folder
+
+
+@pytest.fixture
+def command():
+    """Run a command in this process with --json, check its exit code and return its last event."""
+    from typer.testing import CliRunner
+
+    from pantheon360.cli.commands import app
+
+    def run(*arguments, code=0):
+        result = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        events = [json.loads(line) for line in result.stdout.splitlines()]
+        assert events[-1]["event"] == ("error" if code else "done")
+        return events[-1] | {"events": events}
+
+    return run

@@ -1,0 +1,138 @@
+"""Preset paths in the synthetic room, judged against its true walls."""
+
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import synthetic
+from pantheon360 import sphere
+from pantheon360.cache.model import Cache
+from pantheon360.choices import PRESETS
+from pantheon360.errors import UserError
+from pantheon360.paths import curves
+from pantheon360.paths.camera_path import PathRequest
+from pantheon360.paths.resolving import resolve_path
+from pantheon360.paths.surfaces import Surfaces
+from synthetic import pose_at
+
+ROOM = synthetic.room_cache()
+SURFACES = Surfaces(ROOM)
+EITHER_SIDE_OF_THE_PILLAR = [pose_at(-0.8, 1.4), pose_at(2.2, 1.5)]
+
+
+def true_clearance(positions):
+    walls = np.minimum(positions - synthetic.ROOM[0], synthetic.ROOM[1] - positions).min()
+    return min(walls, np.linalg.norm(positions - positions.clip(*synthetic.PILLAR), axis=1).min())
+
+
+def planned(preset=None, **options):
+    return resolve_path(PathRequest(preset, **options), ROOM, surfaces=SURFACES)
+
+
+def extent(path):
+    return np.ptp(path.positions, axis=0).max()
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_presets_are_level_even_calm_and_clear(preset):
+    path = planned(preset)
+    speeds = 30 * curves.step_lengths(path.positions)
+    assert speeds.max() / speeds.min() < 1.01
+    assert 0.1 < speeds.mean() < 0.7
+    assert np.allclose(path.poses[:, :3, 1], sphere.UP)
+    assert true_clearance(path.positions) > 0.3
+    assert extent(path) > 0.6
+    assert path.closed == (preset in ("loop", "figure-eight")) == np.allclose(path.poses[0], path.poses[-1])
+    assert np.linalg.norm(path.positions - path.control_points[:, None], axis=-1).min(1).max() < 0.02
+
+
+def test_the_default_path_starts_as_the_first_photo_and_visits_the_others():
+    path = planned()
+    assert np.allclose(path.poses[0], synthetic.POSES[0])
+    assert np.allclose(path.control_points, [pose[:3, 3] for pose in synthetic.POSES])
+
+
+def test_through_goes_round_what_stands_between_two_photos():
+    path = resolve_path(PathRequest("through"), synthetic.room_cache(EITHER_SIDE_OF_THE_PILLAR))
+    assert np.allclose(path.positions[[0, -1]], [pose[:3, 3] for pose in EITHER_SIDE_OF_THE_PILLAR])
+    assert true_clearance(path.positions) > 0.2
+    assert curves.step_lengths(path.positions).sum() < 3.8
+
+
+def test_forward_turns_away_from_a_wall_just_ahead():
+    path = resolve_path(PathRequest("forward"), synthetic.room_cache([pose_at(-1.5, 2.3)]))
+    assert true_clearance(path.positions) > 0.1
+    assert np.ptp(path.positions[:, 0]) > 0.1
+
+
+def test_photos_from_one_spot_get_a_small_loop():
+    cache = synthetic.room_cache([pose_at(0, 0), pose_at(0, 0.001, yaw=1)])
+    path = resolve_path(PathRequest(), cache)
+    assert path.closed
+    assert 0.3 < extent(path) < 0.5 * extent(planned("loop"))
+    with pytest.raises(UserError, match="two or more places"):
+        resolve_path(PathRequest("through"), cache)
+
+
+def test_a_path_scales_with_a_cloud_and_keeps_its_duration():
+    points = SURFACES.points
+    clouds = [type(points)(points.positions * k, points.colours, points.radii * k, points.confidence) for k in (1, 50)]
+    small, large = (resolve_path(PathRequest(), Cache([], cloud)) for cloud in clouds)
+    assert true_clearance(small.positions) > 0.3
+    assert np.allclose(small.positions * 50, large.positions, atol=1e-2)
+
+
+@pytest.mark.parametrize("preset", ["s-curve", "loop"])
+def test_facing_along_the_path(preset):
+    path = planned(preset, facing="path")
+    travel = sphere.normalized(np.diff(path.positions, axis=0))
+    assert (np.sum(-path.poses[:-1, :3, 2] * travel, axis=1) > 0.99).all()
+    assert np.allclose(path.poses[0], path.poses[-1]) == path.closed
+
+
+def test_facing_a_target_turns_without_tilting():
+    path = planned("loop", target=(2, 2, 0))
+    assert np.allclose(-path.poses[:, :3, 2], sphere.normalized(([2, 2, 0] - path.positions) * [1, 1, 0]))
+
+
+def test_a_vertical_move_has_no_direction_to_face():
+    assert np.allclose(planned("rise", facing="path").poses, planned("rise").poses)
+
+
+@given(st.lists(st.tuples(*[st.integers(-20, 20)] * 3), min_size=3, max_size=8, unique=True), st.booleans())
+def test_a_curve_passes_its_knots_and_never_jumps(knots, closed):
+    curve = curves.Curve(np.array(knots, float), closed)
+    positions = curve.positions(500)
+    step = curve.length / 499
+    assert curves.step_lengths(positions).max() < 1.05 * step
+    assert np.linalg.norm(positions - curve.knots[:, None], axis=-1).min(1).max() < step
+    assert np.allclose(positions[[0, -1]], [knots[0], knots[0 if closed else -1]])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"path": "spiral"}, "figure-eight"), ({"frames": 0}, "--frames"), ({"facing": "target"}, "--target")],
+)
+def test_bad_requests(options, message):
+    with pytest.raises(UserError, match=message):
+        PathRequest(**options)
+
+
+def test_check_marks_the_frames_that_cross_a_surface_or_leave_what_was_seen(tmp_path, command, room_folder):
+    poses = [synthetic.POSES[1], *EITHER_SIDE_OF_THE_PILLAR, pose_at(0.95, 2.1)]
+    (tmp_path / "in.json").write_text(json.dumps({"frames": [{"transform_matrix": pose.tolist()} for pose in poses]}))
+    done = command("path", room_folder, "--path", tmp_path / "in.json", "-o", tmp_path / "out.json", "--check")
+    frames = json.loads((tmp_path / "out.json").read_text())["frames"]
+    assert [frame["crosses_surface"] for frame in frames] == [False, False, True, False]
+    assert frames[0]["unseen"] < 0.01 < 0.02 < frames[3]["unseen"]
+    assert any("crosses a surface" in event.get("message", "") for event in done["events"])
+
+
+def test_a_written_path_can_be_read_back_at_another_length(tmp_path, command, room_folder):
+    command("path", room_folder, "--path", "loop", "--facing", "path", "--frames", 49, "-o", tmp_path / "a.json")
+    path = planned(tmp_path / "a.json", frames=97)
+    assert path.closed
+    assert np.allclose(path.poses, planned("loop", facing="path", frames=97).poses, atol=0.02)
