@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import synthetic
 from pantheon360 import sphere
-from pantheon360.cache.model import Cache
+from pantheon360.cache.model import Cache, Points
 from pantheon360.choices import PRESETS
 from pantheon360.errors import UserError
 from pantheon360.paths import curves
@@ -62,6 +62,24 @@ def test_through_goes_round_what_stands_between_two_photos():
     assert curves.step_lengths(path.positions).sum() < 3.8
 
 
+def test_through_finds_the_door_in_a_wall():
+    y, z = np.mgrid[-2.5:2.5:0.02, 0:2.8:0.02].reshape(2, -1)
+    wall = np.stack([0 * y, y, z], 1)[(np.abs(y + 1.3) > 0.45) | (z > 2.1)].astype(np.float32)
+    ones = np.ones(len(wall), np.float32)
+    rooms = synthetic.room_cache([pose_at(-1.2, 0.3), pose_at(1.2, 0.3), pose_at(2, -1)], pillar=False)
+    cache = Cache(rooms.views, Points(wall, np.zeros(wall.shape, np.uint8), 0.02 * ones, ones))
+    positions = resolve_path(PathRequest(), cache).positions
+    assert positions[np.abs(positions[:, 0]) < 0.03, 1] == pytest.approx(-1.3, abs=0.2)
+
+
+def test_open_ground_does_not_make_a_path_fast():
+    x, y = np.mgrid[-60:60:0.4, -60:60:0.4].reshape(2, -1)
+    ground, ones = np.stack([x, y, 0 * x - 1.6], 1).astype(np.float32), np.ones(len(x), np.float32)
+    path = resolve_path(PathRequest(), Cache([], Points(ground, np.zeros(ground.shape, np.uint8), 0.3 * ones, ones)))
+    assert np.allclose(path.positions[:, 2], 0)
+    assert 0.2 < 30 * curves.step_lengths(path.positions).max() < 1
+
+
 def test_forward_turns_away_from_a_wall_just_ahead():
     path = resolve_path(PathRequest("forward"), synthetic.room_cache([pose_at(-1.5, 2.3)]))
     assert true_clearance(path.positions) > 0.1
@@ -79,7 +97,7 @@ def test_photos_from_one_spot_get_a_small_loop():
 
 def test_a_path_scales_with_a_cloud_and_keeps_its_duration():
     points = SURFACES.points
-    clouds = [type(points)(points.positions * k, points.colours, points.radii * k, points.confidence) for k in (1, 50)]
+    clouds = [Points(points.positions * k, points.colours, points.radii * k, points.confidence) for k in (1, 50)]
     small, large = (resolve_path(PathRequest(), Cache([], cloud)) for cloud in clouds)
     assert true_clearance(small.positions) > 0.3
     assert np.allclose(small.positions * 50, large.positions, atol=1e-2)

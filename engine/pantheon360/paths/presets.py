@@ -72,11 +72,12 @@ def plan_move(preset: str | None, cache: Cache, surfaces: Surfaces) -> Move:
 
 
 def _viewpoint(surfaces: Surfaces) -> Floats:
-    """For a cloud without cameras: its origin, near which Pi3 and VGGT put one, unless that is far outside it."""
+    """For a cloud without cameras: its origin, near which Pi3 and VGGT put one, if a camera could stand there."""
     low, middle, high = np.percentile(surfaces.points.positions, [2, 50, 98], axis=0)
     size = float(np.linalg.norm(high - low))
     room = surfaces.clearance(np.zeros((1, 3)), size)[0]
-    return np.zeros(3) if 0.03 * size < room < size and low[2] < 0 else np.array([*middle[:2], (low[2] + high[2]) / 2])
+    above_the_floor = -low[2] > 0.05 * (high[2] - low[2]) and room > -0.25 * low[2]
+    return np.zeros(3) if above_the_floor and room < size else np.array([*middle[:2], (low[2] + high[2]) / 2])
 
 
 def _distinct(spots: Floats, tolerance: float) -> Floats:

@@ -17,6 +17,8 @@ MOST_VIEWS = 48
 SIGHT_WIDTH = 256  # pixels in the distance maps that tell open space from the far side of a wall
 STRAYS = 3  # this many points on their own are noise, not a surface
 HORIZON_BAND = np.radians(20)
+FLOOR_BAND = np.radians(45)  # below the horizon
+MOST_CAMERA_HEIGHTS = 3
 BARE_DEPTH = 3.0  # metres, taken as the depth of a scene with nothing near its horizon
 MOST_PROBES = 500_000
 
@@ -35,12 +37,15 @@ class Surfaces:
         self._tree = KDTree(self.points.positions, balanced_tree=False)
 
     def depth_around(self, position: Floats) -> float:
-        """Metres: the typical distance to what stands around `position` [3], leaving out floor and ceiling."""
+        """Metres: the typical distance to what stands around `position` [3]."""
         offsets = self.points.positions - position
         distances = np.linalg.norm(offsets, axis=1)
         around = np.abs(offsets[:, 2]) < np.sin(HORIZON_BAND) * distances
+        below = -offsets[:, 2] > np.sin(FLOOR_BAND) * distances
         # The geometric mean, which neither a far horizon nor one near wall decides alone.
-        return float(np.exp(np.log(distances[around]).mean())) if around.any() else BARE_DEPTH
+        depth = np.exp(np.log(distances[around]).mean()) if around.any() else BARE_DEPTH
+        # In the open it is the ground that shows how far and how fast the camera moves.
+        return float(min(depth, -MOST_CAMERA_HEIGHTS * np.median(offsets[below, 2])) if below.any() else depth)
 
     def clearance(self, positions: Floats, up_to: float) -> Floats:
         """Metres [N] from `positions` [N, 3] to the nearest surface, or `up_to` if that is less."""
