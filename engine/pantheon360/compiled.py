@@ -5,12 +5,14 @@ loads no OpenMP runtime beside torch's and pycolmap's, and it balances uneven ro
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+
+from pantheon360.events import SILENT, Reporter
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
@@ -39,10 +41,12 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(forceinline=True, _nrt=False, **_OPTIONS)(function))
 
 
-def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def in_parallel(
+    function: Callable[[Item], Result], items: Collection[Item], report: Reporter = SILENT, stage: str = ""
+) -> list[Result]:
     """`function` of each item, on all cores. For work that releases the GIL; it may itself call `spread`."""
     with ThreadPoolExecutor(CORES) as threads:
-        return list(threads.map(function, items))
+        return list(report.track(stage, threads.map(function, items), len(items)))
 
 
 def spread(loop: Callable[..., None], count: int, *arguments: Any, pieces: int = 4 * CORES) -> None:

@@ -66,9 +66,23 @@ def solid_angles(width: int) -> Floats:
 
 def sample(panorama: Array, rays: Floats, interpolation: int = cv2.INTER_LINEAR) -> Array:
     """What `panorama` [H, W, ...] shows along `rays` [h, w, 3] in its camera axes."""
+    columns, rows = rays_to_pixels(rays.astype(np.float32, copy=False), panorama.shape[1])
+    return fetch(panorama, columns, rows, interpolation)
+
+
+def fetch(panorama: Array, columns: Floats, rows: Floats, interpolation: int = cv2.INTER_LINEAR) -> Array:
+    """`panorama` [H, W, ...] at the float32 pixel positions [h, w], across the seam."""
+    # OpenCV wraps rows too, so the filter has to stay clear of the other pole.
+    margin = 1 if interpolation == cv2.INTER_CUBIC else 0
+    rows = rows.clip(margin, len(panorama) - 1 - margin)
+    return cv2.remap(panorama, columns, rows, interpolation, borderMode=cv2.BORDER_WRAP)
+
+
+def look_up(panorama: Array, rays: Floats) -> Array:
+    """The pixels of `panorama` [H, W, ...], of any type, nearest to any number of `rays` [..., 3]."""
     height, width = panorama.shape[:2]
-    columns, rows = rays_to_pixels(rays.astype(np.float32, copy=False), width)
-    return cv2.remap(panorama, columns, rows.clip(0, height - 1), interpolation, borderMode=cv2.BORDER_WRAP)
+    columns, rows = rays_to_pixels(rays, width)
+    return panorama[np.rint(rows).astype(int).clip(0, height - 1), np.rint(columns).astype(int) % width]
 
 
 def resize(panorama: Array, width: int, interpolation: int = cv2.INTER_AREA) -> Array:
@@ -82,6 +96,12 @@ def perspective_rays(size: int, field_of_view: float) -> Floats:
     """Rays [size, size, 3] with z = -1 through a square pinhole view `field_of_view` radians wide."""
     steps = (((np.arange(size) + 0.5) / size * 2 - 1) * np.tan(field_of_view / 2)).astype(np.float32)
     return np.stack(np.broadcast_arrays(steps, -steps[:, None], np.float32(-1)), -1)
+
+
+def perspective_to_rays(positions: Floats, size: int, field_of_view: float) -> Floats:
+    """Unit rays [..., 3] through `positions` [..., 2] on that view, in pixels from its top-left corner."""
+    x, y = np.moveaxis((positions / size * 2 - 1) * np.tan(field_of_view / 2), -1, 0)
+    return normalized(np.stack([x, -y, -np.ones_like(x)], -1))
 
 
 def look(yaw: float, pitch: float = 0.0) -> Floats:

@@ -4,7 +4,6 @@ A row is worked in spans, one step at a time over flat scratch arrays with const
 form in which the compiler turns the arithmetic into vector instructions.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -26,30 +25,43 @@ from pantheon360.compiled import (
     project,
     read_motion,
 )
-from pantheon360.render.source import LEVELS, MARGIN, OUTPUT_LEVEL
+from pantheon360.render.source import LEAST_CONFIDENCE, LEVELS, MARGIN, OUTPUT_LEVEL
 
 SPAN = 64
 # Rows of a layer's scratch array.
-U, V, SHRINK, RED, GREEN, BLUE, TRUST, INVERSE, WEIGHT, FRACTION_X, FRACTION_Y, LEVEL = (n * SPAN for n in range(12))
-LAYER_SCRATCH = 12 * SPAN
+U, V, SHRINK, RED, GREEN, BLUE, TRUST, INVERSE, FRACTION_X, LEVEL, FRACTION_Y, WEIGHT, OPACITY = range(
+    0, 13 * SPAN, SPAN
+)
+LAYER_SCRATCH = 13 * SPAN
 # Columns of `settings`: what each layer counts for in this frame.
-NEARNESS, PRESENCE, OPACITY, GAIN = 0, 1, 2, 3
+NEARNESS, PRESENCE, AT_HOME, GAIN = 0, 1, 2, 3
 
 # One layer starts to hide another when it is nearer by this share, and hides it fully at twice that.
 HIDING_GAP = f32(0.03)
 LEAK = f32(0.002)  # no layer hides another entirely, so that at its own pose a photo always wins
 LEAST_TRUST = f32(0.004)
+ALMOST_ONE = f32(1 - 2e-7)
 
 
 @inline
 def _locate(scratch: Floats, layer: Floats, to_source: Floats, angles: Floats, first: int, row: int) -> None:
     """Where the span's points lie in the photo, and how much larger the photo shows them than the frame does."""
     motion = read_motion(to_source)
-    for i in range(min(SPAN, layer.shape[1] - first)):
-        scratch[INVERSE + i] = layer[index(row), index(first + i)]
+    height, width = layer.shape
+    above, below = index(max(row - 1, 0)), index(min(row + 1, height - 1))
+    count = min(SPAN, width - first)
+    for i in range(count):
+        scratch[LEVEL + i] = layer[index(row), index(first + i)]
+        scratch[INVERSE + i] = min(layer[above, index(first + i)], layer[below, index(first + i)])
+    scratch[LEVEL - 1], scratch[LEVEL + count] = layer[row, first - 1], layer[row, (first + count) % width]
+    for i in range(SPAN):
+        # A pixel far behind both its neighbours is a crack between patches.
+        around = max(scratch[INVERSE + i], min(scratch[LEVEL + i - 1], scratch[LEVEL + i + 1]))
+        scratch[INVERSE + i] = around if around * f32(0.9) > scratch[LEVEL + i] else scratch[LEVEL + i]
     for i in range(SPAN):
         point = move(motion, pixel_ray(angles, first + i, row), scratch[INVERSE + i])
-        scratch[U + i], scratch[V + i] = project(point)
+        u, v = project(point)
+        scratch[U + i], scratch[V + i] = clamp(u, ZERO, ALMOST_ONE), clamp(v, ZERO, ALMOST_ONE)
         shrink = ONE / (dot(point, point) + TINY)  # in area
         scratch[SHRINK + i] = shrink
         level = f32(OUTPUT_LEVEL)
@@ -59,13 +71,15 @@ def _locate(scratch: Floats, layer: Floats, to_source: Floats, angles: Floats, f
 
 
 @inline
-def _gather(scratch: Floats, taps: Array, texels: Array, levels: Ints) -> None:
+def _gather(scratch: Floats, taps: Array, texels: Array, levels: Ints, opacity: Bytes) -> None:
     """Copy the 4x4 texels around each point into `taps` [16 * SPAN]."""
     for i in range(SPAN):
+        u, v = scratch[U + i], scratch[V + i]
+        solid = opacity[index(np.int32(v * f32(opacity.shape[0]))), index(np.int32(u * f32(opacity.shape[1])))]
+        scratch[OPACITY + i] = f32(solid) * f32(1 / 255)
         level = index(np.int32(scratch[LEVEL + i]))
         width = levels[level, 1]
-        x = clamp(scratch[U + i], ZERO, ONE) * f32(width) + f32(MARGIN - 1.5)
-        y = clamp(scratch[V + i], ZERO, ONE) * f32(width // 2) + f32(MARGIN - 1.5)
+        x, y = u * f32(width) + f32(MARGIN - 1.5), v * f32(width // 2) + f32(MARGIN - 1.5)
         left, top = np.int32(x), np.int32(y)
         scratch[FRACTION_X + i], scratch[FRACTION_Y + i] = x - f32(left), y - f32(top)
         stride = width + 2 * MARGIN
@@ -116,18 +130,19 @@ def _weigh(scratch: Floats, this: int, settings: Floats) -> None:
     own = scratch[this]
     nearness = settings[this, NEARNESS]
     for i in range(SPAN):
-        own[WEIGHT + i] = nearness * own[TRUST + i] * math.sqrt(min(own[SHRINK + i], f32(2)))
+        own[WEIGHT + i] = nearness * own[TRUST + i] * min(own[SHRINK + i], f32(3))
     for other in range(len(settings)):
         if other != this:
-            front, opacity = scratch[other], settings[other, OPACITY] * (ONE - LEAK)
+            front, opacity = scratch[other], settings[other, PRESENCE] * (ONE - LEAK)
             for i in range(SPAN):
                 gap = (front[INVERSE + i] - own[INVERSE + i]) / (front[INVERSE + i] * HIDING_GAP + f32(1e-3))
-                own[WEIGHT + i] *= ONE - clamp(gap - ONE, ZERO, ONE) * front[TRUST + i] * opacity
+                own[WEIGHT + i] *= ONE - clamp(gap - ONE, ZERO, ONE) * front[OPACITY + i] * opacity
 
 
 @inline
 def _accumulate(sums: Floats, own: Floats, settings: Floats) -> None:
-    red, green, blue, presence = settings[GAIN], settings[GAIN + 1], settings[GAIN + 2], settings[PRESENCE]
+    red, green, blue = settings[GAIN], settings[GAIN + 1], settings[GAIN + 2]
+    presence, at_home = settings[PRESENCE], settings[AT_HOME]
     for i in range(SPAN):
         weight = own[WEIGHT + i]
         sums[RED + i] += weight * own[RED + i] * red
@@ -137,7 +152,9 @@ def _accumulate(sums: Floats, own: Floats, settings: Floats) -> None:
         # Distance is the strongest layer's: a mean of two surfaces would float between them.
         sums[INVERSE + i] = own[INVERSE + i] if weight > sums[U + i] else sums[INVERSE + i]
         sums[U + i] = max(sums[U + i], weight)
-        sums[TRUST + i] = max(sums[TRUST + i], presence if own[INVERSE + i] > 0 else ZERO)
+        # A fringe that no other photo covers is better filled than left as a ghost outline.
+        covered = clamp((own[TRUST + i] - LEAST_TRUST) * f32(1 / LEAST_CONFIDENCE), at_home, ONE)
+        sums[TRUST + i] = max(sums[TRUST + i], presence * covered if own[INVERSE + i] > 0 else ZERO)
 
 
 @kernel
@@ -146,6 +163,7 @@ def blend_rows(
     stop: int,
     layers: Floats,  # [K, H, W] inverse distance in 1/m, 0 where a layer is empty
     texels: Any,  # K of `Source.texels`
+    opacities: Any,  # K of `Source.opacity`
     levels: Ints,  # [K, LEVELS, 2]
     to_sources: Floats,  # [K, 4, 4] from the frame's axes to each photo's
     settings: Floats,  # [K, 6]
@@ -162,7 +180,7 @@ def blend_rows(
         for first in range(0, width, SPAN):
             for k in range(count):
                 _locate(scratch[k], layers[k], to_sources[k], angles, first, row)
-                _gather(scratch[k], taps, texels[k], levels[k])
+                _gather(scratch[k], taps, texels[k], levels[k], opacities[k])
                 _filter(scratch[k], taps)
             for i in range(LAYER_SCRATCH):
                 sums[i] = 0

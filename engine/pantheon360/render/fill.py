@@ -32,7 +32,7 @@ def _coarser(shape: tuple[int, ...]) -> Floats:
 @inline
 def _gathered(sums: Any, red: Any, green: Any, blue: Any, inverse: Any, coverage: Any) -> Any:
     farness = FAR / (inverse + FAR)
-    weight = coverage * farness * farness * farness * farness
+    weight = coverage * farness * farness
     colour = sums[0] + weight * red, sums[1] + weight * green, sums[2] + weight * blue
     return colour[0], colour[1], colour[2], sums[3] + weight * inverse, sums[4] + weight, sums[5] + coverage
 
@@ -90,9 +90,7 @@ def _complete(coarse: Floats, fine: Floats) -> None:
         for x in range(fine.shape[1]):
             if fine[y, x, 4] < 1:
                 around = _enlarged(coarse, x, y)
-                # A cell on the near rim of a hole yields to the background around it.
-                behind = min(ONE, (around[3] + FAR) / (fine[y, x, 3] + FAR))
-                own = min(ONE, fine[y, x, 4] * f32(2)) * behind * behind * behind * behind
+                own = min(ONE, fine[y, x, 4] * f32(3))
                 for channel in range(4):
                     fine[y, x, channel] = around[channel] + own * (fine[y, x, channel] - around[channel])
 
@@ -105,4 +103,6 @@ def _complete_image(start: int, stop: int, coarse: Floats, colour: Array, covera
             if own < 1:
                 around = _enlarged(coarse, x, y)
                 for channel in range(3):
-                    colour[y, x, channel] = around[channel] + own * (f32(colour[y, x, channel]) - around[channel]) + HALF
+                    colour[y, x, channel] = (
+                        around[channel] + own * (f32(colour[y, x, channel]) - around[channel]) + HALF
+                    )

@@ -19,6 +19,7 @@ SAME_SURFACE = f32(0.06)  # neighbours whose inverse distances differ by a large
 FLATNESS = 0.5
 # Patch sides are straight and a map's rows are not; up to this share of the width they part by under half a pixel.
 LARGEST_SHARE = 1 / 64
+CORNERS = ((0, 0), (1, 0), (1, 1), (0, 1))  # right, down
 
 
 def make_patches(distance: Floats, usable: Mask) -> Floats:
@@ -27,11 +28,14 @@ def make_patches(distance: Floats, usable: Mask) -> Floats:
     inverse = sphere.pad(np.maximum(sphere.inverted(distance), SKY), 2)
     largest = 2 ** int(math.log2(max(1, min(32, width * LARGEST_SHARE))))
     tolerance = f32(FLATNESS * 2 * np.pi / width)
-    squares, corner_inverse = _split(inverse, np.ascontiguousarray(usable), sphere.angle_table(width), largest, tolerance)
+    squares, corner_inverse = _split(
+        inverse, np.ascontiguousarray(usable), sphere.angle_table(width), largest, tolerance
+    )
     left, top, size = squares.T.astype(np.float32)
-    columns = left + size * np.array([[0], [1], [1], [0]], np.float32) - 0.5
-    rows = top + size * np.array([[0], [0], [1], [1]], np.float32) - 0.5
-    corners = sphere.pixels_to_rays(columns, rows, width) / corner_inverse.T[..., None]
+    right, low = np.array(CORNERS, np.float32).T[..., None]
+    corners = (
+        sphere.pixels_to_rays(left + size * right - 0.5, top + size * low - 0.5, width) / corner_inverse.T[..., None]
+    )
     return np.ascontiguousarray(corners.transpose(0, 2, 1), np.float32)
 
 
@@ -102,10 +106,12 @@ def _fit_square(
             if abs(inverse[top + y + 2, left + x + 2] - fitted) > tolerance * mean:
                 return False
     for corner in range(4):
-        u = f32(size) * (HALF if corner == 1 or corner == 2 else -HALF)
-        v = f32(size) * (HALF if corner >= 2 else -HALF)
+        right, low = CORNERS[corner]
+        u, v = f32(size) * (f32(right) - HALF), f32(size) * (f32(low) - HALF)
         corners[corner] = level + u * (across + u * bend_across + v * twist) + v * (down + v * bend_down)
-        if corners[corner] < mean * f32(0.25):
+        # Any step fits a plane when there is one pixel on each side of it; its corners give it away.
+        shared = _shared_corner(inverse, left + 2 + right * (size - 1), top + 2 + low * (size - 1), right, low)
+        if corners[corner] <= 0 or abs(corners[corner] - shared) > f32(2) * tolerance * mean:
             return False
     return True
 
@@ -128,8 +134,8 @@ def _split(inverse: Floats, usable: Mask, angles: Floats, largest: int, toleranc
                     if not usable[top, left]:
                         continue
                     for corner in range(4):
-                        right = 1 if corner == 1 or corner == 2 else 0
-                        corners[count, corner] = _shared_corner(inverse, left + 2, top + 2, right, corner // 2)
+                        right, low = CORNERS[corner]
+                        corners[count, corner] = _shared_corner(inverse, left + 2, top + 2, right, low)
                 elif not _fit_square(inverse, usable, angles, left, top, size, tolerance, corners[count]):
                     half = size // 2
                     for quarter in range(4):

@@ -37,7 +37,7 @@ from pantheon360.compiled import (
     unit,
 )
 
-OVERLAP = f32(0.35)  # pixels that each patch grows by, to close the cracks between large and small ones
+OVERLAP = f32(0.1)  # pixels that each patch grows by, to close the cracks between large and small ones
 BATCH = 256
 
 
@@ -103,7 +103,9 @@ def _find_boxes(start: int, stop: int, patches: Floats, to_target: Floats, width
 @inline
 def _inward(start: Vector, end: Vector) -> Vector:
     """The unit normal of the plane through the camera and a side. The difference keeps float32 precise."""
-    return unit(cross(start, minus(end, start)))
+    normal = cross(start, minus(end, start))
+    # A side that is a mere point, as at a map's pole, bounds nothing.
+    return scaled(unit(normal), ONE if math.sqrt(dot(normal, normal)) > f32(1e-6) * dot(start, start) else ZERO)
 
 
 @inline

@@ -17,6 +17,8 @@ LEVELS = 7
 OUTPUT_LEVEL = 3
 MARGIN = 2  # pixels around each level, for the bicubic filter
 MAX_GEOMETRY_WIDTH = 4096
+LEAST_CONFIDENCE = 0.04  # trust under this marks pixels that are better filled than shown
+DEEP_EDGE = 0.3  # the share by which inverse distance jumps
 EDGE_TRUST = 0.1  # a pixel beside a depth edge mixes the colours of both sides
 
 
@@ -25,6 +27,8 @@ class Source:
     patches: Floats  # [4, 3, N] see `make_patches`
     texels: Array  # [T] uint32: every level's padded rows of red, green, blue and trust bytes
     levels: Ints  # [LEVELS, 2] each level's first texel and width, smallest first
+    opacity: Bytes  # [h, w] how fully each point hides what other photos show behind it, 0 to 255
+    mean_inverse: float  # 1/m: how near the scene is
 
 
 def prepare_source(pixels: Pixels, width: int) -> Source:
@@ -32,7 +36,10 @@ def prepare_source(pixels: Pixels, width: int) -> Source:
     geometry_width = min(pixels.distance.shape[1], 2 * width, MAX_GEOMETRY_WIDTH)
     distance = sphere.resize(pixels.distance, geometry_width, cv2.INTER_NEAREST_EXACT)
     patches = make_patches(distance, sphere.resize_mask(pixels.mask, geometry_width))
-    trust = _trust(pixels, distance)
+    inverse = sphere.inverted(distance)
+    confidence = np.ones((1, 2), np.float32) if pixels.confidence is None else pixels.confidence
+    opacity = (confidence * 255).round().astype(np.uint8)
+    trust, mean_inverse = _trust(pixels, inverse), float(inverse.mean())
 
     widths = [2 * max(2, round(width * 2 ** ((level - OUTPUT_LEVEL) / 2) / 2)) for level in range(LEVELS)]
     widths = [min(each, pixels.photo.shape[1]) for each in widths]
@@ -48,17 +55,23 @@ def prepare_source(pixels: Pixels, width: int) -> Source:
         rgba = cv2.cvtColor(image, cv2.COLOR_RGB2RGBA)
         rgba[..., 3] = sphere.resize(trust, each, cv2.INTER_LINEAR)
         texels[firsts[each] : firsts[each] + size] = sphere.pad(rgba.view(np.uint32)[..., 0], MARGIN).ravel()
-    return Source(patches, texels, np.array([(firsts[each], each) for each in widths], np.int64))
+    return Source(patches, texels, np.array([(firsts[each], each) for each in widths], np.int64), opacity, mean_inverse)
 
 
-def _trust(pixels: Pixels, distance: Floats) -> Bytes:
+def _trust(pixels: Pixels, inverse: Floats) -> Bytes:
     """How far each pixel [h, w] is to be believed against other photos, 0 to 255."""
-    width = distance.shape[1]
-    inverse = sphere.inverted(distance)
+    width = inverse.shape[1]
     trust = np.ones_like(inverse) if pixels.confidence is None else sphere.resize(pixels.confidence, width).copy()
     # Slanted ground is no edge: the step to the nearest neighbour must also be larger than the step to the farthest.
     nearer, farther = sphere.dilate(inverse, 1) - inverse, inverse + sphere.dilate(-inverse, 1)
-    trust[nearer - farther > SAME_SURFACE * inverse] *= EDGE_TRUST
+    behind_edge = nearer - farther > SAME_SURFACE * inverse
+    trust[behind_edge] *= EDGE_TRUST
+    trust = np.maximum(trust, 1.2 * LEAST_CONFIDENCE)
+    # Beside a deep edge the mixed pixels would be left behind as an outline, so they are not shown if clean
+    # background lies next to them.
+    deep = nearer - farther > DEEP_EDGE * inverse
+    fringe = sphere.dilate(deep, 1) & (farther <= SAME_SURFACE * inverse)
+    trust[fringe & sphere.dilate(~sphere.dilate(deep, 2), 3)] = 0
     if pixels.mask is not None:
         # Fading out towards a mask hides its outline.
         inside = sphere.blur(sphere.resize_mask(pixels.mask, width).astype(np.float32), width / 200)

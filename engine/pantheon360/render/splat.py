@@ -78,7 +78,9 @@ def _draw_sphere(centre: Vector, radius: Any, box: Any, colour: Any, angles: Flo
             miss = along(centre, ray, -reach)
             inside = radius * radius - dot(miss, miss)
             if inside >= 0 and reach > 0:
-                _keep_nearer(buffer, row, column - width if column >= width else column, reach - math.sqrt(inside), colour)
+                _keep_nearer(
+                    buffer, row, column - width if column >= width else column, reach - math.sqrt(inside), colour
+                )
 
 
 @kernel

@@ -16,7 +16,7 @@ from pantheon360.render.source import Source, prepare_source
 from pantheon360.render.splat import PointSplatter
 
 MAX_LAYERS = 4  # only the nearest views are drawn, so a frame costs the same however many there are
-NEARNESS_POWER = 2.0
+NEARNESS_POWER = 2
 FADE = 0.15  # a view fades out while it is within this share of the distance of the first view left out
 
 
@@ -59,15 +59,18 @@ class ViewWarper:
         # Exposure glides from photo to photo, so that each is returned unchanged at its own pose.
         exposures = np.array([view.exposure for view in views])
         gains = nearness @ exposures / exposures
-        settings = np.column_stack([nearness, presence, presence, gains]).astype(np.float32)
+        moves = np.array([np.linalg.norm(view.pose[:3, 3] - pose[:3, 3]) for view in views])
+        parallax = moves * [source.mean_inverse for source in sources] * self.width / (2 * np.pi)  # pixels
+        settings = np.column_stack([nearness, presence, np.exp(-0.25 * parallax**2), gains]).astype(np.float32)
         shape = self.layers.shape[1:]
         drawing = Drawing(np.empty((*shape, 3), np.uint8), np.empty(shape, np.float32), np.empty(shape, np.float32))
-        texels = [source.texels for source in sources]
+        padded = sources + sources[:1] * (MAX_LAYERS - len(sources))  # one length, so one compilation
         spread(
             blend_rows,
             shape[0],
             self.layers,
-            tuple(texels + texels[:1] * (MAX_LAYERS - len(texels))),  # one length, so one compilation
+            tuple(source.texels for source in padded),
+            tuple(source.opacity for source in padded),
             np.array([source.levels for source in sources]),
             np.array([sphere.relative(pose, view.pose) for view in views]),
             settings,

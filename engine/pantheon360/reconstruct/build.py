@@ -1,0 +1,93 @@
+"""Inputs to a cache: choose a reconstructor, let it supply what the inputs lack, and gather the result."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from importlib import import_module
+
+import cv2
+import numpy as np
+
+from pantheon360 import sphere
+from pantheon360.cache.model import Cache, Pixels, View
+from pantheon360.compiled import in_parallel
+from pantheon360.errors import UserError
+from pantheon360.events import SILENT, Reporter
+from pantheon360.reconstruct.exposure import match_exposures
+from pantheon360.reconstruct.inputs import Inputs, Shot
+from pantheon360.reconstruct.scene import DEFAULT_CAMERA_HEIGHT, WORK_WIDTH, Panorama, poses_of
+
+# A reconstructor fills in each panorama's pose, unless it is given, and its inverse distances. Its second argument
+# is the camera's height in metres. Modules load on use, since each brings libraries that the others do without.
+Reconstructor = Callable[[list[Panorama], float, Reporter], None]
+RECONSTRUCTORS = {
+    "stereo": ("pantheon360.reconstruct.stereo.reconstructor", "reconstruct_stereo"),
+    "layout": ("pantheon360.reconstruct.layout", "reconstruct_layout"),
+}
+
+
+def build_cache(
+    inputs: Inputs, *, reconstructor: str = "auto", camera_height: float | None = None, report: Reporter = SILENT
+) -> Cache:
+    """`camera_height` is in metres above the floor. Poses and depth that `inputs` give are kept as they are."""
+    if reconstructor not in ("auto", *RECONSTRUCTORS):
+        raise UserError(f"There is no reconstructor {reconstructor!r}. Choose auto, {', '.join(RECONSTRUCTORS)}.")
+    if inputs.points is not None:
+        return Cache([], inputs.points, "ply")
+    shots = inputs.shots
+    panoramas = in_parallel(_load, shots, report, "Reading photos")
+    if all(shot.has_depth for shot in shots):
+        reconstructor = "given"
+        report.note("Using the given poses and depth.")
+    else:
+        reconstructor = _best(shots) if reconstructor == "auto" else reconstructor
+        if reconstructor == "layout" and len(shots) > 1 and shots[0].pose is None:
+            raise UserError(f"{shots[1].name}: `layout` cannot place one photo beside another. Use `stereo`.")
+        report.note(f"Reconstructing with {reconstructor}.")
+        module, name = RECONSTRUCTORS[reconstructor]
+        reconstruct: Reconstructor = getattr(import_module(module), name)
+        reconstruct(panoramas, camera_height or DEFAULT_CAMERA_HEIGHT, report)
+    placed = [(shot, panorama) for shot, panorama in zip(shots, panoramas, strict=True) if panorama.pose is not None]
+    _match_exposures([panorama for _, panorama in placed])
+    return Cache([_view(shot, panorama) for shot, panorama in placed], reconstructor=reconstructor)
+
+
+def _best(shots: list[Shot]) -> str:
+    return "stereo" if len(shots) > 1 else "layout"
+
+
+def _load(shot: Shot) -> Panorama:
+    pixels = shot.read()
+    width = min(shot.width, WORK_WIDTH)
+    mask = None if pixels.mask is None else sphere.resize_mask(pixels.mask, width)
+    if mask is not None and not mask.any():
+        raise UserError(f"{shot.name}: its mask hides the whole photo. White marks what to keep.")
+    inverse = None
+    if pixels.distance is not None:
+        inverse = sphere.inverted(sphere.resize(pixels.distance, width, cv2.INTER_NEAREST))
+    return Panorama(
+        shot.name, sphere.resize(pixels.photo, width), mask, shot.pose, inverse, recorded_up=shot.recorded_up
+    )
+
+
+def _match_exposures(panoramas: list[Panorama]) -> None:
+    inverses = [each.inverse for each in panoramas if each.inverse is not None]
+    usable = [each.usable(512) for each in panoramas]
+    exposures = match_exposures([each.photo for each in panoramas], inverses, usable, poses_of(panoramas))
+    for panorama, exposure in zip(panoramas, exposures, strict=True):
+        panorama.exposure = exposure
+
+
+def _view(shot: Shot, panorama: Panorama) -> View:
+    assert panorama.pose is not None
+    tripod, inverse, confidence = panorama.tripod, panorama.inverse, panorama.confidence
+
+    def read() -> Pixels:
+        pixels = shot.read()
+        if tripod is not None:
+            clear = ~sphere.resize(tripod.view(np.uint8), shot.width, cv2.INTER_NEAREST).view(bool)
+            pixels = replace(pixels, mask=clear if pixels.mask is None else clear & pixels.mask)
+        if shot.has_depth or inverse is None:
+            return pixels
+        return replace(pixels, distance=sphere.inverted(inverse), confidence=confidence)
+
+    return View(shot.name, panorama.pose, shot.width, read, panorama.exposure)

@@ -1,0 +1,62 @@
+"""What one panorama's points look like from another."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pantheon360 import sphere
+from pantheon360.arrays import Floats
+from pantheon360.compiled import HALF, ONE, TINY, clamp, dot, f32, index, kernel, move, pixel_ray, project, read_motion
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """Maps [h, w] over the first panorama."""
+
+    columns: Floats  # where each point lies in the second, at the first's size
+    rows: Floats
+    gap: Floats  # pixels of parallax by which it stands in front of (positive) or behind the second's surface
+    leverage: Floats  # 1 where its distance shows best from the second; 0 along the line between the two
+
+
+def sight(inverse: Floats, pose: Floats, other_inverse: Floats, other_pose: Floats) -> Sighting:
+    """Inverse distances are [h, w] in 1/m, of one size."""
+    maps = np.empty((4, *inverse.shape), np.float32)
+    _sight(inverse, other_inverse, sphere.relative(pose, other_pose), sphere.angle_table(inverse.shape[1]), maps)
+    return Sighting(*maps)
+
+
+@kernel
+def _sight(inverse: Floats, other: Floats, to_other: Floats, angles: Floats, maps: Any) -> None:
+    height, width = inverse.shape
+    motion = read_motion(to_other)
+    baseline = math.sqrt(dot(motion[3], motion[3])) + TINY
+    pixel = f32(2 * math.pi / width) / baseline
+    for y in range(height):
+        for x in range(width):
+            point = move(motion, pixel_ray(angles, x, y), inverse[y, x])
+            u, v = project(point)
+            column, row = u * f32(width) - HALF, v * f32(height) - HALF
+            length = math.sqrt(dot(point, point)) + TINY
+            own = inverse[y, x] / length
+            # The nearest of the four distances around, since a slanted surface changes within a pixel.
+            left, top = np.int32(column + ONE) - 1, np.int32(row + ONE) - 1
+            gap = f32(1e9)
+            for corner in range(4):
+                seen = other[index(clamp(top + corner // 2, 0, height - 1)), index((left + corner % 2) % width)]
+                gap = own - seen if abs(own - seen) < abs(gap) else gap
+            ahead = dot(point, motion[3]) / (length * baseline)
+            maps[0, y, x], maps[1, y, x] = column, row
+            maps[2, y, x], maps[3, y, x] = gap / (pixel + f32(0.01) * own), math.sqrt(abs(ONE - ahead * ahead))
+
+
+def neighbours(poses: Floats, most: int) -> list[list[int]]:
+    """For each of `poses` [N, 4, 4], the `most` nearest others that stand apart from it."""
+    gaps = np.linalg.norm(poses[:, None, :3, 3] - poses[:, :3, 3], axis=-1)
+    apart = gaps > 1e-3 * gaps.max()
+    return [
+        [j for j in np.argsort(row, kind="stable").tolist() if ok[j]][:most]
+        for row, ok in zip(gaps, apart, strict=True)
+    ]

@@ -1,0 +1,67 @@
+"""Standing a solved scene on its floor: level, at z = 0, and scaled by the camera's height."""
+
+import numpy as np
+from scipy import ndimage
+
+from pantheon360 import sphere
+from pantheon360.arrays import Floats
+from pantheon360.reconstruct.scene import Panorama, poses_of
+from pantheon360.reconstruct.upright import CAMERA_UP, Lines, find_axes
+
+WIDTH = 256
+STEEPEST, SHALLOWEST = np.radians(75), np.radians(15)  # below the horizon, where the floor is looked for
+LEAST_SHARE = 0.25  # of the most seen level surface: a bed may fill more of the view than the floor beside it
+
+
+def level(panoramas: list[Panorama], lines: list[Lines], ups: Floats | None = None) -> None:
+    """Turn the world so that the photos' upright lines run along +Z and their walls along X and Y.
+
+    `lines` and the first guesses `ups` [N, 3] are in each camera's axes.
+    """
+    rotations = poses_of(panoramas)[:, :3, :3]
+    guesses = np.einsum("nij,nj->ni", rotations, np.broadcast_to(CAMERA_UP, (len(lines), 3)) if ups is None else ups)
+    pooled = Lines.joined([each.rotated(rotation) for each, rotation in zip(lines, rotations, strict=True)])
+    axes, _ = find_axes(pooled, sphere.normalized(np.median(guesses, 0)))
+    # Of the four ways round, the one in which the first photo looks most nearly along +Y.
+    ways = [axes @ sphere.LEVEL @ sphere.look(quarter * np.pi / 2) @ sphere.LEVEL.T for quarter in range(4)]
+    axes = min(ways, key=lambda way: way[:, 1] @ rotations[0, :, 2])
+    for panorama, pose in zip(panoramas, sphere.make_pose(axes.T, np.zeros(3)) @ poses_of(panoramas), strict=True):
+        panorama.pose = pose
+
+
+def height_above_floor(inverse: Floats, pose: Floats, weights: Floats | None = None) -> float | None:
+    """How far a camera in a level world is above the lowest large surface around it, from `inverse` [h, w]."""
+    inverse = sphere.look_up(inverse, sphere.ray_grid(WIDTH))
+    down = -sphere.ray_grid(WIDTH) @ pose[2, :3]
+    votes = sphere.solid_angles(WIDTH) * (1 if weights is None else sphere.resize(weights, WIDTH)) * np.ones_like(down)
+    below = (down > np.sin(SHALLOWEST)) & (down < np.sin(STEEPEST)) & (inverse > 0) & (votes > 0)
+    if not below.any():
+        return None
+    heights = np.log(down[below] / inverse[below])
+    counts, edges = np.histogram(heights, 400, np.median(heights) + np.array([-2, 2]), weights=votes[below])
+    counts = ndimage.gaussian_filter1d(counts, 1.5)
+    peaks = (counts == ndimage.maximum_filter1d(counts, 9)) & (counts >= LEAST_SHARE * counts.max())
+    lowest = edges[np.flatnonzero(peaks)[-1]] + 0.005
+    return float(np.exp(np.median(heights[np.abs(heights - lowest) < 0.05])))
+
+
+def stand(panoramas: list[Panorama], camera_height: float) -> bool:
+    """Scale a level scene and put its floor at z = 0, under the first camera. False if no floor is in sight."""
+    poses = poses_of(panoramas)
+    found = [
+        None if each.inverse is None else height_above_floor(each.inverse, pose, each.confidence)
+        for each, pose in zip(panoramas, poses, strict=True)
+    ]
+    heights = np.array([np.nan if height is None else height for height in found])
+    if np.isnan(heights).all():
+        return False
+    floors = poses[:, 2, 3] - heights
+    floor = np.nanmedian(floors)
+    # Cameras over one floor each measure it; on stairs or a slope, each stands on its own.
+    heights = np.where(np.abs(floors - floor) < 0.2 * heights, poses[:, 2, 3] - floor, heights)
+    scale = float(camera_height / np.nanmedian(heights))
+    poses[:, :3, 3] = (poses[:, :3, 3] - [*poses[0, :2, 3], floor]) * scale
+    for panorama, pose in zip(panoramas, poses, strict=True):
+        assert panorama.inverse is not None
+        panorama.pose, panorama.inverse = pose, panorama.inverse / scale
+    return True

@@ -1,0 +1,140 @@
+"""Poses for a set of panoramas, in a frame and at a scale of their own."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from pantheon360 import sphere
+from pantheon360.arrays import Floats, Ints
+from pantheon360.compiled import in_parallel
+from pantheon360.events import Reporter
+from pantheon360.reconstruct.poses.bundle import Tracks, adjust, link, triangulate
+from pantheon360.reconstruct.poses.features import Features
+from pantheon360.reconstruct.poses.matching import match, match_guided
+from pantheon360.reconstruct.poses.pairs import TOLERANCE, Pair, agrees, relate
+
+PARTNERS = 4  # each photo is matched in full with this many, so the work grows in step with the photos
+SHORTLIST_FEATURES = 400
+NEARBY = np.radians(2)  # features this close in one photo mostly lie at one distance
+
+Pairs = dict[tuple[int, int], Pair]
+
+
+@dataclass(frozen=True)
+class Solution:
+    placed: list[int]  # ascending
+    poses: Floats  # [N, 4, 4], meaningful where placed
+    points: Floats  # [P, 3]; none if all photos share one spot
+
+
+def solve_poses(features: list[Features], report: Reporter) -> Solution:
+    candidates = _shortlist(features)
+    related = in_parallel(lambda ij: relate(features[ij[0]], features[ij[1]]), candidates, report, "Matching photos")
+    pairs = {ij: pair for ij, pair in zip(candidates, related, strict=True) if pair}
+    poses = np.tile(np.eye(4), (len(features), 1, 1))
+    if not pairs:
+        return Solution([], poses, np.zeros((0, 3)))
+    rays = [each.rays for each in features]
+    placed, anchors = _grow(rays, pairs, poses)
+    moved = [each for each in placed if each not in anchors]
+    points = np.zeros((0, 3))
+    if len(moved) > 1:
+        before = poses.copy()
+        for tolerance in report.track("Refining poses", [2 * TOLERANCE, TOLERANCE]):
+            matches = _rematch(features, poses, moved, pairs, tolerance)
+            poses = adjust(*triangulate(link(rays, matches), poses, tolerance), poses)
+        points = triangulate(link(rays, matches), poses, TOLERANCE)[1]
+        for twin, anchor in anchors.items():
+            poses[twin] = poses[anchor] @ np.linalg.inv(before[anchor]) @ before[twin]
+    return Solution(sorted(placed), poses, points)
+
+
+def _shortlist(features: list[Features]) -> list[tuple[int, int]]:
+    """Photos taken one after the other, and those whose largest features are most alike."""
+    everything = list(combinations(range(len(features)), 2))
+    if len(features) <= 2 * PARTNERS:
+        return everything
+    alike = np.zeros((len(features),) * 2)
+    counts = in_parallel(lambda ij: len(match(features[ij[0]], features[ij[1]], SHORTLIST_FEATURES)), everything)
+    alike[np.triu_indices(len(features), 1)] = counts
+    partners = np.argsort(-(alike + alike.T), axis=1)[:, :PARTNERS]
+    return [(i, j) for i, j in everything if j == i + 1 or j in partners[i] or i in partners[j]]
+
+
+def _grow(rays: list[Floats], pairs: Pairs, poses: Floats) -> tuple[list[int], dict[int, int]]:
+    """Place the largest linked group, strongest link first, writing into `poses`.
+
+    Returns its photos, and for each that stands on the spot of an earlier one, that one.
+    """
+    links = pairs | {(j, i): pair.reversed() for (i, j), pair in pairs.items()}
+    groups = {i: {i} for i in range(len(rays))}
+    for i, j in pairs:
+        groups.update(dict.fromkeys(groups[i] | groups[j], groups[i] | groups[j]))
+    placed = [max(links, key=lambda ij: (len(groups[ij[0]]), links[ij].evidence))[0]]
+    anchors: dict[int, int] = {}
+    used: dict[tuple[int, int], Ints] = {}
+    while frontier := [(i, j) for i, j in links if i in placed and j not in placed]:
+        known, new = max(frontier, key=lambda ij: (links[ij].same_spot, links[ij].evidence))
+        pair = links[known, new]
+        step = np.linalg.inv(pair.motion)
+        if pair.same_spot:
+            anchors[new] = anchors.get(known, known)
+        elif used:
+            length = _baseline(rays, known, new, pair, triangulate(link(rays, used), poses, 2 * TOLERANCE), poses)
+            if length is None:
+                del links[known, new]
+                continue
+            step[:3, 3] *= length
+        poses[new] = poses[known] @ step
+        placed.append(new)
+        if pair.same_spot:
+            continue
+        for other in placed:
+            if (other, new) in links and not links[other, new].same_spot:
+                matches = links[other, new].matches
+                a, b = rays[other][matches[:, 0]], rays[new][matches[:, 1]]
+                fits = agrees(a, b, sphere.relative(poses[other], poses[new]), 6 * TOLERANCE)
+                if fits.mean() > 0.5:
+                    used[other, new] = matches[fits]
+        if len(placed) < 6 or len(placed) % 4 == 0:
+            poses[:] = adjust(*triangulate(link(rays, used), poses, 4 * TOLERANCE), poses)
+    return placed, anchors
+
+
+def _baseline(
+    rays: list[Floats], known: int, new: int, pair: Pair, model: tuple[Tracks, Floats], poses: Floats
+) -> float | None:
+    """The distance between two photos at which what they share lies where the `model` has it."""
+    tracks, points = model
+    beside = np.linalg.norm(poses[tracks.photo, :3, 3] - poses[known, :3, 3], axis=1) < 1e-9
+    seen = sphere.to_camera(points[tracks.point[beside]], poses[known])
+    two = link([rays[known], rays[new]], {(0, 1): pair.matches})
+    shared = triangulate(two, np.array([np.eye(4), np.linalg.inv(pair.motion)]), TOLERANCE)[1]
+    if not len(seen) or not len(shared):
+        return None
+    gaps, nearest = KDTree(sphere.normalized(seen)).query(sphere.normalized(shared))
+    close = gaps < NEARBY
+    if close.sum() < 3:
+        return None
+    ratios = np.log(np.linalg.norm(seen[nearest[close]], axis=1) / np.linalg.norm(shared[close], axis=1))
+    agree = np.abs(ratios[:300, None] - ratios) < 0.06
+    return float(np.exp(np.median(ratios[agree[agree.sum(1).argmax()]])))
+
+
+def _rematch(
+    features: list[Features], poses: Floats, photos: list[int], pairs: Pairs, tolerance: float
+) -> dict[tuple[int, int], Ints]:
+    """Match near photos again along their epipolar lines, where repeated patterns have fewer rivals."""
+    positions = poses[photos, :3, 3]
+    near = KDTree(positions).query(positions, min(PARTNERS, len(photos)))[1]
+    chosen = {
+        (min(photos[a], photos[b]), max(photos[a], photos[b])) for a, row in enumerate(near) for b in row if a != b
+    }
+    ordered = sorted(chosen | {(i, j) for i, j in pairs if i in photos and j in photos})
+
+    def guided(ij: tuple[int, int]) -> Ints:
+        return match_guided(features[ij[0]], features[ij[1]], sphere.relative(poses[ij[0]], poses[ij[1]]), tolerance)
+
+    return dict(zip(ordered, in_parallel(guided, ordered), strict=True))

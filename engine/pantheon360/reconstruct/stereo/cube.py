@@ -1,0 +1,123 @@
+"""A panorama as six padded pinhole faces, the form in which stereo reads it.
+
+On a pinhole face a window on a plane maps to the image by one division, with no seam, pole or arctangent.
+"""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import cv2
+import numpy as np
+
+from pantheon360 import sphere
+from pantheon360.arrays import Array, Bytes, Floats, Mask
+from pantheon360.compiled import HALF, ONE, ZERO, Vector, clamp, f32, index, inline
+
+MARGIN = 18  # pixels by which each face reaches past its own quarter turn, so that windows fit inside
+# Layers of a cube [4, 6, S, S] of int32. The grey ones hold the four bytes that a bilinear fetch needs.
+SHARP, SOFT, COLOUR, INVERSE = range(4)
+
+
+@lru_cache(maxsize=2)
+def _maps(width: int) -> tuple[Floats, Floats]:
+    focal = round(width / (2 * np.pi))
+    size = 2 * (focal + MARGIN)
+    steps = ((np.arange(size) + 0.5 - size / 2) / focal).astype(np.float32)
+    faces = [
+        np.roll(np.stack(np.broadcast_arrays(np.float32(sign), steps, steps[:, None]), -1), axis, -1)
+        for axis in range(3)
+        for sign in (1, -1)
+    ]
+    return sphere.rays_to_pixels(np.concatenate(faces), width)
+
+
+def _faces(panorama: Array, interpolation: int) -> Array:
+    return sphere.fetch(panorama, *_maps(panorama.shape[1]), interpolation)
+
+
+def _quads(grey: Bytes) -> Array:
+    padded = np.pad(grey, [(0, 1), (0, 1)], "edge")
+    return cv2.merge([grey, padded[:-1, 1:], padded[1:, :-1], padded[1:, 1:]]).view(np.int32)[..., 0]
+
+
+def make_cube(photo: Bytes, usable: Mask) -> Array:
+    """The cube of `photo` [H, W, 3], with no distances yet."""
+    colour = _faces(photo, cv2.INTER_CUBIC)
+    grey = cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY)
+    rgba = cv2.cvtColor(colour, cv2.COLOR_RGB2RGBA)
+    rgba[..., 3] = _faces(usable.view(np.uint8), cv2.INTER_NEAREST)
+    soft = cv2.GaussianBlur(grey, (0, 0), 1.0)
+    unknown = np.full(grey.shape, -1, np.float32).view(np.int32)
+    layers = [_quads(grey), _quads(soft), rgba.view(np.int32)[..., 0], unknown]
+    return np.array(layers).reshape(4, 6, grey.shape[1], grey.shape[1])
+
+
+def with_inverse(cube: Array, inverse: Floats) -> Array:
+    """A copy of `cube` that holds the inverse distances [H, W] in 1/m; a negative one is unknown."""
+    layer = _faces(inverse, cv2.INTER_NEAREST).view(np.int32).reshape(cube[INVERSE:].shape)
+    return np.concatenate([cube[:INVERSE], layer])
+
+
+@inline
+def pick_face(ray: Vector) -> int:
+    x, y, z = abs(ray[0]), abs(ray[1]), abs(ray[2])
+    if x >= y and x >= z:
+        return 0 if ray[0] > 0 else 1
+    if y >= z:
+        return 2 if ray[1] > 0 else 3
+    return 4 if ray[2] > 0 else 5
+
+
+@inline
+def face_axes(vector: Vector, face: int) -> Vector:
+    """`vector` as (outward, across, down) on `face`."""
+    sign = ONE if face % 2 == 0 else -ONE
+    if face < 2:
+        return sign * vector[0], vector[1], vector[2]
+    if face < 4:
+        return sign * vector[1], vector[2], vector[0]
+    return sign * vector[2], vector[0], vector[1]
+
+
+@inline
+def face_pixel(on_face: Vector, size: int) -> tuple[Any, Any]:
+    """Column and row on a face `size` wide, kept inside it."""
+    middle, last = f32(size) * HALF - HALF, f32(size) - f32(1.001)
+    zoom = f32(size // 2 - MARGIN) / max(on_face[0], f32(1e-6))
+    return clamp(middle + on_face[1] * zoom, ZERO, last), clamp(middle + on_face[2] * zoom, ZERO, last)
+
+
+@inline
+def look_up(cube: Array, face: int, on_face: Vector) -> tuple[int, Any]:
+    """The packed colour and the inverse distance that the cube holds in one direction."""
+    x, y = face_pixel(on_face, cube.shape[3])
+    row, column = index(np.int32(y + HALF)), index(np.int32(x + HALF))
+    return cube[COLOUR, index(face), row, column], np.int32(cube[INVERSE, index(face), row, column]).view(np.float32)
+
+
+@inline
+def byte(packed: Any, position: int) -> Any:
+    return f32(np.int32((packed >> (8 * position)) & 255))
+
+
+@inline
+def colour_gap(first: int, second: int) -> Any:
+    """Mean absolute difference of two packed colours, in 8-bit levels."""
+    red, green = abs(byte(first, 0) - byte(second, 0)), abs(byte(first, 1) - byte(second, 1))
+    return (red + green + abs(byte(first, 2) - byte(second, 2))) * f32(1 / 3)
+
+
+@inline
+def pixels_per_radian(cube: Array) -> Any:
+    return f32(cube.shape[3] // 2 - MARGIN)
+
+
+@inline
+def depth_gap(seen: Any, inverse: Any, point: Vector, baseline: Any, cube: Array) -> Any:
+    """How far a point is in front of (positive) or behind the surface `seen` (1/m) by a cube, in tolerances.
+
+    `point` is in the cube's axes and scaled by `inverse`, the point's inverse distance from another camera.
+    """
+    own = inverse / math.sqrt(point[0] * point[0] + point[1] * point[1] + point[2] * point[2])
+    return (own - seen) / (f32(0.02) * own + ONE / (baseline * pixels_per_radian(cube)))

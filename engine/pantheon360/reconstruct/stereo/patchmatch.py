@@ -1,0 +1,194 @@
+"""PatchMatch on the sphere: every pixel holds a slanted plane, and tries its neighbours' and random ones.
+
+A sweep runs along rows or along columns. Lines do not see each other's changes until the next sweep, so the
+result does not depend on how they are shared among threads.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pantheon360 import sphere
+from pantheon360.arrays import Array, Floats, Ints
+from pantheon360.compiled import (
+    HALF,
+    ONE,
+    ZERO,
+    Vector,
+    along,
+    clamp,
+    dot,
+    f32,
+    index,
+    inline,
+    kernel,
+    minus,
+    read_motion,
+    scaled,
+    spread,
+    unit,
+)
+from pantheon360.reconstruct.stereo.cube import byte, pixels_per_radian
+from pantheon360.reconstruct.stereo.window import SAMPLES, Window, new_scratch, open_window, view_cost
+
+MAX_SOURCES = 3
+SMOOTHNESS = f32(0.03)  # the cost of a depth edge against each of four neighbours
+STEEPEST = f32(0.06)  # cosine between a ray and the normal of the most slanted plane
+ADOPT, NEAR, FAR, SHIFT, TILT, GUESS = range(1, 7)
+SEARCH = np.array([0, ADOPT, NEAR, FAR, SHIFT, TILT, GUESS])
+POLISH = np.array([0, ADOPT, NEAR, SHIFT, TILT])
+MEASURE = np.array([0])
+
+
+@dataclass(frozen=True)
+class Rig:
+    """A panorama and the ones it is matched against."""
+
+    cube: Array
+    sources: list[Array]
+    to_sources: Floats  # [K, 4, 4] from its axes to theirs
+    up: Floats  # [3] in its axes
+    nearest: float  # 1/m: the largest inverse distance allowed
+
+    @property
+    def baseline(self) -> float:
+        return float(np.linalg.norm(self.to_sources[:, :3, 3], axis=1).mean())
+
+    @property
+    def padded_sources(self) -> tuple[Array, ...]:
+        """Always of one length, so that kernels compile once."""
+        return tuple(self.sources + self.sources[:1] * (MAX_SOURCES - len(self.sources)))
+
+
+def sweep(planes: Floats, rig: Rig, radius: float, moves: Ints, turn: int) -> Floats:
+    """Improve `planes` [H, W, 3] in place, and return each pixel's matching cost [H, W].
+
+    `radius` is the window's, in pixels. `turn` picks the direction and the random numbers.
+    """
+    height, width = planes.shape[:2]
+    costs = np.empty((height, width), np.float32)
+    scene = np.array([*rig.up, rig.nearest, rig.baseline], np.float32)
+    maps = planes, planes.copy(), costs, sphere.angle_table(width), scene
+    views = rig.cube, rig.padded_sources, rig.to_sources
+    window = new_scratch(radius * 2 * np.pi / width)
+    spread(_sweep, width if turn % 2 else height, maps, views, window, moves, turn, pieces=32)
+    return costs
+
+
+@inline
+def _random(state: Any) -> tuple[Any, Any]:
+    """The next state, and a number between -1 and 1."""
+    state = state * index(6364136223846793005) + index(1442695040888963407)
+    return state, f32(np.int32((state ^ (state >> index(29))) >> index(32))) * f32(2.0**-31)
+
+
+@inline
+def _plane_at(planes: Floats, x: int, y: int) -> Vector:
+    height, width = planes.shape[:2]
+    row, column = index(clamp(y, 0, height - 1)), index(x - width if x >= width else x + width if x < 0 else x)
+    return planes[row, column, 0], planes[row, column, 1], planes[row, column, 2]
+
+
+@inline
+def _through(normal: Vector, ray: Vector, inverse: Any) -> Vector:
+    """The plane with `normal`, of either sign, that `ray` meets at `inverse`."""
+    facing = dot(normal, ray)
+    return scaled(normal, inverse / facing) if abs(facing) > STEEPEST else scaled(ray, inverse)
+
+
+@inline
+def _propose(
+    move: int, plane: Vector, ray: Vector, old: Floats, x: int, y: int, scene: Floats, pixel: Any, state: Any
+) -> tuple[Vector, Any]:
+    """A plane to try. `pixel` is the inverse distance that makes one pixel of parallax."""
+    state, a = _random(state)
+    state, b = _random(state)
+    if move in (NEAR, FAR):
+        reach = f32(6) if move == NEAR else f32(old.shape[0]) * f32(0.15) * abs(a * b) + f32(12)
+        return _plane_at(old, x + np.int32(a * reach), y + np.int32(b * reach)), state
+    inverse = dot(plane, ray)
+    if move == SHIFT:
+        return _through(unit(along(plane, ray, f32(1e-9))), ray, max(inverse + a * b * b * f32(2) * pixel, ZERO)), state
+    state, c = _random(state)
+    state, d = _random(state)
+    if move == TILT:
+        normal = along(unit(along(plane, ray, f32(1e-9))), (a, b, c), d * d * f32(0.6))
+        return _through(unit(normal), ray, inverse), state
+    # Most surfaces are level or upright.
+    up, normal = (scene[0], scene[1], scene[2]), along(ray, (a, b, c), f32(1.5))
+    state, kind = _random(state)
+    if kind < f32(0.4):
+        normal = up if kind < f32(-0.3) else along(normal, up, -dot(normal, up))
+    state, keep = _random(state)
+    return _through(unit(normal), ray, inverse if keep > HALF else d * d * scene[3]), state
+
+
+@inline
+def plane_cost(window: Window, plane: Vector, sources: Any, to_sources: Floats, scratch: Floats, cells: Ints) -> Any:
+    total, best = ZERO, f32(9)
+    for k in range(len(to_sources)):
+        cost = view_cost(window, plane, sources[k], read_motion(to_sources[k]), scratch, cells)
+        total, best = total + cost, min(best, cost)
+    # Leaning on the best view keeps points that something hides from the others.
+    return f32(T_B) * best + f32(1 - T_B) * total / f32(len(to_sources))
+
+
+T_B = 0.4
+
+
+@inline
+def _roughness(plane: Vector, neighbours: Any, ray: Vector, pixel: Any, lever: Any) -> Any:
+    """Truncated parallax between `plane` and each neighbour's, here and `lever` radians to the side."""
+    total = ZERO
+    for neighbour in neighbours:
+        gap = minus(plane, neighbour)
+        total += min((abs(dot(gap, ray)) + lever * math.sqrt(dot(gap, gap))) / pixel * HALF, ONE)
+    return SMOOTHNESS * total
+
+
+@inline
+def _improve(
+    x: int, y: int, step: Any, maps: Any, views: Any, scratch: Floats, cells: Ints, moves: Ints, turn: int
+) -> None:
+    planes, old, costs, angles, scene = maps
+    cube, sources, to_sources = views
+    window = open_window(cube, angles, x, y, scratch, cells)
+    ray, best = window[0], _plane_at(old, x, y)
+    if byte(window[5], 3) == 0:
+        costs[y, x] = ONE
+        return
+    pixel, lever = ONE / (scene[4] * pixels_per_radian(cube)), f32(3) / pixels_per_radian(cube)
+    before = _plane_at(planes, x - step[0], y - step[1])
+    beside = _plane_at(old, x + 2 * step[1], y + 2 * step[0]), _plane_at(old, x - 2 * step[1], y - 2 * step[0])
+    neighbours = before, _plane_at(old, x + 2 * step[0], y + 2 * step[1]), beside[0], beside[1]
+    state = _random(index((turn * 8191 + y) * 16381 + x) * index(0x9E3779B97F4A7C15))[0]
+    least, match = f32(9), ONE
+    for move in moves:
+        plane = before if move == ADOPT else best
+        if move > ADOPT:
+            plane, state = _propose(move, best, ray, old, x, y, scene, pixel, state)
+        inverse = dot(plane, ray)
+        if inverse < STEEPEST * math.sqrt(dot(plane, plane)) or inverse > scene[3] or (move and plane == best):
+            continue
+        roughness = _roughness(plane, neighbours, ray, pixel, lever)
+        if roughness < least:
+            cost = plane_cost(window, plane, sources, to_sources, scratch, cells)
+            if cost + roughness < least:
+                best, least, match = plane, cost + roughness, cost
+    planes[y, x, 0], planes[y, x, 1], planes[y, x, 2] = best
+    costs[y, x] = match
+
+
+@kernel
+def _sweep(start: int, stop: int, maps: Any, views: Any, window: Floats, moves: Ints, turn: int) -> None:
+    height, width = maps[2].shape
+    scratch, cells = window.copy(), np.empty(2 * SAMPLES, np.int32)
+    sign, along_columns = (1 if turn % 4 < 2 else -1), turn % 2 == 1
+    step = (0, sign) if along_columns else (sign, 0)
+    rows, columns = ((0, height), (start, stop)) if along_columns else ((start, stop), (0, width))
+    for j in range(rows[0], rows[1]):
+        for i in range(columns[0], columns[1]):
+            x, y = (width - 1 - i if step[0] < 0 else i), (height - 1 - j if step[1] < 0 else j)
+            _improve(x, y, step, maps, views, scratch, cells, moves, turn)
