@@ -1,0 +1,28 @@
+"""Reaching Blender's data-blocks."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import bpy
+
+from .errors import UserError
+
+Block = TypeVar("Block", bound=bpy.types.ID)
+
+
+def settings_of(block: Any) -> Any:
+    """The add-on's properties of a scene or an object, which Blender's type stubs cannot know."""
+    return block.pantheon360
+
+
+def remember(block: Block, collection: str) -> Callable[[], Block]:
+    """A function that finds `block` again in `bpy.data.<collection>`."""
+    uid, name = block.session_uid, block.name
+
+    def find() -> Block:
+        for candidate in getattr(bpy.data, collection):
+            if candidate.session_uid == uid:
+                return candidate
+        raise UserError(f"{name} was deleted while the job ran. Undo that, and try again.")
+
+    return find

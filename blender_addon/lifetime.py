@@ -1,0 +1,62 @@
+"""What has to happen when a file is saved or another is opened."""
+
+from pathlib import Path
+from typing import Any
+
+import bpy
+from bpy.app.handlers import persistent
+
+from . import cache_object, folders, jobs, playback
+from .blocks import settings_of
+from .status import status
+
+# (owner, property, absolute path) between the two halves of a save.
+_saving: list[tuple[Any, str, Path]] = []
+
+
+@persistent
+def _before_load(*_: Any) -> None:
+    jobs.cancel()
+    status.begin("")
+
+
+@persistent
+def _before_save(blend: str, *_: Any) -> None:
+    """Blender keeps its own relative paths true through Save As, but not those in an add-on's properties."""
+    places = [(settings_of(cache), "folder") for cache in bpy.data.objects if cache_object.is_cache(cache)]
+    places += [(entry, "path") for scene in bpy.data.scenes for entry in settings_of(scene).inputs]
+    places += [(settings_of(scene), "last_video") for scene in bpy.data.scenes if settings_of(scene).last_video]
+    if not bpy.data.filepath:
+        places += playback.stored_paths()
+    _saving[:] = [
+        (owner, name, folders.resolve(getattr(owner, name))) for owner, name in places if not owner.id_data.library
+    ]
+    for owner, name, path in _saving:
+        setattr(owner, name, folders.store(path, blend))
+
+
+@persistent
+def _after_save(*_: Any) -> None:
+    """After Save Copy or a failure, the open file is not the one that the paths were just made relative to."""
+    for owner, name, path in _saving:
+        setattr(owner, name, folders.store(path))
+    _saving.clear()
+
+
+_HANDLERS = {
+    "load_pre": _before_load,
+    "save_pre": _before_save,
+    "save_post": _after_save,
+    "save_post_fail": _after_save,
+}
+
+
+def register() -> None:
+    for event, handler in _HANDLERS.items():
+        getattr(bpy.app.handlers, event).append(handler)
+
+
+def unregister() -> None:
+    jobs.cancel()
+    for event, handler in _HANDLERS.items():
+        getattr(bpy.app.handlers, event).remove(handler)

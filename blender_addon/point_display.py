@@ -1,0 +1,110 @@
+"""Shows a mesh's vertices as coloured spheres, in the viewport and in renders."""
+
+from typing import Any
+
+import bpy
+import numpy as np
+
+from .arrays import Array
+
+COLOUR, RADIUS, CONFIDENCE = "Col", "point_radius", "confidence"
+_MODIFIER = "Pantheon360 Points"
+
+
+def new_point_mesh(name: str, positions: Array, colours: Array, radii: Array) -> bpy.types.Mesh:
+    """From `positions` [N, 3], sRGB bytes `colours` [N, 3] and `radii` [N]."""
+    mesh: Any = bpy.data.meshes.new(name)
+    mesh.vertices.add(len(positions))
+    # foreach_set copies contiguous float32 in one go, and anything else number by number.
+    mesh.attributes["position"].data.foreach_set("vector", np.ascontiguousarray(positions, np.float32).ravel())
+    rgba = np.ones((len(colours), 4), np.float32)
+    np.divide(colours, np.float32(255), out=rgba[:, :3])
+    mesh.attributes.new(COLOUR, "BYTE_COLOR", "POINT").data.foreach_set("color_srgb", rgba.ravel())
+    add_attribute(mesh, RADIUS, radii)
+    return mesh
+
+
+def add_attribute(mesh: Any, name: str, values: Array) -> None:
+    kind, dtype = ("FLOAT", np.float32) if values.dtype.kind == "f" else ("INT", np.int32)
+    mesh.attributes.new(name, kind, "POINT").data.foreach_set("value", np.ascontiguousarray(values, dtype))
+
+
+def show_as_points(owner: Any) -> None:
+    """The values that `set_display` changes thin out the viewport only; renders get every point."""
+    tree: Any = bpy.data.node_groups.new(f"{owner.name} Points", "GeometryNodeTree")
+    for side in ("INPUT", "OUTPUT"):
+        tree.interface.new_socket("Geometry", in_out=side, socket_type="NodeSocketGeometry")
+
+    def node(kind: str, *inputs: Any, **properties: Any) -> Any:
+        return add_node(tree, kind, *inputs, **properties).outputs[0]
+
+    def math(operation: str, *inputs: Any) -> Any:
+        return node("ShaderNodeMath", *inputs, operation=operation)
+
+    def value(name: str, default: float) -> Any:
+        output = node("ShaderNodeValue", name=name, label=name)
+        output.default_value = default
+        return output
+
+    def attribute(name: str) -> Any:
+        return node("GeometryNodeInputNamedAttribute", name, data_type="FLOAT")
+
+    def in_viewport(kind: str, viewport: Any, render: Any) -> Any:
+        return node("GeometryNodeSwitch", node("GeometryNodeIsViewport"), render, viewport, input_type=kind)
+
+    share = value("Share", 1)
+    chance = node("ShaderNodeTexWhiteNoise", node("GeometryNodeInputPosition"))
+    height = add_node(tree, "ShaderNodeSeparateXYZ", node("GeometryNodeInputPosition")).outputs["Z"]
+    unwanted = math("GREATER_THAN", chance, share)
+    unwanted = math("MAXIMUM", unwanted, math("LESS_THAN", attribute(CONFIDENCE), value("Confidence", 0)))
+    unwanted = math("MAXIMUM", unwanted, math("GREATER_THAN", height, value("Height", np.inf)))
+    shown = in_viewport("BOOLEAN", math("SUBTRACT", 1, unwanted), True)
+    # Fewer points must be larger to cover the same surface.
+    size = in_viewport("FLOAT", math("DIVIDE", value("Size", 1), math("SQRT", share)), 1)
+    radius = math("MULTIPLY", attribute(RADIUS), size)
+    points = node("GeometryNodeMeshToPoints", node("NodeGroupInput"), shown, None, radius)
+    add_node(tree, "NodeGroupOutput", node("GeometryNodeSetMaterial", points, None, _material()))
+    owner.modifiers.new(_MODIFIER, "NODES").node_group = tree
+
+
+def set_display(owner: Any, *, budget: int, confidence: float, size: float, height: float) -> None:
+    """Show about `budget` points, `size` times their radius, and none less sure or higher than given."""
+    if _MODIFIER not in owner.modifiers:
+        show_as_points(owner)
+    share = min(1, budget / max(1, len(owner.data.vertices)))
+    nodes = owner.modifiers[_MODIFIER].node_group.nodes
+    for name, number in {"Share": share, "Confidence": confidence, "Size": size, "Height": height}.items():
+        nodes[name].outputs[0].default_value = number
+
+
+def add_node(tree: Any, kind: str, *inputs: Any, **properties: Any) -> Any:
+    """`inputs` fill the node's sockets in order: an output is linked, a value is set, and None is skipped."""
+    node = tree.nodes.new(kind)
+    for name, setting in properties.items():
+        setattr(node, name, setting)
+    node.location.x = 180 * len(tree.nodes)
+    for socket, source in zip(node.inputs, inputs, strict=False):
+        if isinstance(source, bpy.types.NodeSocket):
+            tree.links.new(source, socket)
+        elif source is not None:
+            socket.default_value = source
+    return node
+
+
+def empty_shader_tree(owner: bpy.types.Material | bpy.types.World) -> Any:
+    if not owner.node_tree:
+        owner.use_nodes = True
+    owner.node_tree.nodes.clear()
+    return owner.node_tree
+
+
+def _material() -> bpy.types.Material:
+    if _MODIFIER in bpy.data.materials:
+        return bpy.data.materials[_MODIFIER]
+    material: Any = bpy.data.materials.new(_MODIFIER)
+    # Otherwise Cycles builds a light out of every point.
+    material.cycles.emission_sampling = "NONE"
+    tree = empty_shader_tree(material)
+    colour = add_node(tree, "ShaderNodeAttribute", attribute_name=COLOUR).outputs["Color"]
+    add_node(tree, "ShaderNodeOutputMaterial", add_node(tree, "ShaderNodeEmission", colour).outputs[0])
+    return material

@@ -1,0 +1,57 @@
+"""A child process whose output is collected without ever blocking Blender."""
+
+import os
+import subprocess
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import IO
+
+# Blender's own Python must not leak into the engine's.
+_HIDDEN_VARIABLES = {"PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP"}
+_NO_CONSOLE = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+
+
+class Process:
+    """The child's stdin stays open for as long as Blender lives, so a child that watches it dies with Blender."""
+
+    def __init__(self, command: Sequence[object]) -> None:
+        environment = {name: value for name, value in os.environ.items() if name not in _HIDDEN_VARIABLES}
+        self._child = subprocess.Popen(
+            [str(word) for word in command],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            errors="replace",
+            env=environment | {"PYTHONUTF8": "1"},
+            creationflags=_NO_CONSOLE,
+        )
+        self._lines: deque[str] = deque()
+        self._readers = [
+            threading.Thread(target=self._read, args=(pipe,), daemon=True)
+            for pipe in (self._child.stdout, self._child.stderr)
+        ]
+        for reader in self._readers:
+            reader.start()
+
+    def _read(self, pipe: IO[str]) -> None:
+        with pipe:
+            for line in pipe:
+                if line.strip():
+                    self._lines.append(line.strip())
+
+    def new_lines(self) -> Iterator[str]:
+        """What the child printed, on either stream, since the last call."""
+        while self._lines:
+            yield self._lines.popleft()
+
+    def exit_code(self) -> int | None:
+        """None until the child has ended and all its output has arrived."""
+        return None if any(reader.is_alive() for reader in self._readers) else self._child.poll()
+
+    def stop(self) -> None:
+        assert self._child.stdin
+        self._child.stdin.close()
+        self._child.kill()
+        self._child.wait()

@@ -1,0 +1,201 @@
+"""Everything that the .blend stores. Scripts reach it as `scene.pantheon360` and `object.pantheon360`."""
+
+from typing import Any
+
+import bpy
+from bpy.props import (
+    BoolProperty,
+    CollectionProperty,
+    EnumProperty,
+    FloatProperty,
+    IntProperty,
+    PointerProperty,
+    StringProperty,
+)
+
+from . import cache_object, camera_rig
+
+# Since 4.5 Blender warns about a // path in a property that does not declare it.
+_RELATIVE: Any = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()
+
+
+def _update_display(settings: Any, _context: bpy.types.Context) -> None:
+    if cache_object.is_cache(settings.id_data):
+        cache_object.update_display(settings.id_data)
+
+
+def _follow_path(settings: Any, _context: bpy.types.Context) -> None:
+    camera_rig.follow_path(settings.id_data)
+
+
+def _aim_camera(settings: Any, _context: bpy.types.Context) -> None:
+    camera_rig.aim_camera(settings.id_data)
+
+
+def _set_closed(settings: Any, closed: bool) -> None:
+    if settings.path and settings.path.data.splines:
+        settings.path.data.splines[0].use_cyclic_u = closed
+        camera_rig.follow_path(settings.id_data)
+
+
+class ObjectSettings(bpy.types.PropertyGroup):
+    """Of a cache, apart from `level_horizon`, which is a camera's."""
+
+    folder: StringProperty(name="Folder", description="The cache's files", subtype="DIR_PATH", options=_RELATIVE)
+    photo_width: IntProperty(options={"HIDDEN"})
+    budget: IntProperty(
+        name="Points",
+        description="How many points the viewport shows. The video is not affected",
+        default=300_000,
+        min=1000,
+        max=cache_object.MAX_POINTS,
+        update=_update_display,
+    )
+    confidence: FloatProperty(
+        name="Confidence",
+        description="Hide points whose distance is less certain than this. The video is not affected",
+        subtype="FACTOR",
+        min=0,
+        max=1,
+        update=_update_display,
+    )
+    point_size: FloatProperty(
+        name="Size",
+        description="Size of the points in the viewport",
+        default=0.7,
+        min=0.05,
+        soft_max=3,
+        step=5,
+        update=_update_display,
+    )
+    use_cutaway: BoolProperty(
+        name="Cut Away", description="Hide the ceiling in the viewport. The video keeps it", update=_update_display
+    )
+    cutaway_height: FloatProperty(
+        name="Height", description="Points above this are hidden", subtype="DISTANCE", update=_update_display
+    )
+    level_horizon: BoolProperty(name="Level Horizon", description="Keep this camera's pitch and roll out of the video")
+
+
+class InputFile(bpy.types.PropertyGroup):
+    path: StringProperty()
+
+
+class SceneSettings(bpy.types.PropertyGroup):
+    inputs: CollectionProperty(type=InputFile)
+    camera_height: FloatProperty(
+        name="Camera Height",
+        description="How far the lens was above the floor. It gives the cache its size",
+        subtype="DISTANCE",
+        default=1.6,
+        min=0.01,
+    )
+    reconstructor: EnumProperty(
+        name="Method",
+        description="How distances are found",
+        items=[
+            ("auto", "Automatic", "The best method that is installed and fits the photos"),
+            ("stereo", "Stereo", "Compare two or more photos. Needs no download"),
+            ("layout", "Layout", "Floor, walls and sky from one photo. Needs no download"),
+        ],
+    )
+    caches: StringProperty(
+        name="Caches", description="Where new caches go", subtype="DIR_PATH", default="//360_caches", options=_RELATIVE
+    )
+    cache: PointerProperty(
+        name="Cache",
+        description="The 3D Cache that the video shows",
+        type=bpy.types.Object,
+        poll=lambda _, candidate: cache_object.is_cache(candidate),
+    )
+
+    preset: EnumProperty(
+        name="Shape",
+        description="The shape of the next camera path",
+        items=[
+            ("auto", "Automatic", "Through the photos, or a loop around a single one"),
+            ("through", "Through the Photos", "From the first photo to the last"),
+            ("loop", "Loop", "A closed circle"),
+            ("forward", "Forward", "A straight move"),
+            ("s-curve", "S-Curve", "A forward move that sways to both sides"),
+            ("figure-eight", "Figure Eight", "A closed figure of eight"),
+            ("rise", "Rise", "Straight up"),
+        ],
+    )
+    path: PointerProperty(
+        name="Curve",
+        description="The curve that the 360° camera follows. Any curve will do",
+        type=bpy.types.Object,
+        poll=lambda _, candidate: candidate.type == "CURVE",
+        update=_follow_path,
+    )
+    closed: BoolProperty(
+        name="Closed Loop",
+        description="Come back to the start, so that the video loops",
+        get=lambda settings: camera_rig.is_closed(settings.path),
+        set=_set_closed,
+    )
+    ease: BoolProperty(name="Ease In and Out", description="Start and stop gently", default=True, update=_follow_path)
+    facing: EnumProperty(
+        name="Facing",
+        description="What stays in the middle of the picture",
+        items=[
+            ("FIXED", "Fixed", "One direction throughout: the most comfortable in a headset"),
+            ("PATH", "Along the Path", "The way ahead"),
+            ("TARGET", "Target", "An object"),
+        ],
+        update=_aim_camera,
+    )
+    heading: FloatProperty(name="Heading", description="The direction to face", subtype="ANGLE", update=_aim_camera)
+    target: PointerProperty(name="Target", description="The object to face", type=bpy.types.Object, update=_aim_camera)
+
+    output: StringProperty(
+        name="Output",
+        description="The folder that gets a new take for each run",
+        subtype="DIR_PATH",
+        default="//360_takes",
+        options=_RELATIVE,
+    )
+    width: IntProperty(
+        name="Width",
+        description="Of the video, whose height is half of it. 0 is the photos' width, up to 4096",
+        subtype="PIXEL",
+        min=0,
+        max=16384,
+    )
+    quality: EnumProperty(
+        name="Quality",
+        items=[
+            ("DRAFT", "Draft", "At most 1024 pixels wide, to judge the move"),
+            ("FINAL", "Final", "At the full width"),
+        ],
+        default="FINAL",
+    )
+    generator: EnumProperty(
+        name="Generator",
+        description="What makes the frames",
+        items=[
+            ("auto", "Automatic", "The best one that is installed and that this computer can run"),
+            ("reproject", "Reproject", "Every pixel from the photos. Needs no download or graphics card"),
+        ],
+    )
+    seed: IntProperty(name="Seed", description="Another seed invents other things where no photo saw", min=0)
+
+    shot: PointerProperty(description="In a playback scene, the scene whose takes it shows", type=bpy.types.Scene)
+    last_video: StringProperty(description="In a playback scene, the newest take's MP4")
+
+
+_register_classes, _unregister_classes = bpy.utils.register_classes_factory((ObjectSettings, InputFile, SceneSettings))
+_OWNERS: dict[Any, type] = {bpy.types.Object: ObjectSettings, bpy.types.Scene: SceneSettings}
+
+
+def register() -> None:
+    _register_classes()
+    for owner, group in _OWNERS.items():
+        owner.pantheon360 = PointerProperty(type=group)
+
+
+def unregister() -> None:
+    for owner in _OWNERS:
+        del owner.pantheon360
+    _unregister_classes()

@@ -1,0 +1,60 @@
+"""The buttons of the 3D Cache panel."""
+
+from pathlib import Path
+
+import bpy
+from bpy.props import BoolProperty, CollectionProperty
+
+from .. import building, folders
+from ..jobs import Job
+from .base import Action, JobAction, hidden_text
+
+
+class ChosenFiles:
+    """Several files, or the folder that the file browser shows when none is selected."""
+
+    filepath: hidden_text(subtype="FILE_PATH")
+    directory: hidden_text(subtype="DIR_PATH")
+    files: CollectionProperty(type=bpy.types.OperatorFileListElement, options={"HIDDEN", "SKIP_SAVE"})
+    # A list of all our suffixes would be longer than the 63 characters that a file browser's filter may have.
+    filter_glob: hidden_text("*.ply;*.json;*.heic;*.avif")
+    filter_folder: BoolProperty(default=True, options={"HIDDEN"})
+    filter_image: BoolProperty(default=True, options={"HIDDEN"})
+    filter_movie: BoolProperty(default=True, options={"HIDDEN"})
+
+    def chosen(self) -> list[Path]:
+        names = sorted(file.name for file in self.files if file.name)
+        if names:
+            return [folders.resolve(self.directory) / name for name in names]
+        return [folders.resolve(self.filepath or self.directory)] if self.filepath or self.directory else []
+
+
+class PANTHEON360_OT_pick_inputs(ChosenFiles, Action):
+    """Choose 360° photos of one place, their folder, a 360° video or a PLY point cloud"""
+
+    bl_idname, bl_label = "pantheon360.pick_inputs", "Pick Photos"
+
+    def act(self, context: bpy.types.Context) -> None:
+        building.pick_inputs(context.scene, self.chosen())
+
+
+class PANTHEON360_OT_build_cache(JobAction):
+    """Work out where the photos were taken and how far away everything is"""
+
+    bl_idname, bl_label = "pantheon360.build_cache", "Build 3D Cache"
+
+    def job(self, context: bpy.types.Context) -> Job[None]:
+        return building.build_cache(context.scene, building.picked_inputs(context.scene))
+
+
+class PANTHEON360_OT_import_cache(ChosenFiles, JobAction):
+    """Load a cache's transforms.json, or build a cache from a PLY, photos or a video"""
+
+    bl_idname, bl_label = "pantheon360.import_cache", "Import 3D Cache"
+
+    def job(self, context: bpy.types.Context) -> Job[None]:
+        building.pick_inputs(context.scene, self.chosen())
+        return building.build_cache(context.scene, self.chosen())
+
+
+CLASSES = (PANTHEON360_OT_pick_inputs, PANTHEON360_OT_build_cache, PANTHEON360_OT_import_cache)

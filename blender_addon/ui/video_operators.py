@@ -1,0 +1,46 @@
+"""The buttons of the 360° Video panel."""
+
+import bpy
+
+from .. import playback, takes
+from ..blocks import settings_of
+from ..jobs import Job
+from .base import Action, JobAction
+
+
+class PANTHEON360_OT_generate(JobAction):
+    """Make a new take from the scene's camera and frame range: numbered PNGs and a 360° MP4"""
+
+    bl_idname, bl_label, needs_cache = "pantheon360.generate", "Generate 360° Video", True
+
+    def job(self, context: bpy.types.Context) -> Job[None]:
+        return takes.generate(context.scene)
+
+
+class PANTHEON360_OT_look_around(Action):
+    """Stand inside the newest take. Orbit the view to look around, and press Space to play"""
+
+    bl_idname, bl_label, bl_options = "pantheon360.look_around", "Look Around", set()
+
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        return bool(context.window and playback.playback_scene(context.scene))
+
+    def act(self, context: bpy.types.Context) -> None:
+        playback.look_around(context.window, playback.playback_scene(context.scene))
+
+
+class PANTHEON360_OT_back_to_shot(Action):
+    """Return to the scene with the cache and the camera"""
+
+    bl_idname, bl_label, bl_options = "pantheon360.back_to_shot", "Back to the Shot", set()
+
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        return bool(context.window and settings_of(context.scene).shot)
+
+    def act(self, context: bpy.types.Context) -> None:
+        playback.back_to_shot(context.window)
+
+
+CLASSES = (PANTHEON360_OT_generate, PANTHEON360_OT_look_around, PANTHEON360_OT_back_to_shot)

@@ -1,0 +1,42 @@
+"""Selection and 3D views."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import bpy
+import numpy as np
+from mathutils import Euler
+
+from .arrays import Array
+
+
+def make_active(chosen: bpy.types.Object) -> None:
+    """Select only `chosen`, unless the artist has meanwhile gone to another scene or mode."""
+    layer = bpy.context.view_layer
+    layer.update()
+    if bpy.context.mode != "OBJECT" or chosen.name not in layer.objects:
+        return
+    for selected in list(layer.objects.selected):
+        selected.select_set(False)
+    chosen.select_set(True)
+    layer.objects.active = chosen
+
+
+def views() -> Iterator[Any]:
+    """The 3D views of the current window."""
+    areas = bpy.context.screen.areas if bpy.context.screen else ()
+    return (area.spaces.active for area in areas if area.type == "VIEW_3D")
+
+
+def show_points(positions: Array) -> None:
+    """Look at `positions` [N, 3] from above, in a shading mode that has colours: Solid draws points grey."""
+    sample = positions[:: max(1, len(positions) // 10_000)]
+    centre = np.median(sample, axis=0)
+    for view in views():
+        if view.shading.type in {"SOLID", "WIREFRAME"}:
+            view.shading.type = "MATERIAL"
+        # Frame Selected would fit the farthest tree, and leave the place itself a speck.
+        view.region_3d.view_perspective = "PERSP"
+        view.region_3d.view_location = centre
+        view.region_3d.view_distance = 4.5 * np.median(np.linalg.norm(sample - centre, axis=-1))
+        view.region_3d.view_rotation = Euler((0.8, 0, 0.35)).to_quaternion()

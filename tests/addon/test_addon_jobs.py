@@ -1,0 +1,97 @@
+"""How the add-on takes an engine that stalls, crashes or is not the right one."""
+
+import socket
+
+import pytest
+import studio
+from studio import bpy
+
+
+@pytest.fixture
+def generate_in_background(cache, addon, advance_until):
+    studio.keyed_camera(studio.VIEWS)
+
+    def generate(until=lambda: False):
+        assert bpy.ops.pantheon360.generate(in_background=True) == {"FINISHED"}
+        advance_until(until)
+        return addon.status.status
+
+    return generate
+
+
+@pytest.mark.parametrize("end", ["cancel", "open another file", "disable the add-on"])
+def test_stalled_engine_leaves_blender_free_and_is_stopped(
+    generate_in_background, scripted_engine, addon, tmp_path, end
+):
+    """Reports 8 and 10. The engine holds a connection to the test, which closes only when its process is gone."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        scripted_engine(
+            f"import socket; held = socket.create_connection({server.getsockname()})\n"
+            "say('progress', stage='Loading', done=0, total=9); time.sleep(600)"
+        )
+        status = generate_in_background(until=lambda: addon.status.status.stage == "Loading")
+        assert addon.jobs.is_running()
+        assert status.describe() == "Loading 0/9"
+        assert not bpy.ops.pantheon360.generate.poll()
+        if end == "cancel":
+            bpy.ops.pantheon360.cancel()
+        elif end == "open another file":
+            bpy.ops.wm.read_homefile(use_empty=True)
+        else:
+            addon.unregister()
+            addon.register()
+        with server.accept()[0] as connection:
+            connection.settimeout(60)
+            assert connection.recv(1) == b""
+    assert not addon.jobs.is_running()
+    assert not bpy.app.timers.is_registered(addon.jobs.advance)
+    assert not list((tmp_path / "takes").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("import missing_library", "No module named 'missing_library'. Try again"),
+        ("say('progress', stage='Frames', done=1, total=3); os._exit(3)", "code 3: it gave no reason. Try again"),
+        ("say('error', message='a.jpg: is not 2:1.'); sys.exit(1)", "a.jpg: is not 2:1."),
+        ("bytearray(1 << 60)", "lack of memory. Lower the width"),
+        ("os._exit(137)", "lack of memory. Lower the width"),
+    ],
+)
+def test_failure_is_shown_and_a_retry_is_possible(generate_in_background, scripted_engine, body, message):
+    """Reports 9 and 11."""
+    scripted_engine(body)
+    assert message in generate_in_background().error
+    assert bpy.ops.pantheon360.generate.poll()
+
+
+def test_stray_bytes_between_events_do_no_harm(scripted_engine, addon):  # report 6
+    scripted_engine(
+        "say('progress', stage='Frames', done=1, total=2); os.write(1, b'\\xf6\\n[1]\\n'); os.write(2, b'\\xf6')\n"
+        "say('warning', message='全景'); say('progress', stage='Frames', done=2, total=2); say('done')"
+    )
+    addon.jobs.run("Test", addon.engine.run_engine("generate"))
+    assert (addon.status.status.done, addon.status.status.warnings) == (2, ["全景"])
+
+
+def test_engine_of_another_version_is_refused(generate_in_background, scripted_engine):
+    scripted_engine("say('done')", version="0.0.1")
+    assert "is version 0.0.1, but this add-on needs" in generate_in_background().error
+
+
+def test_scene_deleted_during_a_job_is_reported(scene, addon):
+    spare = bpy.data.scenes.new("Spare")
+    find = addon.blocks.remember(spare, "scenes")
+    spare.name = "Renamed"
+    assert find() == spare
+    bpy.data.scenes.remove(spare)
+    with pytest.raises(addon.errors.UserError, match="Spare was deleted"):
+        find()
+
+
+def test_time_left_follows_the_pace_after_start_up(addon, monkeypatch):
+    status = addon.status.Status()
+    for now, done in ((0, 0), (100, 1), (104, 3)):
+        monkeypatch.setattr(addon.status.time, "monotonic", lambda now=now: now)
+        status.progress("Frames", done, 13)
+    assert status.describe() == "Frames 3/13, 20 s left"
