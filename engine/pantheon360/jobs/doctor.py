@@ -33,6 +33,13 @@ class Diagnosis:
         ]
 
 
+def _load_reconstructor(name: str) -> None:
+    from pantheon360.reconstruct.build import RECONSTRUCTORS
+
+    module, _ = RECONSTRUCTORS[name]
+    import_module(module)
+
+
 def _encode_a_frame() -> None:
     import numpy as np
 
@@ -44,8 +51,8 @@ def _encode_a_frame() -> None:
 
 # A stage can run if its trial raises nothing. Importing one loads the native libraries that it needs.
 TRIALS: dict[str, Callable[[], object]] = {
-    "stereo": lambda: import_module("pycolmap") and import_module("pantheon360.reconstruct.build"),
-    "layout": lambda: import_module("pantheon360.reconstruct.build"),
+    "stereo": lambda: _load_reconstructor("stereo"),
+    "layout": lambda: _load_reconstructor("layout"),
     "scaffold": lambda: import_module("pantheon360.render.scaffold"),
     "reproject": lambda: import_module("pantheon360.render.reproject"),
     "mp4": _encode_a_frame,
