@@ -12,6 +12,7 @@ _MODULES = {
     "cache.store": ["load_cache"],
     "paths.camera_path": ["PathRequest"],
     "jobs.building": ["DEMO_PHOTOS", "Capture", "make_cache", "make_video"],
+    "jobs.edits": ["Edits"],
     "jobs.rendering": ["Output", "generate", "scaffold"],
     "jobs.planning": ["make_path"],
     "jobs.delivery": ["encode", "tag"],

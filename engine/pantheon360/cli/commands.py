@@ -100,12 +100,15 @@ def generate(
     mp4: options.AlsoMp4 = None,
     first_number: options.FirstNumber = 0,
     layers: options.Layers = False,
+    erase: options.Erase = None,
+    overlay: options.Overlay = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Render a cache along a camera path."""
     request = engine.PathRequest(path, frames, facing, target)
     result = engine.Output(output, width, fps, draft, mp4, first_number, layers, overwrite)
-    report.done(**asdict(engine.generate(cache, request, result, generator=generator, report=report)))
+    edits = engine.Edits(erase, overlay)
+    report.done(**asdict(engine.generate(cache, request, result, generator=generator, edits=edits, report=report)))
 
 
 @app.command()
@@ -121,12 +124,13 @@ def scaffold(
     facing: options.Facing = None,
     target: options.Target = None,
     first_number: options.FirstNumber = 0,
+    erase: options.Erase = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Render only the cache's geometry, with masks and depth."""
     request = engine.PathRequest(path, frames, facing, target)
     result = engine.Output(output, width, fps, first_number=first_number, overwrite=overwrite)
-    report.done(**asdict(engine.scaffold(cache, request, result, report=report)))
+    report.done(**asdict(engine.scaffold(cache, request, result, edits=engine.Edits(erase), report=report)))
 
 
 @app.command("path")
@@ -141,11 +145,14 @@ def write_path(
     facing: options.Facing = None,
     target: options.Target = None,
     check: options.Check = False,
+    erase: options.Erase = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a camera path as a file, or check one."""
     request = engine.PathRequest(path, frames, facing, target)
-    made = engine.make_path(cache, request, output, fps=fps, check=check, overwrite=overwrite, report=report)
+    made = engine.make_path(
+        cache, request, output, fps=fps, check=check, edits=engine.Edits(erase), overwrite=overwrite, report=report
+    )
     report.done([output], frames=len(made.poses))
 
 

@@ -38,6 +38,8 @@ Draft = Annotated[bool, Option("--draft", help=f"A quick look, at most {choices.
 AlsoMp4 = Annotated[Path | None, Option(metavar="FILE", help="Encode this video as well as the folder of frames.")]
 FirstNumber = Annotated[int, Option(metavar="N", help="The number of the first PNG.")]
 Layers = Annotated[bool, Option("--layers", help="Also write masks/ and depth/.")]
+Erase = Annotated[Path | None, Option(metavar="FILE.npz", help="Leave out the surfaces at these deleted points.")]
+Overlay = Annotated[Path | None, Option(metavar="DIR", help="Rendered 3D objects to composite by depth.")]
 Check = Annotated[bool, Option("--check", help="Add each frame's unseen share, and whether it crosses a surface.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result. Other files are never replaced.")]
 

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from pantheon360.cache.store import load_cache
 from pantheon360.choices import DEFAULT_FPS
 from pantheon360.events import SILENT, Reporter
 from pantheon360.jobs import generators
+from pantheon360.jobs.edits import UNEDITED, Edits
 from pantheon360.jobs.rendering import warn_if_unseen
 from pantheon360.jobs.streaming import unseen_share
 from pantheon360.media import transforms
@@ -26,13 +26,14 @@ def make_path(
     *,
     fps: float = DEFAULT_FPS,
     check: bool = False,
+    edits: Edits = UNEDITED,
     overwrite: bool = False,
     report: Reporter = SILENT,
 ) -> CameraPath:
     """Write a path file. With `check`, each frame says how much of it no photo saw and whether it crosses a surface."""
     with locked(file):
         check_replaceable(file, overwrite, lambda earlier: transforms.has_key(earlier, transforms.PATH_KEY))
-        opened = load_cache(cache)
+        opened = edits.load(cache)
         surfaces = Surfaces(opened) if check else None
         path = resolve_path(request, opened, float(frame_rate(fps)), surfaces)
         frames = [transforms.frame_entry(pose) for pose in path.poses]

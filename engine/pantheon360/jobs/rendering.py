@@ -10,11 +10,12 @@ import numpy as np
 from pantheon360 import __version__, limits
 from pantheon360.arrays import Floats
 from pantheon360.cache.model import Cache
-from pantheon360.cache.store import load_cache, revision
+from pantheon360.cache.store import revision
 from pantheon360.choices import DEFAULT_FPS, DEFAULT_WIDTH_LIMIT, DRAFT_WIDTH_LIMIT
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
 from pantheon360.jobs import generators
+from pantheon360.jobs.edits import UNEDITED, Edits
 from pantheon360.jobs.streaming import stream_frames
 from pantheon360.media.frame_folder import Take, check_frames_output, earlier_take, writing_frames
 from pantheon360.media.transforms import FILE_NAME
@@ -71,21 +72,35 @@ class Rendered:
 
 
 def generate(
-    cache: Path, path: PathRequest, output: Output, *, generator: str = "auto", report: Reporter = SILENT
+    cache: Path,
+    path: PathRequest,
+    output: Output,
+    *,
+    generator: str = "auto",
+    edits: Edits = UNEDITED,
+    report: Reporter = SILENT,
 ) -> Rendered:
     """Render finished frames from the cache folder `cache`."""
     chosen = generators.choose_generator(generator)
-    return render(load_cache(cache), revision(cache), path, output, chosen, report)
+    return render(edits.load(cache), revision(cache), path, output, chosen, report, edits)
 
 
-def scaffold(cache: Path, path: PathRequest, output: Output, *, report: Reporter = SILENT) -> Rendered:
+def scaffold(
+    cache: Path, path: PathRequest, output: Output, *, edits: Edits = UNEDITED, report: Reporter = SILENT
+) -> Rendered:
     """Render the geometry alone, black where nothing is known. A folder always gets masks and depth."""
     output = replace(output, layers=output.folder is not None)
-    return render(load_cache(cache), revision(cache), path, output, generators.scaffold, report)
+    return render(edits.load(cache), revision(cache), path, output, generators.scaffold, report, edits)
 
 
 def render(
-    cache: Cache, identity: str, path: PathRequest, output: Output, generator: generators.Generator, report: Reporter
+    cache: Cache,
+    identity: str,
+    path: PathRequest,
+    output: Output,
+    generator: generators.Generator,
+    report: Reporter,
+    edits: Edits = UNEDITED,
 ) -> Rendered:
     """`identity` tells this cache from any other, so that an interrupted take is continued only from the same one."""
     poses = _poses(path, cache, output.fps)
@@ -94,7 +109,7 @@ def render(
     with ExitStack() as claims:
         folder = video = None
         if output.folder:
-            fingerprint = _fingerprint(poses, identity, width, generator.__name__)
+            fingerprint = _fingerprint(poses, identity + edits.identity(), width, generator.__name__)
             take = Take(
                 fingerprint=fingerprint, first_number=output.first_number, count=len(poses), layers=output.layers
             )
@@ -106,7 +121,10 @@ def render(
             if output.video:
                 overwrite = output.overwrite or (folder is not None and folder.resumed)
                 video = encoding.enter_context(writing_video(output.video, width, output.fps, overwrite))
-            unseen = stream_frames(generator(cache, remaining, width), len(poses), width, folder, video, report)
+            frames = edits.overlaid(
+                generator(cache, remaining, width), output.first_number + len(poses) - len(remaining)
+            )
+            unseen = stream_frames(frames, len(poses), width, folder, video, report)
         if folder:
             folder.finish(poses, width, output.fps)
     warn_if_unseen(unseen, output.first_number, report)

@@ -1,0 +1,82 @@
+"""A cache without the surfaces whose points the artist deleted.
+
+The artist sees only a sample of the surfaces, so each piece of surface shares the fate of the nearest sample point.
+"""
+
+from dataclasses import fields, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+
+from pantheon360 import limits, sphere
+from pantheon360.arrays import Floats, Mask
+from pantheon360.cache.model import Cache, Pixels, Points, View
+from pantheon360.errors import UserError
+from pantheon360.media.files import reading
+
+MASK_WIDTH = 1024  # pixels; about as fine as the sample
+REACH = 0.05  # share of a pixel's distance, beyond which no deleted point speaks for it
+LOOSE_REACH = 8  # the same for a loose point, in its radii
+FRINGE = 2  # mask pixels taken as well, since a thing's colour bleeds past its outline
+
+
+class Eraser:
+    def __init__(self, deleted: Floats, kept: Floats) -> None:
+        """`deleted` [M, 3] and `kept` [N, 3] are the sample, in metres."""
+        self._deleted, self._kept = (KDTree(points, balanced_tree=False) for points in (deleted, kept))
+
+    def erases(self, positions: Floats, reach: Floats) -> Mask:
+        """[N]: whether the sample point nearest each of `positions` [N, 3] is deleted and within `reach` [N] metres."""
+        bounds = self._deleted.mins - reach[:, None], self._deleted.maxes + reach[:, None]
+        (near,) = np.nonzero(((positions >= bounds[0]) & (positions <= bounds[1])).all(1))
+        gaps = self._deleted.query(positions[near], distance_upper_bound=reach[near].max(initial=0), workers=-1)[0]
+        near, gaps = near[gaps <= reach[near]], gaps[gaps <= reach[near]]
+        erased = np.zeros(len(positions), bool)
+        erased[near] = gaps <= self._kept.query(positions[near], workers=-1)[0]
+        return erased
+
+
+def erase(cache: Cache, file: Path) -> Cache:
+    """`file` is an .npz with the arrays `deleted` [M, 3] and `kept` [N, 3]."""
+    with reading(file, "a list of deleted points"), np.load(file, allow_pickle=False) as stored:
+        deleted, kept = (stored[name].astype(np.float32) for name in ("deleted", "kept"))
+    if not all(points.shape[1:] == (3,) and (np.abs(points) < limits.COORDINATE).all() for points in (deleted, kept)):
+        raise UserError(f"{file}: `deleted` and `kept` must be rows of three finite coordinates.")
+    if not len(kept):
+        raise UserError(f"{file}: keeps no point, so there is nothing to render.")
+    if not len(deleted):
+        return cache
+    eraser, loose = Eraser(deleted, kept), cache.loose_points
+    if loose:
+        stays = ~eraser.erases(loose.positions, LOOSE_REACH * loose.radii + 1e-6)
+        loose = Points(*(getattr(loose, part.name)[stays] for part in fields(Points)))
+    return replace(cache, views=[_erased_view(view, eraser) for view in cache.views], loose_points=loose)
+
+
+def _erased_view(view: View, eraser: Eraser) -> View:
+    gone: Mask | None = None  # a view is read again whenever the camera comes back to it
+
+    def read() -> Pixels:
+        nonlocal gone
+        pixels = view.read()
+        if gone is None:
+            gone = _erased_pixels(pixels, view.pose, eraser)
+        if not gone.any():
+            return pixels
+        width = pixels.photo.shape[1]
+        return replace(pixels, mask=sphere.resize_mask(pixels.mask, width) & sphere.resize_mask(~gone, width))
+
+    return replace(view, read=read)
+
+
+def _erased_pixels(pixels: Pixels, pose: Floats, eraser: Eraser) -> Mask:
+    assert pixels.distance is not None
+    width = min(MASK_WIDTH, pixels.distance.shape[1])
+    distance = sphere.resize(pixels.distance, width, cv2.INTER_NEAREST_EXACT)
+    solid = distance > 0
+    gone = np.zeros_like(solid)
+    positions = sphere.to_world(sphere.ray_grid(width)[solid] * distance[solid][:, None], pose)
+    gone[solid] = eraser.erases(positions, REACH * distance[solid])
+    return sphere.dilate(gone, FRINGE)
