@@ -50,7 +50,7 @@ def test_everything_survives_saving_moving_and_saving_in_place(tmp_path):
     pixels = OLD.views[0].read()
     full = replace(pixels, mask=pixels.photo[..., 0] > 99, confidence=np.float32(pixels.distance < 2) / 2)
     cache = Cache(
-        [*OLD.views, replace(OLD.views[0], read=lambda: full, exposure=np.array([1.1, 1, 0.9]), invented=True)]
+        [*OLD.views, replace(OLD.views[0], read=lambda: full, exposure=np.array([[1.1, 1, 0.9]]), invented=True)]
     )
     save_cache(cache, tmp_path / "a")
     moved = (tmp_path / "a").rename(tmp_path / "全景 1")

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from pantheon360.arrays import Bytes, Floats, Mask
+from pantheon360.cache.tone import NEUTRAL
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class View:
     pose: Floats  # [4, 4] camera to world
     width: int  # of the photo
     read: Callable[[], Pixels]  # always with a distance map
-    exposure: Floats = field(default_factory=lambda: np.ones(3))  # [3] sRGB values over the cache's mean
+    exposure: Floats = field(default_factory=NEUTRAL.copy)  # [K, 3] see `cache.tone`
     invented: bool = False  # made by a generator, and ranked below every photo
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Ints
 from pantheon360.cache.model import Pixels, Points, View
+from pantheon360.cache.tone import to_common
 
 
 def view_points(view: View, pixels: Pixels, count: int) -> Points:
@@ -23,11 +24,11 @@ def view_points(view: View, pixels: Pixels, count: int) -> Points:
     rows, columns = np.nonzero(keep)
     metres = distance[keep]
     rays = sphere.pixels_to_rays(columns.astype(np.float32), rows.astype(np.float32), width)
-    colours = sphere.resize(pixels.photo, width)[keep] / view.exposure.astype(np.float32)
+    colours = to_common(sphere.resize(pixels.photo, width), view.exposure)[keep]
     confidence = np.ones_like(distance) if pixels.confidence is None else sphere.resize(pixels.confidence, width)
     return Points(
         sphere.to_world(rays * metres[:, None], view.pose),
-        colours.round().clip(0, 255).astype(np.uint8),
+        colours,
         metres * (2 * np.pi / width),
         confidence[keep],
     )

@@ -40,7 +40,7 @@ class StoredView(transforms.PosedPhoto):
     depth_file_path: str
     confidence_file_path: str | None = None
     w: int = Field(gt=0, le=limits.PHOTO_WIDTH)
-    exposure: tuple[Gain, Gain, Gain] = (1, 1, 1)
+    exposure: list[tuple[Gain, Gain, Gain]] = Field([(1, 1, 1)], min_length=1, max_length=256)
 
     @property
     def files(self) -> set[str]:

@@ -1,6 +1,5 @@
-"""Each photo's exposure and white balance, from the surfaces that two photos both see."""
+"""Each photo's exposure and white balance, from the tones of the surfaces that two photos both see."""
 
-import cv2
 import numpy as np
 
 from pantheon360 import sphere
@@ -8,31 +7,46 @@ from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.reconstruct.crosscheck import neighbours, sight
 
 WIDTH = 256
-DARKEST, BRIGHTEST = 16, 240  # levels outside these are clipped, and say nothing of exposure
+KNOTS = 9
+DARKEST, BRIGHTEST = 12, 252  # levels outside these are clipped, and say nothing of exposure
 LEAST_PIXELS = 200
+STIFFNESS = 0.7
+QUANTILES = (np.arange(100) + 0.5) / 100
 
 
 def match_exposures(photos: list[Bytes], inverses: list[Floats], usable: list[Mask], poses: Floats) -> Floats:
-    """Gains [N, 3] on sRGB values, with a geometric mean of 1. Maps may have any size; distances are in 1/m."""
+    """Exposures [N, KNOTS, 3] as `cache.tone` defines them. Maps may have any size; distances are in 1/m."""
+    count = len(photos)
     small = [sphere.blur(sphere.resize(photo, WIDTH).astype(np.float32), 1.0) for photo in photos]
     for colour, mask in zip(small, usable, strict=True):
         colour[sphere.dilate(~sphere.resize_mask(mask, WIDTH), 2)] = np.nan
     inverses = [sphere.resize(inverse, WIDTH) for inverse in inverses]
     areas = np.broadcast_to(sphere.solid_angles(WIDTH), inverses[0].shape)
-    # A faint pull towards 1 settles the mean, and any photo that shares nothing.
-    rows, targets = list(1e-3 * np.eye(len(photos))), list(np.zeros((len(photos), 3)))
+    # Least squares on log gains. Curves are kept smooth, and a faint pull towards 1 settles their mean.
+    slopes = STIFFNESS * np.diff(np.eye(KNOTS), axis=0)
+    normal = np.tile(np.kron(np.eye(count), slopes.T @ slopes + 1e-5 * np.eye(KNOTS)), (3, 1, 1))
+    targets = np.zeros((3, count * KNOTS))
     for i, others in enumerate(neighbours(poses, 3)):
         for j in others:
             seen = sight(inverses[i], poses[i], inverses[j], poses[j])
             both = np.stack([small[i], sphere.fetch(small[j], seen.columns, seen.rows)])
-            shared = (np.abs(seen.gap) < 1) & ((both > DARKEST) & (both < BRIGHTEST)).all((0, 3))
-            if shared.sum() >= LEAST_PIXELS:
-                ratios = np.log(both[0][shared] / both[1][shared])
-                rows.append(np.eye(len(photos))[i] - np.eye(len(photos))[j])
-                targets.append(np.quantile(ratios, 0.5, axis=0, weights=areas[shared], method="inverted_cdf"))
-    return np.exp(np.linalg.lstsq(np.array(rows), np.array(targets))[0])
+            # Blank sky is often at the wrong distance and still the right colour.
+            alike = np.abs(np.log((both[0] + 20) / (both[1] + 20))).max(-1) < 0.6
+            shared = alike & ((np.abs(seen.gap) < 1) | (_is_blank(both[0]) & _is_blank(both[1])))
+            if shared.sum() < LEAST_PIXELS:
+                continue
+            # Comparing ranks, not pixels, keeps noise in the match from flattening the curve.
+            tones = np.quantile(both[:, shared], QUANTILES, axis=1, weights=areas[shared], method="inverted_cdf")
+            unknowns = np.concatenate([np.arange(KNOTS) + i * KNOTS, np.arange(KNOTS) + j * KNOTS])
+            for channel, pairs in enumerate(tones.transpose(2, 0, 1)):
+                own, theirs = pairs[((pairs > DARKEST) & (pairs < BRIGHTEST)).all(1)].T
+                hats = np.maximum(1 - np.abs(np.sqrt(own * theirs)[:, None] / 255 * (KNOTS - 1) - np.arange(KNOTS)), 0)
+                rows = np.hstack([hats, -hats])
+                normal[channel][np.ix_(unknowns, unknowns)] += rows.T @ rows
+                targets[channel, unknowns] += rows.T @ np.log(own / theirs)
+    return np.exp(np.linalg.solve(normal, targets[..., None])).reshape(3, count, KNOTS).transpose(1, 2, 0)
 
 
-def apply_gain(photo: Bytes, gain: Floats) -> Bytes:
-    """`photo` [H, W, 3] times `gain` [3]."""
-    return cv2.LUT(photo, (np.arange(256)[:, None, None] * gain).round().clip(0, 255).astype(np.uint8))
+def _is_blank(colour: Floats) -> Mask:
+    grey = np.nan_to_num(colour[..., 1])
+    return sphere.dilate(grey, 2) + sphere.dilate(-grey, 2) < 12

@@ -6,6 +6,7 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
+from pantheon360.cache.tone import NEUTRAL
 
 WORK_WIDTH = 2048  # no stage reads a photo larger than this
 DEFAULT_CAMERA_HEIGHT = 1.6  # metres
@@ -23,7 +24,7 @@ class Panorama:
     confidence: Floats | None = None  # float32 in 0..1, the size of `inverse`
     recorded_up: Floats | None = None  # [3] in the camera's axes, as its tilt sensor had it
     tripod: Mask | None = None  # True on what carries the camera
-    exposure: Floats = field(default_factory=lambda: np.ones(3))
+    exposure: Floats = field(default_factory=NEUTRAL.copy)  # [K, 3] see `cache.tone`
 
     def usable(self, width: int) -> Mask:
         """True [width/2, width] where neither the mask nor the tripod hides the scene."""

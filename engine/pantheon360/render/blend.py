@@ -34,7 +34,7 @@ U, V, SHRINK, RED, GREEN, BLUE, TRUST, INVERSE, FRACTION_X, LEVEL, FRACTION_Y, W
 )
 LAYER_SCRATCH = 13 * SPAN
 # Columns of `settings`: what each layer counts for in this frame.
-NEARNESS, PRESENCE, AT_HOME, GAIN = 0, 1, 2, 3
+NEARNESS, PRESENCE, AT_HOME = range(3)
 
 # One layer starts to hide another when it is nearer by this share, and hides it fully at twice that.
 HIDING_GAP = f32(0.03)
@@ -126,6 +126,13 @@ def _filter(scratch: Floats, taps: Array) -> None:
 
 
 @inline
+def _retouch(scratch: Floats, table: Floats) -> None:
+    for channel in range(3):
+        for i in range(RED + channel * SPAN, RED + (channel + 1) * SPAN):
+            scratch[i] += table[channel, index(np.int32(clamp(scratch[i], ZERO, f32(255))))]
+
+
+@inline
 def _weigh(scratch: Floats, this: int, settings: Floats) -> None:
     own = scratch[this]
     nearness = settings[this, NEARNESS]
@@ -141,13 +148,12 @@ def _weigh(scratch: Floats, this: int, settings: Floats) -> None:
 
 @inline
 def _accumulate(sums: Floats, own: Floats, settings: Floats) -> None:
-    red, green, blue = settings[GAIN], settings[GAIN + 1], settings[GAIN + 2]
     presence, at_home = settings[PRESENCE], settings[AT_HOME]
     for i in range(SPAN):
         weight = own[WEIGHT + i]
-        sums[RED + i] += weight * own[RED + i] * red
-        sums[GREEN + i] += weight * own[GREEN + i] * green
-        sums[BLUE + i] += weight * own[BLUE + i] * blue
+        sums[RED + i] += weight * own[RED + i]
+        sums[GREEN + i] += weight * own[GREEN + i]
+        sums[BLUE + i] += weight * own[BLUE + i]
         sums[WEIGHT + i] += weight
         # Distance is the strongest layer's: a mean of two surfaces would float between them.
         sums[INVERSE + i] = own[INVERSE + i] if weight > sums[U + i] else sums[INVERSE + i]
@@ -166,7 +172,8 @@ def blend_rows(
     opacities: Any,  # K of `Source.opacity`
     levels: Ints,  # [K, LEVELS, 2]
     to_sources: Floats,  # [K, 4, 4] from the frame's axes to each photo's
-    settings: Floats,  # [K, 6]
+    settings: Floats,  # [K, 3]
+    retouch: Floats,  # [K, 3, 256] what to add to each level of each channel, to match exposures
     angles: Floats,
     colour: Bytes,  # out [H, W, 3]
     inverse: Floats,  # out [H, W] 1/m
@@ -182,6 +189,7 @@ def blend_rows(
                 _locate(scratch[k], layers[k], to_sources[k], angles, first, row)
                 _gather(scratch[k], taps, texels[k], levels[k], opacities[k])
                 _filter(scratch[k], taps)
+                _retouch(scratch[k], retouch[k])
             for i in range(LAYER_SCRATCH):
                 sums[i] = 0
             for k in range(count):

@@ -8,6 +8,7 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats
 from pantheon360.cache.model import Cache, View
+from pantheon360.cache.tone import conversion, tone_curve
 from pantheon360.compiled import in_parallel, spread
 from pantheon360.render.blend import blend_rows
 from pantheon360.render.patches import SKY
@@ -57,11 +58,11 @@ class ViewWarper:
         for view, source, layer in zip(views, sources, self.layers, strict=True):
             draw_patches(source.patches, sphere.relative(view.pose, pose), self.angles, layer)
         # Exposure glides from photo to photo, so that each is returned unchanged at its own pose.
-        exposures = np.array([view.exposure for view in views])
-        gains = nearness @ exposures / exposures
+        curves = [tone_curve(view.exposure) for view in views]
+        tones = np.array([conversion(curve, np.average(curves, 0, nearness)).T for curve in curves], np.float32)
         moves = np.array([np.linalg.norm(view.pose[:3, 3] - pose[:3, 3]) for view in views])
         parallax = moves * [source.mean_inverse for source in sources] * self.width / (2 * np.pi)  # pixels
-        settings = np.column_stack([nearness, presence, np.exp(-0.25 * parallax**2), gains]).astype(np.float32)
+        settings = np.column_stack([nearness, presence, np.exp(-0.25 * parallax**2)]).astype(np.float32)
         shape = self.layers.shape[1:]
         drawing = Drawing(np.empty((*shape, 3), np.uint8), np.empty(shape, np.float32), np.empty(shape, np.float32))
         padded = sources + sources[:1] * (MAX_LAYERS - len(sources))  # one length, so one compilation
@@ -74,6 +75,7 @@ class ViewWarper:
             np.array([source.levels for source in sources]),
             np.array([sphere.relative(pose, view.pose) for view in views]),
             settings,
+            np.ascontiguousarray(tones - np.arange(256, dtype=np.float32)),
             self.angles,
             drawing.colour,
             drawing.inverse,

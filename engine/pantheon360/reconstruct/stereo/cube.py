@@ -15,8 +15,8 @@ from pantheon360.arrays import Array, Bytes, Floats, Mask
 from pantheon360.compiled import HALF, ONE, ZERO, Vector, clamp, f32, index, inline
 
 MARGIN = 18  # pixels by which each face reaches past its own quarter turn, so that windows fit inside
-# Layers of a cube [4, 6, S, S] of int32. The grey ones hold the four bytes that a bilinear fetch needs.
-SHARP, SOFT, COLOUR, INVERSE = range(4)
+# Layers of a cube [5, 6, S, S] of int32. The grey ones hold the four bytes that a bilinear fetch needs.
+SHARP, SOFT, COLOUR, TINT, INVERSE = range(5)
 
 
 @lru_cache(maxsize=2)
@@ -48,9 +48,10 @@ def make_cube(photo: Bytes, usable: Mask) -> Array:
     rgba = cv2.cvtColor(colour, cv2.COLOR_RGB2RGBA)
     rgba[..., 3] = _faces(usable.view(np.uint8), cv2.INTER_NEAREST)
     soft = cv2.GaussianBlur(grey, (0, 0), 1.0)
+    tint = cv2.GaussianBlur(rgba, (0, 0), 1.7)
     unknown = np.full(grey.shape, -1, np.float32).view(np.int32)
-    layers = [_quads(grey), _quads(soft), rgba.view(np.int32)[..., 0], unknown]
-    return np.array(layers).reshape(4, 6, grey.shape[1], grey.shape[1])
+    layers = [_quads(grey), _quads(soft), rgba.view(np.int32)[..., 0], tint.view(np.int32)[..., 0], unknown]
+    return np.array(layers).reshape(5, 6, grey.shape[1], grey.shape[1])
 
 
 def with_inverse(cube: Array, inverse: Floats) -> Array:
@@ -89,11 +90,12 @@ def face_pixel(on_face: Vector, size: int) -> tuple[Any, Any]:
 
 
 @inline
-def look_up(cube: Array, face: int, on_face: Vector) -> tuple[int, Any]:
-    """The packed colour and the inverse distance that the cube holds in one direction."""
+def look_up(cube: Array, face: int, on_face: Vector) -> tuple[int, int, Any]:
+    """The packed colour, the packed colour of its surroundings and the inverse distance that the cube holds in one direction."""
     x, y = face_pixel(on_face, cube.shape[3])
     row, column = index(np.int32(y + HALF)), index(np.int32(x + HALF))
-    return cube[COLOUR, index(face), row, column], np.int32(cube[INVERSE, index(face), row, column]).view(np.float32)
+    inverse = np.int32(cube[INVERSE, index(face), row, column]).view(np.float32)
+    return cube[COLOUR, index(face), row, column], cube[TINT, index(face), row, column], inverse
 
 
 @inline
@@ -106,6 +108,14 @@ def colour_gap(first: int, second: int) -> Any:
     """Mean absolute difference of two packed colours, in 8-bit levels."""
     red, green = abs(byte(first, 0) - byte(second, 0)), abs(byte(first, 1) - byte(second, 1))
     return (red + green + abs(byte(first, 2) - byte(second, 2))) * f32(1 / 3)
+
+
+@inline
+def hue_gap(first: int, second: int) -> Any:
+    """`colour_gap` with more weight on hue, which shading and gloss change less than brightness."""
+    red, green = byte(first, 0) - byte(second, 0), byte(first, 1) - byte(second, 1)
+    blue = byte(first, 2) - byte(second, 2)
+    return abs(red + green + blue) * f32(0.25) + (abs(red - green) + abs(blue - green)) * HALF
 
 
 @inline

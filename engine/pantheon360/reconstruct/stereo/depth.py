@@ -7,10 +7,11 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Ints, Mask
+from pantheon360.cache.tone import to_common
 from pantheon360.compiled import in_parallel
 from pantheon360.events import Reporter
 from pantheon360.reconstruct.crosscheck import neighbours, sight
-from pantheon360.reconstruct.exposure import apply_gain, match_exposures
+from pantheon360.reconstruct.exposure import match_exposures
 from pantheon360.reconstruct.scene import Panorama, poses_of
 from pantheon360.reconstruct.stereo.cube import make_cube, with_inverse
 from pantheon360.reconstruct.stereo.main_planes import find_main_planes, in_camera
@@ -18,6 +19,8 @@ from pantheon360.reconstruct.stereo.patchmatch import POLISH, SEARCH, Rig, sweep
 from pantheon360.reconstruct.stereo.segments import find_segments
 from pantheon360.reconstruct.stereo.surfaces import choose_planes
 from pantheon360.reconstruct.tripod import SUSPECT, below, find_tripod
+from pantheon360.render.patches import make_patches
+from pantheon360.render.raster import draw_patches
 
 SOURCES = 3
 
@@ -37,6 +40,8 @@ class Level:
         self.costs = [np.ones(self.rays.shape[:2], np.float32) for _ in photos]
         # What the other views are told of each view's distances; negative is unknown.
         self.published = [np.full(self.rays.shape[:2], -1, np.float32) for _ in photos]
+        self.bounds = list(self.published)
+        self.textures = list(self.costs)
         self.cube = lru_cache(maxsize=8)(lambda view: make_cube(self.photos[view], self.usable[view]))
         self.views = range(len(photos))
 
@@ -47,18 +52,33 @@ class Level:
         others = self.neighbours[view]
         sources = [with_inverse(self.cube(other), self.published[other]) for other in others]
         to_sources = np.array([sphere.relative(self.poses[view], self.poses[other]) for other in others])
-        return Rig(self.cube(view), sources, to_sources, self.poses[view, 2, :3], self.nearest)
+        return Rig(
+            with_inverse(self.cube(view), self.bounds[view]), sources, to_sources, self.poses[view, 2, :3], self.nearest
+        )
 
     def match(self, moves: Ints, turns: range, radius: float) -> None:
         for view in self.views:
             rig = self.rig(view)
             for turn in turns:
-                self.costs[view] = sweep(self.planes[view], rig, radius, moves, turn)
+                self.costs[view], self.textures[view] = sweep(self.planes[view], rig, radius, moves, turn)
 
     def publish(self, sureness=None) -> None:
         for view in self.views:
             known = self.usable[view] if sureness is None else sureness[view] > 0.05
             self.published[view] = np.where(known, self.inverse(view), np.float32(-1))
+        patches = in_parallel(
+            lambda known: make_patches(
+                sphere.inverted(sphere.resize(known, min(512, self.width), cv2.INTER_NEAREST_EXACT)),
+                sphere.resize_mask(known > 0, min(512, self.width)),
+            ),
+            self.published,
+        )
+        angles = sphere.angle_table(min(512, self.width))
+        for view in self.views:
+            layers = np.empty((len(self.neighbours[view]), angles.shape[1] // 4, angles.shape[1] // 2), np.float32)
+            for other, layer in zip(self.neighbours[view], layers, strict=True):
+                draw_patches(patches[other], sphere.relative(self.poses[other], self.poses[view]), angles, layer)
+            self.bounds[view] = sphere.resize(-sphere.dilate(-layers.max(0), 1), self.width, cv2.INTER_NEAREST)
 
     def sureness(self) -> list[Floats]:
         inverses = [self.inverse(view) for view in self.views]
@@ -71,9 +91,8 @@ class Level:
                 confirmed |= (np.abs(seen.gap) < 1.0) & (seen.leverage > 0.1) & matched
             confirmed &= (self.costs[view] < 0.4) & self.usable[view]
             confirmed &= sphere.blur(confirmed.astype(np.float32), 2.0) > 0.5
-            grey = cv2.cvtColor(self.photos[view], cv2.COLOR_RGB2GRAY).astype(np.float32)
-            variance = sphere.blur(grey * grey, 1.5) - sphere.blur(grey, 1.5) ** 2
-            return confirmed * np.clip(variance / 12.0, 0.0, 1)
+            variance = self.textures[view]
+            return confirmed * np.clip(variance / 10.0, 0.0, 1)
 
         return in_parallel(of, self.views)
 
@@ -129,7 +148,7 @@ def estimate_depth(panoramas: list[Panorama], walls: Floats, report: Reporter, d
         L.nearest = float(min(L.nearest, max(3 * np.quantile(near, 0.99), 0.1 / np.median(gaps))))
     L.match(SEARCH, range(8, 12), 4.0)
     gains = match_exposures(photos, [L.inverse(v) for v in L.views], usable, poses)
-    photos = [apply_gain(photo, 1 / gain) for photo, gain in zip(photos, gains, strict=True)]
+    photos = [to_common(photo, gain) for photo, gain in zip(photos, gains, strict=True)]
     report.progress("Measuring distances", 1, 4)
     L = Level(photos, usable, poses, L.planes, 512, L.nearest)
     L.match(SEARCH, range(2), 4.0)

@@ -35,6 +35,7 @@ from pantheon360.reconstruct.stereo.window import SAMPLES, Window, new_scratch, 
 
 MAX_SOURCES = 3
 SMOOTHNESS = f32(0.03)  # the cost of a depth edge against each of four neighbours
+PIERCING = f32(0.25)
 STEEPEST = f32(0.06)  # cosine between a ray and the normal of the most slanted plane
 ADOPT, NEAR, FAR, SHIFT, TILT, GUESS = range(1, 7)
 SEARCH = np.array([0, ADOPT, NEAR, FAR, SHIFT, TILT, GUESS])
@@ -63,12 +64,12 @@ class Rig:
 
 
 def sweep(planes: Floats, rig: Rig, radius: float, moves: Ints, turn: int) -> Floats:
-    """Improve `planes` [H, W, 3] in place, and return each pixel's matching cost [H, W].
+    """Improve `planes` [H, W, 3] in place, and return each pixel's matching cost and grey variance [2, H, W].
 
     `radius` is the window's, in pixels. `turn` picks the direction and the random numbers.
     """
     height, width = planes.shape[:2]
-    costs = np.empty((height, width), np.float32)
+    costs = np.empty((2, height, width), np.float32)
     scene = np.array([*rig.up, rig.nearest, rig.baseline], np.float32)
     maps = planes, planes.copy(), costs, sphere.angle_table(width), scene
     views = rig.cube, rig.padded_sources, rig.to_sources
@@ -132,7 +133,10 @@ def plane_cost(window: Window, plane: Vector, sources: Any, to_sources: Floats, 
         cost = view_cost(window, plane, sources[k], read_motion(to_sources[k]), scratch, cells)
         total, best = total + cost, min(best, cost)
     # Leaning on the best view keeps points that something hides from the others.
-    return f32(T_B) * best + f32(1 - T_B) * total / f32(len(to_sources))
+    cost = f32(T_B) * best + f32(1 - T_B) * total / f32(len(to_sources))
+    # No photo sees through a surface that the others are sure of.
+    beyond = (window[7] - dot(plane, window[0])) / (abs(window[7]) + f32(1e-9)) if window[7] > 0 else ZERO
+    return cost + PIERCING * clamp(beyond * f32(10) - ONE, ZERO, ONE)
 
 
 T_B = 0.4
@@ -157,7 +161,7 @@ def _improve(
     window = open_window(cube, angles, x, y, scratch, cells)
     ray, best = window[0], _plane_at(old, x, y)
     if byte(window[5], 3) == 0:
-        costs[y, x] = ONE
+        costs[0, y, x], costs[1, y, x] = ONE, ZERO
         return
     pixel, lever = ONE / (scene[4] * pixels_per_radian(cube)), f32(3) / pixels_per_radian(cube)
     before = _plane_at(planes, x - step[0], y - step[1])
@@ -178,12 +182,12 @@ def _improve(
             if cost + roughness < least:
                 best, least, match = plane, cost + roughness, cost
     planes[y, x, 0], planes[y, x, 1], planes[y, x, 2] = best
-    costs[y, x] = match
+    costs[0, y, x], costs[1, y, x] = match, window[4]
 
 
 @kernel
 def _sweep(start: int, stop: int, maps: Any, views: Any, window: Floats, moves: Ints, turn: int) -> None:
-    height, width = maps[2].shape
+    height, width = maps[2].shape[1:]
     scratch, cells = window.copy(), np.empty(2 * SAMPLES, np.int32)
     sign, along_columns = (1 if turn % 4 < 2 else -1), turn % 2 == 1
     step = (0, sign) if along_columns else (sign, 0)

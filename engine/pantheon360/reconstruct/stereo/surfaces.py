@@ -27,6 +27,7 @@ CONTRAST = 6.0  # the Lab difference at which a border becomes a likely place fo
 LEAST_COHESION = 0.15
 ANCHOR = f32(0.4)  # the cost of missing a sure point
 REGION_SIZES = (3, 6, 12, 24) * 6  # in superpixels: how far one proposal spreads a plane
+NEARNESS_COST = f32(0.005)  # so that a wide blank region which nothing ties down is sky
 IMPOSSIBLE = f32(5)
 
 
@@ -163,6 +164,7 @@ def _segment_costs(
             if byte(window[5], 3) == 0:
                 continue
             total += plane_cost(window, plane, sources, to_sources, scratch, cells)
+            total += NEARNESS_COST if inverse > 0 else ZERO
             miss = abs(inverse - points[segment, k]) / (f32(2) * pixel + f32(0.02) * inverse)
             total += ANCHOR * sure[segment, k] * min(miss, ONE)
         costs[n] = total / f32(SAMPLES)

@@ -20,6 +20,7 @@ from pantheon360.reconstruct.stereo.cube import (
     depth_gap,
     face_axes,
     face_pixel,
+    hue_gap,
     look_up,
     pick_face,
 )
@@ -30,13 +31,13 @@ EAST, NORTH, WEIGHT, CENTRED, FRACTION_X, FRACTION_Y, GREY = range(0, 7 * SAMPLE
 SCRATCH = 7 * SAMPLES
 
 NOISE = f32(6.0)  # variance of grey levels that counts as no texture
-COLOUR_SPREAD = f32(25.0)  # a sample this many levels from the centre's colour counts half
-HIDDEN = f32(0.65)  # the cost of a view that cannot see the point: worse than a match, better than a clash
-WORST = f32(0.7)
-UNCLEAR = f32(0.5)
+COLOUR_SPREAD = f32(40.0)  # a sample this many levels from the centre's colour counts a quarter
+HIDDEN = f32(0.62)  # the cost of a view that cannot see the point: worse than a match, better than a clash
+WORST = f32(0.55)
+UNCLEAR = f32(0.45)
 INTRUSION = f32(0.15)  # added where the point would stand in front of what the other view sees
 
-Window = tuple[Vector, Vector, Vector, Any, Any, int]
+Window = tuple[Vector, Vector, Vector, Any, Any, int, int, Any]
 
 
 def new_scratch(radius: float) -> Floats:
@@ -81,11 +82,11 @@ def open_window(cube: Array, angles: Floats, x: int, y: int, scratch: Floats, ce
     for i in range(SAMPLES):
         nearest = cells[i] + np.int32(scratch[FRACTION_X + i] + HALF) + size * np.int32(scratch[FRACTION_Y + i] + HALF)
         cells[SAMPLES + i] = cube[COLOUR, index(face), 0, index(nearest)]
-    colour = cells[SAMPLES]
+    colour, tint, bound = look_up(cube, face, face_axes(ray, face))
     total, mean = ZERO, ZERO
     for i in range(SAMPLES):
         gap = colour_gap(cells[SAMPLES + i], colour) * (ONE / COLOUR_SPREAD)
-        weight = byte(cells[SAMPLES + i], 3) / (ONE + gap * gap) + TINY
+        weight = byte(cells[SAMPLES + i], 3) / ((ONE + gap * gap) * (ONE + gap * gap)) + TINY
         scratch[WEIGHT + i] = weight
         total += weight
         mean += weight * scratch[GREY + i]
@@ -95,18 +96,18 @@ def open_window(cube: Array, angles: Floats, x: int, y: int, scratch: Floats, ce
         weight, offset = scratch[WEIGHT + i] / total, scratch[GREY + i] - mean
         scratch[WEIGHT + i], scratch[CENTRED + i] = weight, weight * offset
         variance += weight * offset * offset
-    return ray, east, north, mean, variance, colour
+    return ray, east, north, mean, variance, colour, tint, bound
 
 
 @inline
 def view_cost(window: Window, plane: Vector, cube: Array, motion: Motion, scratch: Floats, cells: Ints) -> Any:
     """0 for a perfect match of `window` on `plane` in the panorama `cube`, which `motion` leads to."""
-    ray, east, north, mean, variance, colour = window
+    ray, east, north, mean, variance, colour, tint, _ = window
     inverse = dot(plane, ray)
     point = move(motion, ray, inverse)
     face = pick_face(point)
     centre = face_axes(point, face)
-    other_colour, seen = look_up(cube, face, centre)
+    other_colour, other_tint, seen = look_up(cube, face, centre)
     if byte(other_colour, 3) == 0:
         return HIDDEN
     # The other camera is behind the plane.
@@ -130,7 +131,9 @@ def view_cost(window: Window, plane: Vector, cube: Array, motion: Motion, scratc
     shrink = facing / (dot(point, point) * math.sqrt(dot(point, point)))
     cost = min(cost, UNCLEAR + (WORST - UNCLEAR) * min(shrink * f32(T_SR), ONE))
     cost += f32(T_SH) * min(abs(shift) / (f32(12) + f32(0.1) * mean), ONE)
-    cost += f32(T_CO) * min(colour_gap(colour, other_colour) / (f32(20) + math.sqrt(variance)), ONE)
+    # Foliage matches only in its overall colour, and a pixel beside an edge only in its own.
+    hue = min(hue_gap(colour, other_colour), hue_gap(tint, other_tint))
+    cost += f32(T_CO) * min(hue / (f32(12) + f32(0.08) * mean), ONE)
     if seen < 0:
         return cost
     gap = depth_gap(seen, inverse, point, math.sqrt(dot(motion[3], motion[3])), cube)
@@ -140,7 +143,7 @@ def view_cost(window: Window, plane: Vector, cube: Array, motion: Motion, scratc
 
 
 T_SR = 2.0
-T_MIX, T_SH, T_CO = 0.4, 0.2, 0.2
+T_MIX, T_SH, T_CO = 0.4, 0.1, 0.35
 
 
 @inline
