@@ -41,6 +41,6 @@ def build_cache(scene: bpy.types.Scene, inputs: list[Path]) -> Job[None]:
             raise
         scene = find_scene()
     cache = cache_object.load_cache(scene, folder)
-    viewport.make_active(cache)
+    viewport.make_active(cache, select=False)  # an outline around every point would hide the colours
     viewport.show_points(cache_files.positions(cache_files.read_points(folder)[::100]))
     status.result = f"{cache.name} has {len(cache.data.vertices):,} points"

@@ -62,7 +62,7 @@ class ObjectSettings(bpy.types.PropertyGroup):
     point_size: FloatProperty(
         name="Size",
         description="Size of the points in the viewport",
-        default=0.7,
+        default=0.9,
         min=0.05,
         soft_max=3,
         step=5,

@@ -78,4 +78,5 @@ def generate(scene: bpy.types.Scene) -> Job[None]:
         else:
             take.rmdir()
     playback.load_take(find_scene(), video, frames, recipe.width)
-    status.result = f"Wrote {video} in {duration(time.monotonic() - started)}"
+    status.notes.append(f"The take is in {take}")
+    status.result = f"Wrote {video.name} in {duration(time.monotonic() - started)}"

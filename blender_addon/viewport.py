@@ -10,15 +10,15 @@ from mathutils import Euler
 from .arrays import Array
 
 
-def make_active(chosen: bpy.types.Object) -> None:
-    """Select only `chosen`, unless the artist has meanwhile gone to another scene or mode."""
+def make_active(chosen: bpy.types.Object, select: bool = True) -> None:
+    """Deselect everything else too, unless the artist has meanwhile gone to another scene or mode."""
     layer = bpy.context.view_layer
     layer.update()
     if bpy.context.mode != "OBJECT" or chosen.name not in layer.objects:
         return
     for selected in list(layer.objects.selected):
         selected.select_set(False)
-    chosen.select_set(True)
+    chosen.select_set(select)
     layer.objects.active = chosen
 
 

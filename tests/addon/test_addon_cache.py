@@ -12,7 +12,6 @@ def test_cache_arrives_upright_at_its_true_size_with_a_marker_at_each_photo(cach
     assert [marker.name for marker in cache.children] == ["photo 0.png", "photo 1.png"]
     for marker, pose in zip(cache.children, studio.PHOTOS, strict=True):
         assert np.allclose(marker.matrix_world, pose, atol=1e-5)
-    assert cache.select_get()
 
 
 def test_points_have_the_photos_colours(cache, addon):
