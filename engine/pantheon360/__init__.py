@@ -16,6 +16,7 @@ _MODULES = {
     "jobs.rendering": ["Output", "generate", "scaffold"],
     "jobs.planning": ["make_path"],
     "jobs.delivery": ["encode", "tag"],
+    "jobs.stabilizing": ["stabilize"],
     "jobs.doctor": ["diagnose"],
 }
 __all__ = [name for names in _MODULES.values() for name in names]

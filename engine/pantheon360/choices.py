@@ -8,5 +8,6 @@ Facing = Literal["fixed", "path", "target"]
 
 PRESETS = ("through", "loop", "forward", "s-curve", "figure-eight", "rise")
 DEFAULT_FPS = 30.0
+DEFAULT_SMOOTHING = 2.0  # seconds
 DEFAULT_WIDTH_LIMIT = 4096  # pixels
 DRAFT_WIDTH_LIMIT = 1024

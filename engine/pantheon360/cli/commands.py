@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import pantheon360 as engine
-from pantheon360.choices import DEFAULT_FPS
+from pantheon360.choices import DEFAULT_FPS, DEFAULT_SMOOTHING
 from pantheon360.cli import options
 from pantheon360.cli.reporters import Display
 from pantheon360.cli.running import job
@@ -154,6 +154,26 @@ def write_path(
         cache, request, output, fps=fps, check=check, edits=engine.Edits(erase), overwrite=overwrite, report=report
     )
     report.done([output], frames=len(made.poses))
+
+
+@app.command()
+@job
+def stabilize(
+    report: Display,
+    source: Annotated[Path, typer.Argument(metavar="VIDEO", help="An equirectangular 360° video.")],
+    output: options.FramesOut,
+    smoothing: Annotated[
+        float, typer.Option(metavar="SECONDS", help="Sway that repeats within this time is removed.")
+    ] = DEFAULT_SMOOTHING,
+    width: Annotated[int | None, typer.Option(metavar="N", help="Pixels.  [default: the video's]")] = None,
+    projection: options.Projection = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Steady a shaky 360° video, in rotation and position."""
+    steadied = engine.stabilize(
+        source, output, smoothing=smoothing, width=width, projection=projection, overwrite=overwrite, report=report
+    )
+    report.done(**asdict(steadied))
 
 
 @app.command()

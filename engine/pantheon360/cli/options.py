@@ -7,7 +7,9 @@ from typer import Argument, Option
 
 from pantheon360 import choices
 
-Inputs = Annotated[list[Path], Argument(metavar="INPUT...", help="360° photos, a folder, a transforms.json or a PLY.")]
+Inputs = Annotated[
+    list[Path], Argument(metavar="INPUT...", help="360° photos, a folder, a 360° video, a transforms.json or a PLY.")
+]
 Reconstructor = Annotated[str, Option(metavar="NAME", help="auto, stereo (two or more photos) or layout (one).")]
 CameraHeight = Annotated[
     float | None, Option(metavar="METRES", help="The lens's height above the floor; sets the scale.  [default: 1.6]")

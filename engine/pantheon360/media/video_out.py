@@ -54,15 +54,17 @@ class VideoWriter:
 
     def write(self, colour: Bytes) -> None:
         """Append sRGB [H, W, 3], scaled to the video's size if it has another."""
+        self.container.mux(self.stream.encode(self.converted(colour)))
+
+    def converted(self, colour: Bytes) -> av.VideoFrame:
         # Left to itself, PyAV converts with the BT.601 matrix whatever the stream's tags say.
-        frame = av.VideoFrame.from_numpy_buffer(colour, "rgb24").reformat(
+        return av.VideoFrame.from_numpy_buffer(colour, "rgb24").reformat(
             self.stream.width,
             self.stream.height,
             "yuv420p",
             dst_colorspace=Colorspace.ITU709,
             dst_color_range=ColorRange.MPEG,
         )
-        self.container.mux(self.stream.encode(frame))
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from natsort import natsorted, ns
@@ -17,6 +18,7 @@ from pantheon360.events import SILENT, Reporter
 from pantheon360.media import images, transforms
 from pantheon360.media.photos import Photo, open_photo
 from pantheon360.media.projection import recorded_up
+from pantheon360.media.video_in import Video, is_video, open_video
 
 MASK_ENDING = ".mask.png"
 
@@ -40,10 +42,10 @@ class Inputs:
 def gather_inputs(
     paths: Sequence[Path], report: Reporter = SILENT, *, projection: Projection = "auto", ply_up: PlyUp = "auto"
 ) -> Inputs:
-    """`paths` are photos and folders of photos, or else one transforms.json or PLY."""
+    """`paths` are photos, videos and folders of photos, or else one transforms.json or PLY."""
     files = [file for path in paths for file in (_folder_contents(path) if path.is_dir() else [path])]
     if not files:
-        raise UserError("No input was given. Name photos, a folder, a transforms.json or a PLY.")
+        raise UserError("No input was given. Name photos, a folder, a video, a transforms.json or a PLY.")
     for file in files:
         if file.suffix.lower() in (".json", ".ply") and len(files) > 1:
             raise UserError(f"{file}: describes a whole scene, so it must be the only input.")
@@ -54,7 +56,33 @@ def gather_inputs(
     # A shell pattern such as *.png brings the masks along, and may name a photo twice.
     photos = {file.resolve(): file for file in files if not _is_mask(file)}.values() or files
     limits.check(paths[0], len(photos), limits.PHOTOS, "photos")
-    return Inputs([_shot(open_photo(file, projection, _mask_beside(file)), None, report) for file in photos])
+    # All are opened first, so that a bad file is reported before any video is followed.
+    sources = [
+        open_video(file, projection) if is_video(file) else open_photo(file, projection, _mask_beside(file))
+        for file in photos
+    ]
+    shots = []
+    for source in sources:
+        shots += _key_frames(source, report) if isinstance(source, Video) else [_shot(source, None, report)]
+    limits.check(paths[0], len(shots), limits.PHOTOS, "photos")
+    return Inputs(shots)
+
+
+def _key_frames(video: Video, report: Reporter) -> list[Shot]:
+    # Imported only now: photos need none of its solvers.
+    from pantheon360.footage.key_frames import choose_key_frames
+    from pantheon360.footage.odometry import follow_camera
+
+    mask_path = _mask_beside(video.path)
+    mask = video.read_mask(mask_path) if mask_path else None
+    trajectory = follow_camera(video, report)
+    numbers = choose_key_frames(trajectory)
+    report.note(f"{video.path.name}: using {len(numbers)} of its {len(trajectory.stamps)} frames.")
+
+    def read(number: int) -> Pixels:
+        return Pixels(video.colour(video.frame_at(int(trajectory.stamps[number]))), mask)
+
+    return [Shot(f"{video.path.name} frame {number}", video.width, partial(read, number)) for number in numbers]
 
 
 def _folder_contents(folder: Path) -> list[Path]:
@@ -74,6 +102,8 @@ def _folder_contents(folder: Path) -> list[Path]:
         return natsorted(photos, key=lambda file: (file.stem, file.suffix), alg=ns.IGNORECASE)
     if manifest.is_file():
         return [manifest]
+    if video := next(filter(is_video, sorted(folder.glob("[!.]*"))), None):
+        raise UserError(f"{folder}: holds no photos. To use a video, name it, as in {video}.")
     raise UserError(f"{folder}: holds no photos ({', '.join(sorted(images.SUFFIXES))}). Subfolders are not searched.")
 
 

@@ -1,0 +1,104 @@
+"""Every frame's pose, solved in a sliding window, so that memory does not grow with the video's length."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from pantheon360 import sphere
+from pantheon360.arrays import Bytes, Floats, Ints, Mask
+from pantheon360.errors import UserError
+from pantheon360.events import Reporter
+from pantheon360.footage.adjust import Landmarks, adjust, locate
+from pantheon360.footage.corners import CornerTracker
+from pantheon360.media.video_in import Video
+
+WIDTH = 1024  # at most; corners are followed at this size
+WINDOW, STEP, FIXED = 24, 8, 8  # frames: adjusted together, between adjustments, and held at the window's start
+LEAST_CORNERS = 12
+# In pixels. Starting wide and narrowing finds the motion of the whole scene and not of one thing in it.
+LOCATING, ADJUSTING = np.array([100, 16, 6, 3]), np.array([8, 3, 1.5, 1.5])
+TYPICAL = 0.7  # the quantile of inverse distance; high enough to be ground when half the corners are on the horizon
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    """World +Z is the camera's mean up. The unit of length is about the distance to the surroundings at the start."""
+
+    stamps: Ints  # [N] each frame's `pts`
+    seconds: Floats  # [N]
+    poses: Floats  # [N, 4, 4]
+    typical: Floats  # [N] the inverse distance of the surroundings
+    sharpness: Floats  # [N] comparable between nearby frames
+    lost: Mask  # [N] True where nothing could be followed from the frame before, as after a cut
+
+
+class Odometer:
+    def __init__(self, width: int) -> None:
+        self.tracker, self.pixel = CornerTracker(width), 2 * np.pi / width
+        self.landmarks = Landmarks(np.zeros(0, int), np.zeros((0, 3)), np.zeros((0, 3)), np.zeros(0))
+        self.window: deque[tuple[Ints, Floats]] = deque(maxlen=WINDOW)
+        self.poses: list[Floats] = []
+        self.typical: list[float] = []
+        self.lost: list[bool] = []
+
+    def add(self, grey: Bytes) -> None:
+        """Take the next frame [width/2, width]."""
+        pose, typical = (self.poses[-1], self.typical[-1]) if self.poses else (np.eye(4), 1.0)
+        ids, rays = self.tracker.advance(grey)
+        old = np.isin(ids, self.landmarks.ids)
+        lost = old.sum() < LEAST_CORNERS
+        if not lost:
+            known = self.landmarks.at(np.searchsorted(self.landmarks.ids, ids[old]))
+            pose = locate(pose, known, rays[old], typical, LOCATING * self.pixel)
+        new = int((~old).sum())
+        self.landmarks = self.landmarks.joined(
+            Landmarks(ids[~old], np.tile(pose[:3, 3], (new, 1)), rays[~old] @ pose[:3, :3].T, np.full(new, typical))
+        )
+        self.window.append((ids, rays))
+        self.lost.append(lost and bool(self.poses))
+        self.poses.append(pose)
+        self.typical.append(typical)
+        # The first frames start from distances that are mere guesses.
+        if len(self.poses) % STEP == 0 or len(self.poses) == STEP // 2:
+            self.adjust()
+
+    def adjust(self) -> None:
+        count = len(self.window)
+        ids = np.unique(np.concatenate([ids for ids, _ in self.window]))
+        self.landmarks = self.landmarks.at(np.searchsorted(self.landmarks.ids, ids))
+        if count < 2 or len(ids) < LEAST_CORNERS:
+            return
+        rays = np.zeros((count, len(ids), 3))
+        for frame, (seen, along) in zip(rays, self.window, strict=True):
+            if len(seen) >= LEAST_CORNERS:
+                frame[np.searchsorted(ids, seen)] = along
+        fixed = int(np.clip(len(self.poses) - WINDOW + FIXED, 1, FIXED))
+        poses, typical = np.array(self.poses[-count:]), self.typical[-1]
+        poses = adjust(poses, fixed, self.landmarks, rays, typical, ADJUSTING * self.pixel)
+        self.poses[-count:] = list(poses.copy())
+        inverses = self.landmarks.inverses / np.linalg.norm(self.landmarks.toward(poses[-1, :3, 3]), axis=1)
+        if (current := rays[-1].any(1)).any():
+            typical = max(float(np.quantile(inverses[current], TYPICAL)), typical / 2, 1e-3)
+        self.typical[fixed - count :] = [typical] * (count - fixed)
+
+
+def follow_camera(video: Video, report: Reporter) -> Trajectory:
+    width = min(WIDTH, video.width // 2 * 2)
+    odometer, stamps, sharpness = Odometer(width), [], []
+    for frame in report.track("Following the camera", video.frames(), video.count):
+        grey = video.grey(frame, width)
+        odometer.add(grey)
+        stamps.append(frame.pts)
+        sharpness.append(cv2.norm(cv2.Laplacian(grey[width // 8 : -width // 8], cv2.CV_16S)))
+    if not stamps:
+        raise UserError(f"{video.path}: has no frames.")
+    odometer.adjust()
+    poses = np.array(odometer.poses)
+    first = Rotation.align_vectors([sphere.UP, [0, -1, 0]], [poses[:, :3, 1].mean(0), [0, 0, 1]], [np.inf, 1])[0]
+    poses = sphere.make_pose(first.as_matrix(), np.zeros(3)) @ poses
+    seconds = np.array(stamps) * float(video.time_base)
+    columns = map(np.array, (odometer.typical, sharpness, odometer.lost))
+    return Trajectory(np.array(stamps), seconds, poses, *columns)

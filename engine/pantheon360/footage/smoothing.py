@@ -1,0 +1,45 @@
+"""A calm camera path that stays near a shaky one."""
+
+import numpy as np
+from scipy import ndimage, sparse
+from scipy.spatial.transform import Rotation
+
+from pantheon360 import sphere
+from pantheon360.arrays import Floats
+
+MOST_SHIFT = 0.05  # of the distance to the surroundings; farther, and a frame would not have seen enough
+ROUNDS = 12
+
+
+def smooth_poses(poses: Floats, seconds: Floats, typical: Floats, period: float) -> Floats:
+    """`poses` [N, 4, 4] without the sway that repeats within `period` seconds. Steady motion is kept to both ends.
+
+    `typical` [N] is the inverse distance of the surroundings.
+    """
+    if len(poses) < 3:
+        return poses
+    quaternions = Rotation.from_matrix(poses[:, :3, :3]).as_quat()
+    flips = np.where((quaternions[1:] * quaternions[:-1]).sum(1) < 0, -1, 1)
+    quaternions[1:] *= np.cumprod(flips)[:, None]
+    weights = np.ones(len(poses))
+    rotations = Rotation.from_quat(_low_pass(quaternions, seconds, weights, period)).as_matrix()
+    for _ in range(ROUNDS):
+        positions = _low_pass(poses[:, :3, 3], seconds, weights, period)
+        excess = np.linalg.norm(positions - poses[:, :3, 3], axis=1) * typical / MOST_SHIFT
+        if excess.max() <= 1:
+            break
+        # Pulling on a stretch of the path bends it gently, where pulling on one frame would kink it.
+        reach = 2 * round(0.25 / float(np.median(np.diff(seconds)))) + 1
+        weights *= ndimage.maximum_filter1d(np.where(excess > 1, 1.5 * excess**2, 1).clip(1, 10), reach)
+    return sphere.make_pose(rotations, positions)
+
+
+def _low_pass(values: Floats, seconds: Floats, weights: Floats, period: float) -> Floats:
+    """Whittaker's smoother on `values` [N, D] at uneven times: it halves a wave of that `period`."""
+    steps = np.diff(seconds)
+    before, after, spans = 1 / steps[:-1], 1 / steps[1:], np.gradient(seconds)
+    bend = sparse.diags_array([before, -before - after, after], offsets=[0, 1, 2], shape=(len(steps) - 1, len(seconds)))
+    stiffness = bend.T @ sparse.diags_array((period / (2 * np.pi)) ** 4 / spans[1:-1]) @ bend
+    system = (sparse.diags_array(weights * spans) + stiffness).tocsc()
+    # Solving for the change keeps the digits that a long path would take up.
+    return values - sparse.linalg.spsolve(system, stiffness @ values)

@@ -1,0 +1,65 @@
+"""A video's frames, each shown from its place on the smoothed path."""
+
+from collections import deque
+from collections.abc import Iterator
+
+import av
+import cv2
+import numpy as np
+
+from pantheon360 import sphere
+from pantheon360.arrays import Bytes, Floats
+from pantheon360.footage.depth import FLOW_WIDTH, DepthFilter
+from pantheon360.footage.odometry import Trajectory
+from pantheon360.footage.warping import carry, enlarged, warp
+from pantheon360.media.video_in import Video
+from pantheon360.render.frame import Frame
+
+REACH = 6  # frames to each side that may serve as neighbours
+BASELINE = 0.05  # of the distance to the surroundings: enough to measure by, and little enough for optical flow
+
+Nearby = dict[int, tuple[av.VideoFrame, Bytes]]  # by frame number: as decoded, and grey at FLOW_WIDTH
+
+
+def steady_frames(video: Video, shaky: Trajectory, poses: Floats, width: int) -> Iterator[Frame]:
+    """`video` from `poses` [N, 4, 4]. Colour comes from the frame of the same moment, so what moves stays whole."""
+    depth, seen = DepthFilter(), np.ones((width // 2, width), bool)
+    shots = np.cumsum(shaky.lost)
+    for number, nearby in enumerate(_with_neighbours(video)):
+        if shaky.lost[number]:
+            depth.restart()
+        frame, grey = nearby[number]
+        others = _neighbours(number, [other for other in nearby if shots[other] == shots[number]], shaky)
+        own = shaky.poses[number]
+        neighbours = [(nearby[other][1], shaky.poses[other]) for other in others]
+        motion = sphere.relative(poses[number], own)
+        inverse = enlarged(carry(depth.advance(grey, own, float(shaky.typical[number]), neighbours), motion), width)
+        colour = video.colour(frame)
+        colour = warp(sphere.resize(colour, min(width, video.width)), inverse, motion, cv2.INTER_CUBIC)
+        yield Frame(colour, seen, sphere.inverted(inverse))
+
+
+def _with_neighbours(video: Video) -> Iterator[Nearby]:
+    """For each frame in turn, the frames within REACH of it."""
+    nearby: Nearby = {}
+    waiting: deque[int] = deque()
+    for number, frame in enumerate(video.frames()):
+        nearby[number] = frame, video.grey(frame, FLOW_WIDTH)
+        waiting.append(number)
+        if len(waiting) > REACH:
+            nearby.pop(waiting.popleft() - REACH - 1, None)
+            yield nearby
+    for number in waiting:
+        nearby.pop(number - REACH - 1, None)
+        yield nearby
+
+
+def _neighbours(number: int, candidates: list[int], shaky: Trajectory) -> list[int]:
+    """The frame before and the frame after whose distance from this one is nearest BASELINE."""
+
+    def unfitness(other: int) -> float:
+        gap = np.linalg.norm(shaky.poses[other, :3, 3] - shaky.poses[number, :3, 3])
+        return abs(float(gap * shaky.typical[number]) - BASELINE)
+
+    sides = [other for other in candidates if other < number], [other for other in candidates if other > number]
+    return [min(side, key=unfitness) for side in sides if side]

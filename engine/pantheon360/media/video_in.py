@@ -1,0 +1,135 @@
+"""360° video files as full spheres, one frame at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import Interpolation
+
+from pantheon360 import limits, sphere
+from pantheon360.arrays import Bytes, Mask
+from pantheon360.choices import Projection
+from pantheon360.errors import UserError
+from pantheon360.media.files import reading
+from pantheon360.media.hdr_video import is_hdr, to_srgb
+from pantheon360.media.images import Header, read_mask
+from pantheon360.media.projection import Placement, check_content, find_placement, same_shape
+from pantheon360.media.spherical import check_whole
+
+# Naming the demuxer keeps FFmpeg from following a playlist that poses as a video.
+DEMUXERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mp4", ".mkv": "matroska", ".webm": "matroska"}
+MOST_MISSING = 0.25  # seconds by which a Matroska file may fall short of its stated length
+# The default conversion rounds down, which darkens the picture by about a level.
+EXACT = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+
+
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in DEMUXERS
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[InputContainer]:
+    with reading(path, "a video"):
+        name, demuxer = str(path.absolute()), DEMUXERS[path.suffix.lower()]
+        with av.open(name, "r", demuxer, metadata_errors="ignore") as container:
+            yield container
+
+
+@dataclass(frozen=True)
+class Video:
+    """A video that is known to be whole, and whose pixels are still on disk."""
+
+    path: Path
+    placement: Placement
+    width: int  # pixels around the whole sphere
+    aspect: float  # of the stored picture
+    count: int  # frames, by the file's index
+    rate: Fraction  # frames a second, on average
+    time_base: Fraction  # seconds in one unit of a frame's `pts`
+    last_duration: int  # of the last frame, in those units
+    has_sound: bool
+
+    def frames(self, start: int | None = None) -> Iterator[av.VideoFrame]:
+        """In the order shown, from the `pts` `start` on."""
+        with opened(self.path) as container:
+            stream = container.streams.video[0]
+            stream.thread_type = "AUTO"
+            if start is not None:
+                container.seek(start, stream=stream)
+            for frame in container.decode(stream):
+                assert frame.pts is not None
+                if frame.is_corrupt:
+                    raise ValueError(f"the picture is damaged at {frame.time:.1f} s")
+                if start is None or frame.pts >= start:
+                    start = frame.pts + 1
+                    yield frame
+
+    def frame_at(self, pts: int) -> av.VideoFrame:
+        with reading(self.path, "a video"):
+            return next(self.frames(pts))
+
+    def colour(self, frame: av.VideoFrame) -> Bytes:
+        """sRGB [width/2, width, 3]."""
+        if is_hdr(frame):
+            return self.placement.place(to_srgb(frame), cv2.INTER_CUBIC)
+        return self.placement.place(frame.to_ndarray(format="rgb24", interpolation=EXACT), cv2.INTER_CUBIC)
+
+    def read_mask(self, path: Path) -> Mask:
+        """True [width/2, width] where the image `path`, which covers the frames' picture, is white."""
+        mask = read_mask(path)
+        if not same_shape(mask.shape[1] / len(mask), self.aspect):
+            raise UserError(f"{path}: has another shape than {self.path.name}. It must cover the same picture.")
+        return sphere.resize(self.placement.place(mask.view(np.uint8)), self.width, cv2.INTER_NEAREST_EXACT) > 0
+
+    def grey(self, frame: av.VideoFrame, width: int) -> Bytes:
+        """[width/2, width]"""
+        height = width if self.placement.stereo else width // 2
+        grey = frame.to_ndarray(width=width, height=height, format="gray", interpolation=Interpolation.AREA)
+        return np.ascontiguousarray(sphere.resize(self.placement.place(grey), width))
+
+
+def open_video(path: Path, projection: Projection = "auto") -> Video:
+    if not is_video(path):
+        raise UserError(f"{path}: is not a video ({', '.join(DEMUXERS)}). Export an equirectangular MP4.")
+    if DEMUXERS[path.suffix.lower()] == "mp4":
+        check_whole(path)
+    with opened(path) as container:
+        if not container.streams.video:
+            raise UserError(f"{path}: has no picture.")
+        stream = container.streams.video[0]
+        limits.check(path, stream.width, limits.FRAME_WIDTH, "pixels across")
+        placement = find_placement(path, Header(stream.width, stream.height), projection)
+        index = _index(path, container)
+        assert stream.time_base
+        rate = stream.average_rate or stream.guessed_rate or Fraction(1)
+        width, has_sound = placement.sphere_width(stream.width), bool(container.streams.audio)
+        last_duration = index[-1][1] or round(1 / (rate * stream.time_base))
+        aspect = stream.width / stream.height
+        video = Video(path, placement, width, aspect, len(index), rate, stream.time_base, last_duration, has_sound)
+    # The first frame is often black.
+    check_content(path, video.frame_at(index[len(index) // 2][0]).to_ndarray(format="rgb24"), placement)
+    return video
+
+
+def _index(path: Path, container: InputContainer) -> list[tuple[int, int]]:
+    """Every frame's `pts` and duration, ascending, without decoding any."""
+    stamps, end = [], 0.0
+    for packet in container.demux():
+        if packet.pts is None or packet.is_discard:
+            continue
+        end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+        if packet.stream is container.streams.video[0]:
+            stamps.append((packet.pts, packet.duration or 0))
+            limits.check(path, len(stamps), limits.FRAMES, "frames")
+    if not stamps:
+        raise UserError(f"{path}: has no frames.")
+    stated = (container.duration or 0) / av.time_base
+    if DEMUXERS[path.suffix.lower()] == "matroska" and end < stated - MOST_MISSING:
+        raise ValueError(f"it is cut short, at {end:.1f} of {stated:.1f} s")
+    return sorted(stamps)
