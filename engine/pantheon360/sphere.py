@@ -168,6 +168,11 @@ def dilate(panorama: Array, radius: int) -> Array:
     return seamless(lambda image: cv2.dilate(image, disc), panorama, radius)
 
 
+def erode(panorama: Array, radius: int) -> Array:
+    """The smallest value within `radius` pixels, of a mask or of floats."""
+    return ~dilate(~panorama, radius) if panorama.dtype == bool else -dilate(-panorama, radius)
+
+
 def resize_mask(mask: Mask | None, width: int) -> Mask:
     """True [width/2, width] where all that a pixel covers is True. None is True everywhere."""
     if mask is None:

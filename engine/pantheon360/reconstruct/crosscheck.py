@@ -4,11 +4,28 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
 
 from pantheon360 import sphere
-from pantheon360.arrays import Floats
-from pantheon360.compiled import HALF, ONE, TINY, clamp, dot, f32, index, kernel, move, pixel_ray, project, read_motion
+from pantheon360.arrays import Bytes, Floats, Mask
+from pantheon360.compiled import (
+    HALF,
+    ONE,
+    TINY,
+    clamp,
+    dot,
+    f32,
+    in_parallel,
+    index,
+    kernel,
+    move,
+    pixel_ray,
+    project,
+    read_motion,
+)
+
+UNSEEN = 0.4  # the confidence of a point that no other photo sees
 
 
 @dataclass(frozen=True)
@@ -60,3 +77,27 @@ def neighbours(poses: Floats, most: int) -> list[list[int]]:
         [j for j in np.argsort(row, kind="stable").tolist() if ok[j]][:most]
         for row, ok in zip(gaps, apart, strict=True)
     ]
+
+
+def confidences(photos: list[Bytes], inverses: list[Floats], usable: list[Mask], poses: Floats) -> list[Floats]:
+    """How far each point [h, w] is borne out, from 0 to 1. Maps are of one size, and exposures are matched.
+
+    Near 1, another photo has the same surface and colour there. At UNSEEN none can tell. Below that, another photo
+    sees through the point: it is a floater, the rim of a thing that stereo made too fat, or someone who moved.
+    """
+    nearby = neighbours(poses, 3)
+
+    def of(view: int) -> Floats:
+        support, clashes = np.zeros((2, *inverses[view].shape), np.float32)
+        for other in nearby[view]:
+            seen = sight(inverses[view], poses[view], inverses[other], poses[other])
+            visible = sphere.fetch(usable[other].view(np.uint8), seen.columns, seen.rows, cv2.INTER_NEAREST)
+            red, green, blue = cv2.split(
+                cv2.absdiff(photos[view], sphere.fetch(photos[other], seen.columns, seen.rows))
+            )
+            unlike = np.clip((np.maximum(np.maximum(red, green), blue).astype(np.float32) - 12) / 25, 0, 1)
+            support = np.maximum(support, visible * (np.abs(seen.gap) < 1.5) * (1 - unlike / 2))
+            clashes += visible * np.clip(seen.gap - 1.5, 0, 1) * (0.3 + 0.7 * unlike)
+        return sphere.blur((UNSEEN + (1 - UNSEEN) * support) * np.exp(-2.5 * clashes * (1 - support / 2)), 0.7)
+
+    return in_parallel(of, range(len(photos)))

@@ -1,177 +1,135 @@
-"""Distance maps for posed panoramas: PatchMatch from coarse to fine, then planes across what stays unsure."""
+"""Distance maps for posed panoramas: PatchMatch from coarse to fine, planes across what stays unsure, then edges."""
 
-from functools import lru_cache
+from collections.abc import Iterator
 
-import cv2
 import numpy as np
 
 from pantheon360 import sphere
-from pantheon360.arrays import Bytes, Floats, Ints, Mask
+from pantheon360.arrays import Floats, Ints
 from pantheon360.cache.tone import to_common
 from pantheon360.compiled import in_parallel
 from pantheon360.events import Reporter
-from pantheon360.reconstruct.crosscheck import neighbours, sight
+from pantheon360.reconstruct.crosscheck import confidences, neighbours
 from pantheon360.reconstruct.exposure import match_exposures
 from pantheon360.reconstruct.scene import Panorama, poses_of
-from pantheon360.reconstruct.stereo.cube import make_cube, with_inverse
+from pantheon360.reconstruct.stereo.edges import snap_edges
+from pantheon360.reconstruct.stereo.level import UNKNOWN, Level
 from pantheon360.reconstruct.stereo.main_planes import find_main_planes, in_camera
-from pantheon360.reconstruct.stereo.patchmatch import POLISH, SEARCH, Rig, sweep
+from pantheon360.reconstruct.stereo.patchmatch import POLISH, SEARCH
 from pantheon360.reconstruct.stereo.segments import find_segments
 from pantheon360.reconstruct.stereo.surfaces import choose_planes
-from pantheon360.reconstruct.tripod import SUSPECT, below, find_tripod
-from pantheon360.render.patches import make_patches
-from pantheon360.render.raster import draw_patches
+from pantheon360.reconstruct.tripod import SUSPECT, below, find_tripods
 
-SOURCES = 3
-
-
-class Level:
-    """All the panoramas at one width, with their planes so far."""
-
-    def __init__(
-        self, photos: list[Bytes], usable: list[Mask], poses: Floats, planes: list[Floats], width: int, nearest: float
-    ) -> None:
-        self.width, self.poses, self.nearest = width, poses, float(nearest)
-        self.photos = [sphere.resize(photo, width) for photo in photos]
-        self.usable = [sphere.resize_mask(mask, width) for mask in usable]
-        self.planes = [sphere.resize(each, width, cv2.INTER_NEAREST) for each in planes]
-        self.rays = sphere.ray_grid(width)
-        self.neighbours = neighbours(poses, SOURCES)
-        self.costs = [np.ones(self.rays.shape[:2], np.float32) for _ in photos]
-        # What the other views are told of each view's distances; negative is unknown.
-        self.published = [np.full(self.rays.shape[:2], -1, np.float32) for _ in photos]
-        self.bounds = list(self.published)
-        self.textures = list(self.costs)
-        self.cube = lru_cache(maxsize=8)(lambda view: make_cube(self.photos[view], self.usable[view]))
-        self.views = range(len(photos))
-
-    def inverse(self, view: int) -> Floats:
-        return np.einsum("hwi,hwi->hw", self.planes[view], self.rays).clip(0, self.nearest)
-
-    def rig(self, view: int) -> Rig:
-        others = self.neighbours[view]
-        sources = [with_inverse(self.cube(other), self.published[other]) for other in others]
-        to_sources = np.array([sphere.relative(self.poses[view], self.poses[other]) for other in others])
-        return Rig(
-            with_inverse(self.cube(view), self.bounds[view]), sources, to_sources, self.poses[view, 2, :3], self.nearest
-        )
-
-    def match(self, moves: Ints, turns: range, radius: float) -> None:
-        for view in self.views:
-            rig = self.rig(view)
-            for turn in turns:
-                self.costs[view], self.textures[view] = sweep(self.planes[view], rig, radius, moves, turn)
-
-    def publish(self, sureness=None) -> None:
-        for view in self.views:
-            known = self.usable[view] if sureness is None else sureness[view] > 0.05
-            self.published[view] = np.where(known, self.inverse(view), np.float32(-1))
-        patches = in_parallel(
-            lambda known: make_patches(
-                sphere.inverted(sphere.resize(known, min(512, self.width), cv2.INTER_NEAREST_EXACT)),
-                sphere.resize_mask(known > 0, min(512, self.width)),
-            ),
-            self.published,
-        )
-        angles = sphere.angle_table(min(512, self.width))
-        for view in self.views:
-            layers = np.empty((len(self.neighbours[view]), angles.shape[1] // 4, angles.shape[1] // 2), np.float32)
-            for other, layer in zip(self.neighbours[view], layers, strict=True):
-                draw_patches(patches[other], sphere.relative(self.poses[other], self.poses[view]), angles, layer)
-            self.bounds[view] = sphere.resize(-sphere.dilate(-layers.max(0), 1), self.width, cv2.INTER_NEAREST)
-
-    def sureness(self) -> list[Floats]:
-        inverses = [self.inverse(view) for view in self.views]
-
-        def of(view: int) -> Floats:
-            confirmed = np.zeros(inverses[view].shape, bool)
-            for other in self.neighbours[view]:
-                seen = sight(inverses[view], self.poses[view], inverses[other], self.poses[other])
-                matched = sphere.fetch(self.costs[other], seen.columns, seen.rows, cv2.INTER_NEAREST) < 0.45
-                confirmed |= (np.abs(seen.gap) < 1.0) & (seen.leverage > 0.1) & matched
-            confirmed &= (self.costs[view] < 0.4) & self.usable[view]
-            confirmed &= sphere.blur(confirmed.astype(np.float32), 2.0) > 0.5
-            variance = self.textures[view]
-            return confirmed * np.clip(variance / 10.0, 0.0, 1)
-
-        return in_parallel(of, self.views)
-
-    def complete(self, sureness: list[Floats], axes: Floats) -> None:
-        points, normals, distances = [], [], []
-        for view in self.views:
-            inverse = self.inverse(view)
-            chosen = (sureness[view] > 0.5) & (inverse > 1e-3 * self.nearest)
-            chosen &= (
-                np.random.default_rng(0).random(chosen.shape)
-                < sphere.solid_angles(self.width) * (256 / self.width) ** 2
-            )
-            points.append(sphere.to_world(self.rays[chosen] / inverse[chosen, None], self.poses[view]))
-            normals.append(sphere.rotate(sphere.normalized(self.planes[view][chosen]), self.poses[view, :3, :3]))
-            distances.append(1 / inverse[chosen])
-
-        def of(view: int) -> None:
-            group = [view, *self.neighbours[view]]
-            shared = np.zeros((0, 4))
-            if len(distances[view]) > 20:
-                shared = find_main_planes(
-                    np.concatenate([points[k] for k in group]),
-                    np.concatenate([normals[k] for k in group]),
-                    axes,
-                    float(np.median(np.concatenate([distances[k] for k in group]))),
-                )
-            pose = self.poses[view]
-            chosen = choose_planes(
-                self.rig(view),
-                find_segments(self.photos[view]),
-                self.planes[view],
-                sureness[view],
-                in_camera(shared, pose),
-                pose[:3, :3].T @ axes,
-            )
-            self.planes[view] = np.where(sureness[view][..., None] > 0.5, self.planes[view], chosen)
-
-        in_parallel(of, self.views)
+COARSE, MIDDLE, FINE = 256, 512, 1024
+NEAREST = 8  # the first search reaches in to this fraction of the distance between photos
+SURE = 0.5
+EDGE_ROUNDS = 3
+DOUBTFUL = 0.3  # confidence
+STEPS_PER_PHOTO = 6
 
 
-def estimate_depth(panoramas: list[Panorama], walls: Floats, report: Reporter, debug=None) -> None:
+def estimate_depth(panoramas: list[Panorama], walls: Floats, report: Reporter) -> None:
     """Fill in each posed panorama's inverse distances, confidence and tripod. `walls` [3, 3] are the scene's axes."""
+    steps = _steps(panoramas, walls)
+    for _ in report.track("Measuring distances", steps, STEPS_PER_PHOTO * len(panoramas)):
+        pass
+
+
+def _steps(panoramas: list[Panorama], walls: Floats) -> Iterator[None]:
     poses, photos = poses_of(panoramas), [each.photo for each in panoramas]
-    gaps = [np.linalg.norm(poses[i, :3, 3] - poses[near[0], :3, 3]) for i, near in enumerate(neighbours(poses, 1))]
-    usable = [each.usable(512) & ~below(SUSPECT, 512) for each in panoramas]
-    report.progress("Measuring distances", 0, 4)
-    L = Level(photos, usable, poses, [np.zeros((1, 2, 3), np.float32)] * len(poses), 256, 8 / np.median(gaps))
-    L.match(SEARCH, range(8), 4.0)
-    s = L.sureness()
-    L.publish(s)
-    near = np.concatenate([L.inverse(v)[s[v] > 0.5] for v in L.views])
-    if len(near) > 100:
-        L.nearest = float(min(L.nearest, max(3 * np.quantile(near, 0.99), 0.1 / np.median(gaps))))
-    L.match(SEARCH, range(8, 12), 4.0)
-    gains = match_exposures(photos, [L.inverse(v) for v in L.views], usable, poses)
-    photos = [to_common(photo, gain) for photo, gain in zip(photos, gains, strict=True)]
-    report.progress("Measuring distances", 1, 4)
-    L = Level(photos, usable, poses, L.planes, 512, L.nearest)
-    L.match(SEARCH, range(2), 4.0)
-    L.publish(L.sureness())
-    L.match(SEARCH, range(2, 4), 4.0)
-    s = L.sureness()
-    L.publish(s)
-    L.complete(s, walls)
-    inverses, masks = [L.inverse(v) for v in L.views], [each.usable(512) for each in panoramas]
-    for view, panorama in enumerate(panoramas):
-        panorama.tripod = find_tripod(view, L.photos, inverses, masks, poses)
-    report.progress("Measuring distances", 2, 4)
-    if photos[0].shape[1] > 512:
-        L = Level(photos, [each.usable(1024) for each in panoramas], poses, L.planes, 1024, L.nearest)
-        L.match(SEARCH, range(2), 4.0)
-        L.publish(L.sureness())
-        L.match(POLISH, range(2, 4), 4.0)
-        report.progress("Measuring distances", 3, 4)
-        s = L.sureness()
-        if debug is not None:
-            debug += [[L.inverse(v) for v in L.views], s, L]
-        L.publish(s)
-        L.complete(s, walls)
-    for view, panorama in enumerate(panoramas):
-        panorama.inverse = L.inverse(view)
-    report.progress("Measuring distances", 4, 4)
+    gap = np.median([np.linalg.norm(poses[i][:3, 3] - poses[j][:3, 3]) for i, (j,) in enumerate(neighbours(poses, 1))])
+    # Until the tripod is found, all that may be tripod is left out.
+    usable = [each.usable(MIDDLE) & ~below(SUSPECT, MIDDLE) for each in panoramas]
+    level = Level(photos, usable, poses, [np.zeros((1, 2, 3), np.float32)] * len(poses), COARSE, NEAREST / float(gap))
+    yield from _match(level, SEARCH, range(8))
+    level.confer()
+    sure = np.concatenate(
+        [each[state.sureness > SURE] for each, state in zip(level.inverses(), level.states, strict=True)]
+    )
+    if len(sure) > 100:
+        level.nearest = float(np.clip(3 * np.quantile(sure, 0.99), 0.1 / gap, level.nearest))
+    yield from _match(level, SEARCH, range(8, 12))
+    photos = list(map(to_common, photos, match_exposures(photos, level.inverses(), usable, poses)))
+
+    level = Level(photos, usable, poses, [state.planes for state in level.states], MIDDLE, level.nearest)
+    yield from _refine(level, SEARCH, walls)
+    usable = [each.usable(MIDDLE) for each in panoramas]
+    tripods = find_tripods([state.photo for state in level.states], level.inverses(), usable, poses)
+    for panorama, tripod in zip(panoramas, tripods, strict=True):
+        panorama.tripod = tripod
+
+    width = FINE if max(photo.shape[1] for photo in photos) > MIDDLE else MIDDLE
+    usable = [each.usable(width) for each in panoramas]
+    level = Level(photos, usable, poses, [state.planes for state in level.states], width, level.nearest)
+    yield from _refine(level, POLISH, walls)
+    photos = [state.photo for state in level.states]
+    for _ in range(EDGE_ROUNDS):
+        _snap(level, confidences(photos, level.inverses(), usable, poses))
+    # What shifts by under a quarter of a pixel from photo to photo is as good as sky.
+    inverses = [each * (each * gap * width > 0.5 * np.pi) for each in level.inverses()]
+    for panorama, inverse, confidence in zip(
+        panoramas, inverses, confidences(photos, inverses, usable, poses), strict=True
+    ):
+        panorama.inverse, panorama.confidence = inverse, confidence
+
+
+def _match(level: Level, moves: Ints, turns: range) -> Iterator[None]:
+    for view in level.views:
+        level.match(view, moves, turns)
+        yield
+
+
+def _refine(level: Level, last_moves: Ints, walls: Floats) -> Iterator[None]:
+    yield from _match(level, SEARCH, range(2))
+    level.confer()
+    yield from _match(level, last_moves, range(2, 4))
+    level.confer()
+    _complete(level, walls)
+
+
+def _complete(level: Level, walls: Floats) -> None:
+    """Give every pixel that is not sure the plane of its superpixel."""
+    thinned = (
+        np.random.default_rng(0).random(level.rays.shape[:2])
+        < sphere.solid_angles(level.width) * (COARSE / level.width) ** 2
+    )
+    clouds = []
+    for state, inverse, pose in zip(level.states, level.inverses(), level.poses, strict=True):
+        chosen = thinned & (state.sureness > SURE) & (inverse > 1e-3 * level.nearest)
+        points = sphere.to_world(level.rays[chosen] / inverse[chosen, None], pose)
+        clouds.append(
+            (points, sphere.rotate(sphere.normalized(state.planes[chosen]), pose[:3, :3]), 1 / inverse[chosen])
+        )
+
+    def complete(view: int) -> None:
+        state, pose = level.states[view], level.poses[view]
+        nearby = [clouds[each] for each in (view, *level.neighbours[view])]
+        points, normals, distances = (np.concatenate(part) for part in zip(*nearby, strict=True))
+        shared = in_camera(find_main_planes(points, normals, distances, walls), pose)
+        planes = choose_planes(
+            level.rig(view),
+            find_segments(state.photo),
+            state.planes,
+            state.sureness,
+            state.sky,
+            shared,
+            pose[:3, :3].T @ walls,
+        )
+        state.planes = np.where(state.sureness[..., None] > SURE, state.planes, planes)
+
+    in_parallel(complete, level.views)
+
+
+def _snap(level: Level, trusts: list[Floats]) -> None:
+    inverses = level.inverses()
+    for state, inverse, trust in zip(level.states, inverses, trusts, strict=True):
+        state.published = np.where((trust > DOUBTFUL) & state.usable, inverse, UNKNOWN)
+        state.bound = np.zeros_like(inverse)
+
+    def snap(view: int) -> None:
+        state, trust = level.states[view], trusts[view]
+        state.planes = snap_edges(
+            state.planes, inverses[view], state.photo, trust * state.usable, trust < DOUBTFUL, level.rig(view)
+        )
+
+    in_parallel(snap, level.views)

@@ -10,12 +10,14 @@ MOST_PLANES = 24
 LEAST_SHARE = 0.001
 
 
-def find_main_planes(points: Floats, normals: Floats, axes: Floats, reach: float) -> Floats:
+def find_main_planes(points: Floats, normals: Floats, distances: Floats, axes: Floats) -> Floats:
     """Planes [K, 4] (unit normal n and offset d, with n·x = d) across `axes` [3, 3], the best supported first.
 
-    `points` and `normals` [N, 3] are in the world, and `reach` is the points' typical distance from their cameras.
+    `points` and `normals` [N, 3] are in the world, and `distances` [N] are the points' from their cameras.
     """
-    found = []
+    if len(points) < 20:
+        return np.zeros((0, 4))
+    found, reach = [], float(np.median(distances))
     for axis in axes.T:
         # Edges on blank walls have the right distance but any normal, so every point has some say.
         weights = 0.2 + (np.abs(normals @ axis) > 0.95)

@@ -35,12 +35,13 @@ from pantheon360.reconstruct.stereo.window import SAMPLES, Window, new_scratch, 
 
 MAX_SOURCES = 3
 SMOOTHNESS = f32(0.03)  # the cost of a depth edge against each of four neighbours
-PIERCING = f32(0.25)
+BEST_SHARE = f32(0.4)
+PIERCING = f32(0.25)  # the cost of lying beyond the bound
 STEEPEST = f32(0.06)  # cosine between a ray and the normal of the most slanted plane
-ADOPT, NEAR, FAR, SHIFT, TILT, GUESS = range(1, 7)
-SEARCH = np.array([0, ADOPT, NEAR, FAR, SHIFT, TILT, GUESS])
-POLISH = np.array([0, ADOPT, NEAR, SHIFT, TILT])
-MEASURE = np.array([0])
+# A pixel tries its own plane, the one before it in the sweep, one from near or far, a nudged one, or a random one.
+KEEP, ADOPT, NEAR, FAR, SHIFT, TILT, GUESS = range(7)
+SEARCH = np.array([KEEP, ADOPT, NEAR, FAR, SHIFT, TILT, GUESS])
+POLISH = np.array([KEEP, ADOPT, NEAR, SHIFT, TILT])
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,9 @@ class Rig:
         return float(np.linalg.norm(self.to_sources[:, :3, 3], axis=1).mean())
 
     @property
-    def padded_sources(self) -> tuple[Array, ...]:
-        """Always of one length, so that kernels compile once."""
-        return tuple(self.sources + self.sources[:1] * (MAX_SOURCES - len(self.sources)))
+    def views(self) -> tuple[Array, tuple[Array, ...], Floats]:
+        """What kernels take. The sources are padded to one length, so that they compile once."""
+        return self.cube, tuple(self.sources + self.sources[:1] * (MAX_SOURCES - len(self.sources))), self.to_sources
 
 
 def sweep(planes: Floats, rig: Rig, radius: float, moves: Ints, turn: int) -> Floats:
@@ -72,9 +73,8 @@ def sweep(planes: Floats, rig: Rig, radius: float, moves: Ints, turn: int) -> Fl
     costs = np.empty((2, height, width), np.float32)
     scene = np.array([*rig.up, rig.nearest, rig.baseline], np.float32)
     maps = planes, planes.copy(), costs, sphere.angle_table(width), scene
-    views = rig.cube, rig.padded_sources, rig.to_sources
     window = new_scratch(radius * 2 * np.pi / width)
-    spread(_sweep, width if turn % 2 else height, maps, views, window, moves, turn, pieces=32)
+    spread(_sweep, width if turn % 2 else height, maps, rig.views, window, moves, turn, pieces=32)
     return costs
 
 
@@ -133,13 +133,10 @@ def plane_cost(window: Window, plane: Vector, sources: Any, to_sources: Floats, 
         cost = view_cost(window, plane, sources[k], read_motion(to_sources[k]), scratch, cells)
         total, best = total + cost, min(best, cost)
     # Leaning on the best view keeps points that something hides from the others.
-    cost = f32(T_B) * best + f32(1 - T_B) * total / f32(len(to_sources))
+    cost = BEST_SHARE * best + (ONE - BEST_SHARE) * total / f32(len(to_sources))
     # No photo sees through a surface that the others are sure of.
     beyond = (window[7] - dot(plane, window[0])) / (abs(window[7]) + f32(1e-9)) if window[7] > 0 else ZERO
     return cost + PIERCING * clamp(beyond * f32(10) - ONE, ZERO, ONE)
-
-
-T_B = 0.4
 
 
 @inline
@@ -174,7 +171,7 @@ def _improve(
         if move > ADOPT:
             plane, state = _propose(move, best, ray, old, x, y, scene, pixel, state)
         inverse = dot(plane, ray)
-        if inverse < STEEPEST * math.sqrt(dot(plane, plane)) or inverse > scene[3] or (move and plane == best):
+        if inverse < STEEPEST * math.sqrt(dot(plane, plane)) or inverse > scene[3] or (move != KEEP and plane == best):
             continue
         roughness = _roughness(plane, neighbours, ray, pixel, lever)
         if roughness < least:

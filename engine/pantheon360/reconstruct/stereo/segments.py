@@ -25,6 +25,10 @@ class Segments:
     border_lengths: Floats  # [B] pixels
     border_contrasts: Floats  # [B] Lab difference between the two sides
 
+    def means(self, values: Floats) -> Floats:
+        """The mean [S] of `values` [H, W] in each segment."""
+        return np.bincount(self.labels.ravel(), values.ravel()) / np.bincount(self.labels.ravel())
+
 
 def find_segments(photo: Bytes) -> Segments:
     width = photo.shape[1]

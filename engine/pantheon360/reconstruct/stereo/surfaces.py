@@ -27,14 +27,14 @@ CONTRAST = 6.0  # the Lab difference at which a border becomes a likely place fo
 LEAST_COHESION = 0.15
 ANCHOR = f32(0.4)  # the cost of missing a sure point
 REGION_SIZES = (3, 6, 12, 24) * 6  # in superpixels: how far one proposal spreads a plane
-NEARNESS_COST = f32(0.005)  # so that a wide blank region which nothing ties down is sky
+SKY_PULL = 0.25  # the cost of any other plane for what looks like sky
 IMPOSSIBLE = f32(5)
 
 
 class Labelling:
     """One plane for each segment, and what they cost."""
 
-    def __init__(self, rig: Rig, segments: Segments, planes: Floats, sureness: Floats) -> None:
+    def __init__(self, rig: Rig, segments: Segments, planes: Floats, sureness: Floats, sky: Floats) -> None:
         """`planes` [H, W, 3] are PatchMatch's, and `sureness` [H, W] says from 0 to 1 which to believe."""
         self.rig, self.segments = rig, segments
         width = sureness.shape[1]
@@ -43,7 +43,7 @@ class Labelling:
         self.sure = sureness.reshape(-1)[segments.samples]
         self.points = (planes.reshape(-1, 3)[segments.samples] * rays[segments.samples]).sum(-1)
         self.angles, self.window = sphere.angle_table(width), new_scratch(RADIUS * 2 * np.pi / width)
-        self.support = np.bincount(segments.labels.ravel(), sureness.ravel()) / np.bincount(segments.labels.ravel())
+        self.support, self.sky = segments.means(sureness), segments.means(sky)
         surest = np.take_along_axis(segments.samples, self.sure.argmax(1)[:, None], 1)[:, 0]
         self.anchors = rays[surest], self.points[np.arange(len(surest)), self.sure.argmax(1)]
         self.own = planes.reshape(-1, 3)[surest]
@@ -56,10 +56,11 @@ class Labelling:
     def _matching_costs(self, planes: Floats, chosen: Ints) -> Floats:
         costs = np.empty(len(chosen), np.float32)
         rig, samples = self.rig, self.segments.samples
-        arguments = rig.cube, rig.padded_sources, rig.to_sources, self.angles, self.window
+        arguments = *rig.views, self.angles, self.window
         _segment_costs(
             chosen, planes, samples, self.points, self.sure, f32(self.pixel), f32(rig.nearest), *arguments, costs
         )
+        costs += SKY_PULL * self.sky[chosen] * planes[chosen].any(1)
         return costs * self.segments.areas[chosen]
 
     def _border_costs(self, first: Floats, second: Floats, borders: Ints) -> Floats:
@@ -105,7 +106,7 @@ class Labelling:
         """Regions that each take the plane of one member, or a plane along one of `axes` [3, 3] through its point."""
         random, centres = np.random.default_rng(0), self.segments.centres
         step = STEP * 2 * np.pi / self.segments.labels.shape[1]
-        chances = self.segments.areas * (self.support + 0.03)
+        chances = self.segments.areas * (self.support + 0.1)
         for number, size in enumerate(REGION_SIZES):
             count = min(int(4 * np.pi / (size * step) ** 2) + 1, len(centres))
             seeds = random.choice(len(centres), count, replace=False, p=chances / chances.sum())
@@ -117,14 +118,22 @@ class Labelling:
                 planes[usable] = (normals * inverse[seeds, None])[usable] / facing[usable, None]
             yield planes[KDTree(centres[seeds]).query(centres)[1]]
 
+    def shell_proposals(self) -> Iterator[Floats]:
+        """Spheres around the camera, for segments that match poorly: foliage has a distance but no plane."""
+        for inverse in self.rig.nearest * np.geomspace(0.02, 0.8, 30):
+            poor = self.costs > 0.5 * self.segments.areas
+            yield np.where(poor[:, None], self.segments.centres * inverse, self.planes)
+
 
 def choose_planes(
-    rig: Rig, segments: Segments, planes: Floats, sureness: Floats, shared: Floats, axes: Floats
+    rig: Rig, segments: Segments, planes: Floats, sureness: Floats, sky: Floats, shared: Floats, axes: Floats
 ) -> Floats:
     """A plane [H, W, 3] for every pixel. `shared` [K, 3] are the scene's main planes, in the camera's axes."""
-    labelling = Labelling(rig, segments, planes, sureness)
+    labelling = Labelling(rig, segments, planes, sureness, sky)
     everywhere = [np.broadcast_to(plane, labelling.planes.shape) for plane in [np.zeros(3), *shared]]
     for proposal in everywhere:
+        labelling.offer(proposal)
+    for proposal in labelling.shell_proposals():
         labelling.offer(proposal)
     for proposal in labelling.local_proposals(axes):
         labelling.offer(proposal)
@@ -164,7 +173,6 @@ def _segment_costs(
             if byte(window[5], 3) == 0:
                 continue
             total += plane_cost(window, plane, sources, to_sources, scratch, cells)
-            total += NEARNESS_COST if inverse > 0 else ZERO
             miss = abs(inverse - points[segment, k]) / (f32(2) * pixel + f32(0.02) * inverse)
             total += ANCHOR * sure[segment, k] * min(miss, ONE)
         costs[n] = total / f32(SAMPLES)

@@ -31,20 +31,27 @@ EAST, NORTH, WEIGHT, CENTRED, FRACTION_X, FRACTION_Y, GREY = range(0, 7 * SAMPLE
 SCRATCH = 7 * SAMPLES
 
 NOISE = f32(6.0)  # variance of grey levels that counts as no texture
-COLOUR_SPREAD = f32(40.0)  # a sample this many levels from the centre's colour counts a quarter
-HIDDEN = f32(0.62)  # the cost of a view that cannot see the point: worse than a match, better than a clash
-WORST = f32(0.55)
-UNCLEAR = f32(0.45)
+COLOUR_SPREAD = f32(55.0)  # a sample this many levels from the centre's colour counts a quarter
+HIDDEN = f32(0.75)  # the cost of a view that cannot see the point: worse than a match, better than a clash
+WORST = f32(0.55)  # the most that unlike texture costs
+UNCLEAR = f32(0.45)  # the same, in a view that shows the window much smaller
+LIKE_CONTRAST = f32(0.4)  # 0 lets any contrast match, as correlation does; 1 asks for the same
+BRIGHTNESS_COST, HUE_COST = f32(0.1), f32(0.35)
 INTRUSION = f32(0.15)  # added where the point would stand in front of what the other view sees
 
 Window = tuple[Vector, Vector, Vector, Any, Any, int, int, Any]
 
 
+def spiral(count: int, radius: float, power: float) -> Floats:
+    """Offsets [2, count] on a sunflower spiral that starts at 0. Above a `power` of 0.5 it is denser at its centre."""
+    steps = np.arange(count)
+    offsets = radius * (steps / (count - 1)) ** power * np.exp(1j * steps * np.pi * (3 - 5**0.5))
+    return np.array([offsets.real, offsets.imag], np.float32)
+
+
 def new_scratch(radius: float) -> Floats:
-    """A scratch array holding the samples' offsets: a spiral of `radius` radians that is denser at its centre."""
-    steps = np.arange(SAMPLES)
-    offsets = radius * (steps / (SAMPLES - 1)) ** 0.6 * np.exp(1j * steps * np.pi * (3 - 5**0.5))
-    return np.concatenate([offsets.real, offsets.imag, np.zeros(SCRATCH - 2 * SAMPLES)]).astype(np.float32)
+    """A scratch array that holds the offsets of a window of `radius` radians."""
+    return np.pad(spiral(SAMPLES, radius, 0.6).ravel(), (0, SCRATCH - 2 * SAMPLES))
 
 
 @inline
@@ -72,7 +79,7 @@ def _fetch(cube: Array, layer: int, face: int, frame: Any, scratch: Floats, cell
 
 @inline
 def open_window(cube: Array, angles: Floats, x: int, y: int, scratch: Floats, cells: Ints) -> Window:
-    """Read the window around pixel (x, y): its ray, east, north, mean grey, variance and centre colour."""
+    """Read the window around pixel (x, y): its ray, east, north, mean grey, variance, colour, tint and bound."""
     sin_lon, cos_lon, sin_lat, cos_lat = angles[0, x], angles[1, x], angles[2, y], angles[3, y]
     ray = cos_lat * sin_lon, sin_lat, -cos_lat * cos_lon
     east, north = (cos_lon, ZERO, sin_lon), (-sin_lat * sin_lon, cos_lat, sin_lat * cos_lon)
@@ -125,25 +132,22 @@ def view_cost(window: Window, plane: Vector, cube: Array, motion: Motion, scratc
         covariance += scratch[CENTRED + i] * offset
     other_variance = max(energy - shift * shift, ZERO)
     # Correlation, eased so that two blank windows match and a softer copy of a texture still does.
-    scale = f32(T_MIX) * (variance + other_variance) + f32(2 - 2 * T_MIX) * math.sqrt(variance * other_variance)
+    scale = LIKE_CONTRAST * (variance + other_variance) + f32(2) * (ONE - LIKE_CONTRAST) * math.sqrt(
+        variance * other_variance
+    )
     cost = (scale - f32(2) * covariance) / (scale + NOISE)
-    # A view that shows the window much smaller cannot match its texture, so its objection counts for less.
     shrink = facing / (dot(point, point) * math.sqrt(dot(point, point)))
-    cost = min(cost, UNCLEAR + (WORST - UNCLEAR) * min(shrink * f32(T_SR), ONE))
-    cost += f32(T_SH) * min(abs(shift) / (f32(12) + f32(0.1) * mean), ONE)
+    cost = min(cost, UNCLEAR + (WORST - UNCLEAR) * min(shrink * f32(2), ONE))
+    cost += BRIGHTNESS_COST * min(abs(shift) / (f32(12) + f32(0.1) * mean), ONE)
     # Foliage matches only in its overall colour, and a pixel beside an edge only in its own.
     hue = min(hue_gap(colour, other_colour), hue_gap(tint, other_tint))
-    cost += f32(T_CO) * min(hue / (f32(12) + f32(0.08) * mean), ONE)
+    cost += HUE_COST * min(hue / (f32(12) + f32(0.08) * mean), ONE)
     if seen < 0:
         return cost
     gap = depth_gap(seen, inverse, point, math.sqrt(dot(motion[3], motion[3])), cube)
     if gap < f32(-2):
         return min(cost + INTRUSION, HIDDEN)
     return cost + INTRUSION * min(abs(gap) * HALF, ONE)
-
-
-T_SR = 2.0
-T_MIX, T_SH, T_CO = 0.4, 0.1, 0.35
 
 
 @inline

@@ -1,0 +1,82 @@
+"""Moving depth edges onto the photo's edges, pixel by pixel.
+
+A pixel near an edge chooses among the planes around it: by how well each matches in a very small window, and by
+which of them the pixels of its own colour have.
+"""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from pantheon360 import sphere
+from pantheon360.arrays import Bytes, Floats, Mask
+from pantheon360.compiled import ONE, TINY, ZERO, clamp, dot, f32, inline, kernel, spread
+from pantheon360.reconstruct.stereo.cube import colour_gap, pixels_per_radian
+from pantheon360.reconstruct.stereo.patchmatch import Rig, plane_cost
+from pantheon360.reconstruct.stereo.window import SAMPLES, new_scratch, open_window, spiral
+
+VOTERS = 40
+REACH = 9  # pixels to the farthest voter
+RADIUS = 2.0  # of the matching window, in pixels
+DISSENT = f32(0.5)  # the cost of a plane that no voter has
+COLOUR_SPREAD = f32(12.0)  # levels
+
+
+def snap_edges(planes: Floats, inverse: Floats, photo: Bytes, trust: Floats, doubtful: Mask, rig: Rig) -> Floats:
+    """Better `planes` [H, W, 3] near the edges of `inverse` [H, W] and where `doubtful`. `trust` weighs the votes."""
+    height, width = doubtful.shape
+    step = np.abs(sphere.dilate(inverse, 1) + sphere.erode(inverse, 1) - 2 * inverse)
+    edges = step > 2 * (2 * np.pi / width / rig.baseline + 0.01 * inverse)
+    colours = cv2.cvtColor(photo, cv2.COLOR_RGB2RGBA).view(np.int32)[..., 0]
+    snapped = planes.copy()
+    maps = planes, colours, trust, doubtful | sphere.dilate(edges, REACH // 2), sphere.angle_table(width), snapped
+    voters = np.ascontiguousarray(spiral(VOTERS, REACH, 0.8).T)
+    spread(_snap, height, maps, rig.views, voters, new_scratch(RADIUS * 2 * np.pi / width), f32(rig.baseline))
+    return snapped
+
+
+@inline
+def _agree(first: Any, second: Any, pixel: Any) -> Any:
+    return clamp(f32(2) - abs(first - second) / (pixel + f32(0.01) * first), ZERO, ONE)
+
+
+@kernel
+def _snap(start: int, stop: int, maps: Any, views: Any, voters: Floats, offsets: Floats, baseline: Any) -> None:
+    planes, colours, trust, doubtful, angles, snapped = maps
+    cube, sources, to_sources = views
+    height, width = doubtful.shape
+    pixel = ONE / (baseline * pixels_per_radian(cube))
+    scratch, cells = offsets.copy(), np.empty(2 * SAMPLES, np.int32)
+    offered = np.empty((VOTERS, 3), np.float32)
+    votes, inverses, tried = np.empty(VOTERS, np.float32), np.empty(VOTERS, np.float32), np.empty(VOTERS, np.float32)
+    for y in range(start, stop):
+        stretch = ONE / max(angles[3, y], f32(0.1))
+        for x in range(width):
+            if not doubtful[y, x]:
+                continue
+            window = open_window(cube, angles, x, y, scratch, cells)
+            for k in range(VOTERS):
+                i = (x + round(voters[k, 0] * stretch)) % width
+                j = clamp(y + round(voters[k, 1]), 0, height - 1)
+                offered[k, 0], offered[k, 1], offered[k, 2] = planes[j, i, 0], planes[j, i, 1], planes[j, i, 2]
+                inverses[k] = dot((offered[k, 0], offered[k, 1], offered[k, 2]), window[0])
+                unlike = colour_gap(colours[y, x], colours[j, i]) / COLOUR_SPREAD
+                votes[k] = trust[j, i] / (ONE + unlike * unlike) + TINY
+            total, least, count = votes.sum(), f32(99), 0
+            for k in range(VOTERS):
+                known = ZERO
+                for n in range(count):
+                    known = max(known, _agree(inverses[k], tried[n], pixel))
+                if known >= 1 or inverses[k] < 0:
+                    continue
+                tried[count], count, backing = inverses[k], count + 1, ZERO
+                for n in range(VOTERS):
+                    backing += votes[n] * _agree(inverses[k], inverses[n], pixel)
+                cost = DISSENT * (ONE - backing / total)
+                if cost < least:
+                    plane = offered[k, 0], offered[k, 1], offered[k, 2]
+                    cost += plane_cost(window, plane, sources, to_sources, scratch, cells)
+                    if cost < least:
+                        least = cost
+                        snapped[y, x, 0], snapped[y, x, 1], snapped[y, x, 2] = plane
