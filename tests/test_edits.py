@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import OpenEXR
 import pytest
@@ -7,6 +9,7 @@ import synthetic
 from pantheon360.cache.erase import erase
 from pantheon360.cache.model import Cache
 from pantheon360.cache.ply import read_ply
+from pantheon360.cache.store import load_cache, save_cache
 from pantheon360.errors import UserError
 from pantheon360.media import images, transforms
 from pantheon360.render.scaffold import Scaffold
@@ -35,6 +38,12 @@ def test_erased_pillar_is_gone_and_the_rest_stays(room_folder, without_pillar, k
     assert not (after.seen & (after.distance < 0.9 * wall))[pillar].any()
     assert after.seen[pillar].mean() > 0.3  # other photos saw behind it
     assert np.array_equal(before.distance[:, :100], after.distance[:, :100])
+
+
+def test_inventing_a_view_leaves_the_points_that_a_blend_refers_to(room_folder, tmp_path):
+    cache = load_cache(room_folder)
+    save_cache(replace(cache, views=[*cache.views, replace(cache.views[0], invented=True)]), tmp_path)
+    assert (tmp_path / "points.ply").read_bytes() == (room_folder / "points.ply").read_bytes()
 
 
 def test_bad_erase_file_is_named(tmp_path):

@@ -160,7 +160,7 @@ def _read_view(folder: Path, view: StoredView, opened: str) -> Pixels:
 
 
 def _stage(cache: Cache, staging: Path, report: Reporter) -> None:
-    stage_view = partial(_stage_view, staging, DISPLAY_POINTS // max(1, len(cache.views)))
+    stage_view = partial(_stage_view, staging, DISPLAY_POINTS // max(1, len(cache.photos)))
     entries, clouds = [], []
     # Two at a time: encoding a PNG takes one core, and each photo in flight takes memory.
     with ThreadPoolExecutor(2) as pool:
@@ -168,6 +168,8 @@ def _stage(cache: Cache, staging: Path, report: Reporter) -> None:
         for entry, cloud in report.track("Saving the cache", staged, len(cache.views)):
             entries.append(entry)
             clouds.append(cloud)
+    # A .blend refers to points by their place in the file, so inventing views must leave the file as it is.
+    clouds = [cloud for cloud, view in zip(clouds, cache.views, strict=True) if not view.invented]
     loose = cache.loose_points
     write_ply(staging / POINTS_FILE, shuffled([loose]) if loose else shuffled(clouds, DISPLAY_POINTS))
     transforms.write_transforms(
