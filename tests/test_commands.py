@@ -52,9 +52,10 @@ def test_every_public_name_exists():
     assert all(getattr(pantheon360, name) for name in pantheon360.__all__)
 
 
-def test_doctor_finds_every_stage_ready(command):
+def test_doctor_finds_every_stage_ready_that_needs_no_weights(command):
     done = command("doctor")
-    assert (done["version"], done["problems"]) == (pantheon360.__version__, {})
+    assert done["version"] == pantheon360.__version__
+    assert set(done["problems"]) - {"neural"} == {"monocular", "pi3", "diffusion"}
 
 
 def test_video_from_posed_photos_begins_with_the_first_of_them(tmp_path, command):

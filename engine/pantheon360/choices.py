@@ -5,7 +5,9 @@ from typing import Literal
 Projection = Literal["auto", "sphere", "top-bottom"]
 PlyUp = Literal["auto", "-y", "y", "z"]
 Facing = Literal["fixed", "path", "target"]
+CheckpointKind = Literal["auto", "argus", "svd"]
 
+GENERATORS = ("auto", "reproject", "diffusion")
 PRESETS = ("through", "loop", "forward", "s-curve", "figure-eight", "rise")
 DEFAULT_FPS = 30.0
 DEFAULT_SMOOTHING = 2.0  # seconds

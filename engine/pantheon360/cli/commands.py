@@ -9,6 +9,7 @@ import typer
 import pantheon360 as engine
 from pantheon360.choices import DEFAULT_FPS, DEFAULT_SMOOTHING
 from pantheon360.cli import options
+from pantheon360.cli.models import models
 from pantheon360.cli.reporters import Display
 from pantheon360.cli.running import job
 
@@ -52,6 +53,11 @@ def video(
     projection: options.Projection = "auto",
     ply_up: options.PlyUp = "auto",
     generator: options.Generator = "auto",
+    checkpoint: options.Checkpoint = None,
+    checkpoint_kind: options.CheckpointKind = "auto",
+    seed: options.Seed = 0,
+    steps: options.Steps = None,
+    every_frame: options.EveryFrame = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Make a 360° video from photos, all in one."""
@@ -60,6 +66,7 @@ def video(
         engine.PathRequest(path, frames, facing, target),
         engine.Output(output, width, fps, draft, overwrite=overwrite),
         generator=generator,
+        diffusion=engine.Diffusion(checkpoint, checkpoint_kind, seed, steps, every_frame),
         report=report,
     )
     report.done(**asdict(rendered))
@@ -97,6 +104,12 @@ def generate(
     facing: options.Facing = None,
     target: options.Target = None,
     generator: options.Generator = "auto",
+    checkpoint: options.Checkpoint = None,
+    checkpoint_kind: options.CheckpointKind = "auto",
+    seed: options.Seed = 0,
+    steps: options.Steps = None,
+    every_frame: options.EveryFrame = False,
+    scaffold: options.Scaffold = None,
     mp4: options.AlsoMp4 = None,
     first_number: options.FirstNumber = 0,
     layers: options.Layers = False,
@@ -108,7 +121,18 @@ def generate(
     request = engine.PathRequest(path, frames, facing, target)
     result = engine.Output(output, width, fps, draft, mp4, first_number, layers, overwrite)
     edits = engine.Edits(erase, overlay)
-    report.done(**asdict(engine.generate(cache, request, result, generator=generator, edits=edits, report=report)))
+    diffusion = engine.Diffusion(checkpoint, checkpoint_kind, seed, steps, every_frame, scaffold)
+    made = engine.generate(cache, request, result, generator=generator, diffusion=diffusion, edits=edits, report=report)
+    report.done(**asdict(made))
+
+
+@app.command()
+@job
+def discard(report: Display, cache: options.CacheFolder) -> None:
+    """Remove what diffusion invented from a cache."""
+    count = engine.discard(cache, report=report)
+    report.note(f"Discarded {count} invented views.")
+    report.done([], discarded=count)
 
 
 @app.command()
@@ -226,3 +250,6 @@ def doctor(report: Display) -> None:
     for line in diagnosis.summary():
         report.note(line)
     report.done([], **asdict(diagnosis))
+
+
+app.command()(job(models))

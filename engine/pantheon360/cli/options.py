@@ -10,7 +10,9 @@ from pantheon360 import choices
 Inputs = Annotated[
     list[Path], Argument(metavar="INPUT...", help="360° photos, a folder, a 360° video, a transforms.json or a PLY.")
 ]
-Reconstructor = Annotated[str, Option(metavar="NAME", help="auto, stereo (two or more photos) or layout (one).")]
+Reconstructor = Annotated[
+    str, Option(metavar="NAME", help="auto, stereo (two or more photos), layout (one), pi3 or monocular.")
+]
 CameraHeight = Annotated[
     float | None, Option(metavar="METRES", help="The lens's height above the floor; sets the scale.  [default: 1.6]")
 ]
@@ -31,7 +33,15 @@ Facing = Annotated[
 ]
 Target = Annotated[tuple[float, float, float] | None, Option(metavar="X Y Z", help="The point to face, in metres.")]
 
-Generator = Annotated[str, Option(metavar="NAME", help="auto or reproject.")]
+Generator = Annotated[str, Option(metavar="NAME", help="auto, reproject or diffusion.")]
+Checkpoint = Annotated[
+    Path | None, Option(metavar="DIR", help="Diffusion weights.  [default: the best in the models folder]")
+]
+CheckpointKind = Annotated[choices.CheckpointKind, Option(help="What --checkpoint is, where its files cannot tell.")]
+Seed = Annotated[int, Option(metavar="N", help="Of diffusion's noise.")]
+Steps = Annotated[int | None, Option(metavar="N", help="Of denoising.  [default: the checkpoint's]")]
+EveryFrame = Annotated[bool, Option("--every-frame", help="Take every frame straight from the diffusion model.")]
+Scaffold = Annotated[Path | None, Option(metavar="DIR", help="Diffuse every frame from these numbered PNGs.")]
 Width = Annotated[
     int | None, Option(metavar="N", help=f"Pixels.  [default: the photos', up to {choices.DEFAULT_WIDTH_LIMIT}]")
 ]

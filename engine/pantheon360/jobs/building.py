@@ -10,8 +10,10 @@ from pantheon360.cache.store import check_cache_output, save_cache
 from pantheon360.choices import PlyUp, Projection
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
-from pantheon360.jobs.generators import choose_generator
-from pantheon360.jobs.rendering import Output, Rendered, render
+from pantheon360.jobs import generators
+from pantheon360.jobs.diffusing import DEFAULT_DIFFUSION, Diffusion, choose_painter, render_every_frame
+from pantheon360.jobs.edits import UNEDITED
+from pantheon360.jobs.rendering import Output, Rendered, poses_along, render
 from pantheon360.paths.camera_path import PathRequest, read_path
 from pantheon360.reconstruct.inputs import gather_inputs
 
@@ -42,14 +44,25 @@ def make_cache(capture: Capture, folder: Path, *, overwrite: bool = False, repor
 
 
 def make_video(
-    capture: Capture, path: PathRequest, output: Output, *, generator: str = "auto", report: Reporter = SILENT
+    capture: Capture,
+    path: PathRequest,
+    output: Output,
+    *,
+    generator: str = "auto",
+    diffusion: Diffusion = DEFAULT_DIFFUSION,
+    report: Reporter = SILENT,
 ) -> Rendered:
     """Reconstruct `capture` and render it, without keeping the cache."""
-    chosen = choose_generator(generator)
+    painter = choose_painter(generator, diffusion, output, report)
     if path.file:
         read_path(path.file)  # a bad file is reported before the reconstruction, not after it
     cache = _build(capture, report)
-    return render(cache, _digest(cache) if output.folder else "", path, output, chosen, report)
+    poses = poses_along(path, cache, output.fps)
+    if painter and diffusion.paints_frames:
+        return render_every_frame(painter, diffusion.scaffold, cache, _digest(cache), poses, output, report, UNEDITED)
+    if painter:
+        cache = painter.invent(cache, poses)
+    return render(cache, _digest(cache) if output.folder else "", poses, output, generators.reproject, report)
 
 
 def _build(capture: Capture, report: Reporter) -> Cache:

@@ -11,6 +11,10 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from pantheon360 import __version__
+from pantheon360.errors import UserError
+from pantheon360.events import SILENT
+from pantheon360.jobs.models import check_fit, neural_device
+from pantheon360.neural.catalogue import MONOCULAR, PI3, SVD, Model
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,7 @@ class Diagnosis:
     version: str
     python: str
     device: str  # what the kernels run on
+    neural_device: str | None  # what the networks run on; None if they cannot
     cores: int
     memory: int  # bytes
     free_memory: int  # bytes
@@ -28,6 +33,7 @@ class Diagnosis:
         return [
             f"Pantheon360 {self.version} on Python {self.python}",
             f"Device: {self.device}, {self.cores} cores",
+            f"Neural device: {self.neural_device or 'none'}",
             f"Memory: {self.free_memory / 2**30:.1f} of {self.memory / 2**30:.1f} GiB free",
             *(f"{name}: {'ready' if ready else self.problems[name]}" for name, ready in self.stages.items()),
         ]
@@ -49,6 +55,20 @@ def _encode_a_frame() -> None:
         video.write(np.zeros((32, 64, 3), np.uint8))
 
 
+def _find_network(model: Model) -> None:
+    check_fit(model)
+    model.require()
+
+
+def _plan_diffusion() -> None:
+    from pantheon360.diffusion.checkpoint import installed_checkpoint, open_checkpoint
+
+    if not installed_checkpoint():
+        check_fit(SVD)  # a machine that is too small is told so, and not to download
+    checkpoint = open_checkpoint()
+    import_module("pantheon360.diffusion.painter").Painter(checkpoint, 0, SILENT)
+
+
 # A stage can run if its trial raises nothing. Importing one loads the native libraries that it needs.
 TRIALS: dict[str, Callable[[], object]] = {
     "stereo": lambda: _load_reconstructor("stereo"),
@@ -56,6 +76,10 @@ TRIALS: dict[str, Callable[[], object]] = {
     "scaffold": lambda: import_module("pantheon360.render.scaffold"),
     "reproject": lambda: import_module("pantheon360.render.reproject"),
     "mp4": _encode_a_frame,
+    "neural": neural_device,
+    "monocular": lambda: _find_network(MONOCULAR),
+    "pi3": lambda: _find_network(PI3),
+    "diffusion": _plan_diffusion,
 }
 
 
@@ -64,11 +88,14 @@ def diagnose() -> Diagnosis:
     for stage, trial in TRIALS.items():
         try:
             trial()
+        except UserError as error:
+            problems[stage] = str(error)
         except Exception as error:
             problems[stage] = f"{type(error).__name__}: {error}"
     memory = psutil.virtual_memory()
     stages = {stage: stage not in problems for stage in TRIALS}
     cores = os.cpu_count() or 1
+    neural = str(neural_device()) if stages["neural"] else None
     return Diagnosis(
-        __version__, platform.python_version(), "cpu", cores, memory.total, memory.available, stages, problems
+        __version__, platform.python_version(), "cpu", neural, cores, memory.total, memory.available, stages, problems
     )

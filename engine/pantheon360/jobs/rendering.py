@@ -71,39 +71,26 @@ class Rendered:
     unseen: list[float]  # for each frame, the share of the sphere that no photo saw
 
 
-def generate(
-    cache: Path,
-    path: PathRequest,
-    output: Output,
-    *,
-    generator: str = "auto",
-    edits: Edits = UNEDITED,
-    report: Reporter = SILENT,
-) -> Rendered:
-    """Render finished frames from the cache folder `cache`."""
-    chosen = generators.choose_generator(generator)
-    return render(edits.load(cache), revision(cache), path, output, chosen, report, edits)
-
-
 def scaffold(
     cache: Path, path: PathRequest, output: Output, *, edits: Edits = UNEDITED, report: Reporter = SILENT
 ) -> Rendered:
     """Render the geometry alone, black where nothing is known. A folder always gets masks and depth."""
     output = replace(output, layers=output.folder is not None)
-    return render(edits.load(cache), revision(cache), path, output, generators.scaffold, report, edits)
+    opened = edits.load(cache)
+    poses = poses_along(path, opened, output.fps)
+    return render(opened, revision(cache), poses, output, generators.scaffold, report, edits)
 
 
 def render(
     cache: Cache,
     identity: str,
-    path: PathRequest,
+    poses: Floats,
     output: Output,
     generator: generators.Generator,
     report: Reporter,
     edits: Edits = UNEDITED,
 ) -> Rendered:
     """`identity` tells this cache from any other, so that an interrupted take is continued only from the same one."""
-    poses = _poses(path, cache, output.fps)
     width = _frame_width(cache, output, report)
     report.note(f"Rendering {len(poses)} frames at {width}x{width // 2} with {generator.__name__}.")
     with ExitStack() as claims:
@@ -139,7 +126,8 @@ def warn_if_unseen(unseen: list[float], first_number: int, report: Reporter) -> 
         )
 
 
-def _poses(request: PathRequest, cache: Cache, fps: float) -> Floats:
+def poses_along(request: PathRequest, cache: Cache, fps: float) -> Floats:
+    """[N, 4, 4]"""
     if request.file and request == PathRequest(request.path):
         return read_path(request.file).poses
     # Planning loads much of SciPy, which would be a good part of the wait for a single frame.

@@ -12,8 +12,10 @@ from pantheon360.cache.model import Cache, Pixels, View
 from pantheon360.compiled import in_parallel
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
+from pantheon360.neural.catalogue import MODELS
 from pantheon360.reconstruct.exposure import match_exposures
 from pantheon360.reconstruct.inputs import Inputs, Shot
+from pantheon360.reconstruct.neural_choice import best_neural
 from pantheon360.reconstruct.scene import DEFAULT_CAMERA_HEIGHT, WORK_WIDTH, Panorama, poses_of
 
 # A reconstructor fills in each panorama's pose, unless it is given, and its inverse distances. Its second argument
@@ -22,6 +24,8 @@ Reconstructor = Callable[[list[Panorama], float, Reporter], None]
 RECONSTRUCTORS = {
     "stereo": ("pantheon360.reconstruct.stereo.reconstructor", "reconstruct_stereo"),
     "layout": ("pantheon360.reconstruct.layout", "reconstruct_layout"),
+    "pi3": ("pantheon360.reconstruct.pi3.reconstructor", "reconstruct_pi3"),
+    "monocular": ("pantheon360.reconstruct.monocular", "reconstruct_monocular"),
 }
 
 
@@ -39,7 +43,10 @@ def build_cache(
         reconstructor = "given"
         report.note("Using the given poses and depth.")
     else:
-        reconstructor = _best(shots) if reconstructor == "auto" else reconstructor
+        if reconstructor == "auto":
+            reconstructor = best_neural(len(shots), report) or _best(shots)
+        if reconstructor in MODELS:
+            MODELS[reconstructor].require()
         if reconstructor == "layout" and len(shots) > 1 and shots[0].pose is None:
             raise UserError(f"{shots[1].name}: `layout` cannot place one photo beside another. Use `stereo`.")
         report.note(f"Reconstructing with {reconstructor}.")

@@ -1,0 +1,1 @@
+"""The `diffusion` generator: Stable Video Diffusion, conditioned on the cache."""

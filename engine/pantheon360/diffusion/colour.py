@@ -1,0 +1,31 @@
+"""Bringing a generated frame back to the cache's colours, from which a model drifts."""
+
+import numpy as np
+
+from pantheon360 import sphere
+from pantheon360.arrays import Bytes
+from pantheon360.diffusion.guides import Guide
+from pantheon360.inpaint import inpaint
+
+WIDTH = 128  # at which tones are compared, so that a softer picture does not pass for a flatter one
+LEAST_KNOWN = 0.05  # share of the pixels
+MOST_GAIN = 1.5
+REACH = 1 / 256  # of the width: the blur on the difference that is carried into holes
+
+
+def match_tones(picture: Bytes, guide: Guide) -> Bytes:
+    """`picture` [H, W, 3] with each channel's mean and contrast those of `guide`, where that is known."""
+    width = min(WIDTH, picture.shape[1])
+    known = sphere.resize_mask(guide.known, width)
+    if known.mean() < LEAST_KNOWN:
+        return picture
+    own, wanted = (sphere.resize(each, width)[known] for each in (picture, guide.colour))
+    gain = ((wanted.std(0) + 1) / (own.std(0) + 1)).clip(1 / MOST_GAIN, MOST_GAIN)
+    return ((picture - own.mean(0)) * gain + wanted.mean(0)).round().clip(0, 255).astype(np.uint8)
+
+
+def match_surroundings(picture: Bytes, guide: Guide) -> Bytes:
+    """`picture` [H, W, 3] shifted smoothly, so that what it shows in the holes of `guide` meets their rims."""
+    difference = inpaint(guide.colour.astype(np.float32) - picture, guide.known)
+    shift = sphere.blur(difference, max(1, REACH * picture.shape[1]))
+    return (picture + shift).round().clip(0, 255).astype(np.uint8)

@@ -1,0 +1,114 @@
+"""The default mode: the model paints only key views along the path, and what it invents joins the cache."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from pantheon360 import sphere
+from pantheon360.arrays import Bytes, Floats, Mask
+from pantheon360.cache.model import Cache, Pixels, View
+from pantheon360.diffusion.colour import match_surroundings, match_tones
+from pantheon360.diffusion.guides import Guide
+from pantheon360.diffusion.windows import Paints, Stage, plan_windows
+from pantheon360.events import Reporter
+from pantheon360.inpaint import inpaint
+from pantheon360.paths.curves import step_lengths
+from pantheon360.render.warp import Drawing, ViewWarper
+
+# Adds views to the cache, and returns it as it is to be drawn.
+Keep = Callable[[list[View]], Cache]
+KEY_SPACING = 0.08  # the most between two key views, as a share of the scene's depth
+LEAST_HOLES = 0.001  # share of the sphere, not counting cracks, that is worth inventing
+MARGIN = 3  # pixels kept around a hole, so that it stays covered from nearby
+CONFIDENCE = 0.5
+FARNESS_POWER = 4
+
+
+def invent(painter: Paints, cache: Cache, poses: Floats, keep: Keep | None, report: Reporter) -> Cache:
+    """`cache` with views that cover what no photo saw from `poses` [N, 4, 4]. `keep` gets each window's."""
+    settings = painter.settings
+    stage = Stage(cache, settings.width)
+    depth = stage.depth_at(poses[0])
+    keys, first_on_path = key_poses(stage.nearest_photo(poses[0, :3, 3]), poses, KEY_SPACING * depth, settings.frames)
+    windows = plan_windows(len(keys), settings.frames, stage.at_photos(keys[:, :3, 3], depth))
+
+    def has_holes(index: int) -> bool:
+        return _worth_inventing(stage.draw(keys[index])[0])
+
+    holed = {index for index in report.track("Looking for holes", range(len(keys))) if has_holes(index)}
+    if max(holed, default=-1) < first_on_path:
+        report.note("The cache covers this path, so there is nothing to invent.")
+        return cache
+    needed = [(number, window) for number, window in enumerate(windows) if holed.intersection(window.frames)]
+    painter.announce([window.ends_on_anchor for _, window in needed])
+    before = len(cache.views)
+    for number, window in report.track("Diffusing windows", needed):
+        if not any(map(has_holes, window.frames)):  # an earlier window passed the same place
+            continue
+        # An anchor needs no frame from the last window: the cache has what that invented.
+        guides = [stage.guide(keys[index]) for index in window.frames]
+        pictures = painter.paint(guides, window.ends_on_anchor, number)
+        views: list[View] = []
+        for index, picture, guide in zip(window.frames, pictures, guides, strict=True):
+            drawing, seen = stage.draw(keys[index])
+            if views:
+                drawing = drawing.over(ViewWarper(views, settings.width).draw(keys[index]))
+            if _worth_inventing(drawing):
+                pixels = invented_pixels(match_tones(picture, guide), drawing, seen < 1)
+                name = f"invented {len(cache.views) - len(cache.photos) + len(views)}"
+                views.append(View(name, keys[index], settings.width, _constant(pixels), invented=True))
+        cache = keep(views) if keep else replace(cache, views=cache.views + views)
+        stage = Stage(cache, settings.width)
+    report.note(f"Added {len(cache.views) - before} invented views to the cache.")
+    return cache
+
+
+def key_poses(start: Floats, poses: Floats, spacing: float, length: int) -> tuple[Floats, int]:
+    """Level poses [K, 4, 4] from the position `start` [3] to `poses` and along them, and the first that is on the path.
+
+    They lie at most `spacing` metres apart, and fill whole windows of `length`. Turning uncovers nothing, so all face
+    one way.
+    """
+    corners = np.vstack([start, poses[:, :3, 3]])
+    travelled = np.cumsum([0, *step_lengths(corners)])
+    lead, total = travelled[1], travelled[-1]
+    steps = max(1, int(np.ceil(total / spacing / (length - 1)))) * (length - 1)
+    first = round(steps * lead / total) if total else 0
+    # The path's own ends are keys, wherever the even spacing would have put them.
+    first = min(first, steps - 1) if total > lead else first
+    marks = [*np.linspace(0, lead, first, endpoint=False), *np.linspace(lead, total, steps + 1 - first)]
+    positions = np.column_stack([np.interp(marks, travelled, axis) for axis in corners.T])
+    return sphere.make_pose(sphere.LEVEL, positions), first
+
+
+def invented_pixels(picture: Bytes, drawing: Drawing, unseen: Mask) -> Pixels:
+    """The view that shows `picture` [H, W, 3] in the holes of `drawing`.
+
+    It holds all that is `unseen` [H, W] by the photos, earlier inventions too, since only the nearest views are drawn.
+    """
+    guide = Guide.drawn(drawing)
+    share = drawing.coverage[..., None]
+    photo = (drawing.colour * share + match_surroundings(picture, guide) * (1 - share)).round().astype(np.uint8)
+    inverse = _behind(drawing)
+    confidence = np.full_like(inverse, CONFIDENCE)
+    return Pixels(photo, sphere.dilate(unseen, MARGIN), Drawing(photo, inverse, confidence).distance, confidence)
+
+
+def _behind(drawing: Drawing) -> Floats:
+    """Inverse distances [H, W] with holes filled from their far side, since what a move uncovers is background."""
+    known = drawing.coverage > 0
+    typical = np.median(drawing.inverse[known]) if known.any() else 1
+    rim = known & sphere.dilate(~known, 1)
+    farness = (typical / (drawing.inverse + 0.05 * typical)) ** FARNESS_POWER
+    return np.where(known, drawing.inverse, inpaint(drawing.inverse, rim, farness))
+
+
+def _worth_inventing(drawing: Drawing) -> bool:
+    holes = ~sphere.dilate(drawing.coverage > 0, 1)
+    areas = sphere.solid_angles(holes.shape[1])
+    return bool((holes * areas).mean() / areas.mean() > LEAST_HOLES)
+
+
+def _constant(pixels: Pixels) -> Callable[[], Pixels]:
+    return lambda: pixels

@@ -1,0 +1,56 @@
+"""A checkpoint on this machine: planned before it is loaded, and loaded only when a window is needed."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from pantheon360.arrays import Bytes, Floats
+from pantheon360.cache.model import Cache
+from pantheon360.diffusion import key_views
+from pantheon360.diffusion.budget import SHARE_OF_PEAK, fit, measure
+from pantheon360.diffusion.checkpoint import Checkpoint
+from pantheon360.diffusion.guides import Guide
+from pantheon360.diffusion.networks import Networks, load_networks
+from pantheon360.diffusion.sampler import sample_window, unet_passes
+from pantheon360.events import Reporter
+from pantheon360.neural.catalogue import gigabytes
+from pantheon360.neural.device import computing, find_device
+
+LONG_WAIT = 3600  # seconds
+
+
+class Painter:
+    def __init__(self, checkpoint: Checkpoint, seed: int, report: Reporter) -> None:
+        self.checkpoint, self.settings, self.seed, self.report = checkpoint, checkpoint.settings, seed, report
+        self.device, self.sizes = find_device(), measure(checkpoint)
+        self.budget = fit(self.sizes, self.settings, self.device)
+
+    def announce(self, ends_on_anchor: Sequence[bool]) -> None:
+        """Say what the coming windows will take."""
+        work = sum(self.sizes.operations(self.settings, unet_passes(self.settings, each)) for each in ends_on_anchor)
+        seconds = work / (SHARE_OF_PEAK * self.device.speed())
+        memory = self.budget.memory(self.sizes, self.settings, self.device)
+        (self.report.warning if seconds > LONG_WAIT else self.report.note)(
+            f"Diffusing up to {len(ends_on_anchor)} x {self.settings.frames} frames with {self.checkpoint.title} on: "
+            f"{self.device}. Expect about {gigabytes(memory)}, and roughly {timedelta(seconds=round(seconds))} (h:m:s)."
+        )
+
+    @cached_property
+    def networks(self) -> Networks:
+        self.report.progress("Loading the model", 0, 1)
+        networks = load_networks(self.checkpoint, self.device, self.budget)
+        self.report.progress("Loading the model", 1, 1)
+        return networks
+
+    def invent(self, cache: Cache, poses: Floats, keep: key_views.Keep | None = None) -> Cache:
+        return key_views.invent(self, cache, poses, keep, self.report)
+
+    def paint(self, guides: Sequence[Guide], ends_on_anchor: bool, number: int) -> Bytes:
+        """The frames [T, H, W, 3] of a shot's window `number`, whose noise depends on no other window."""
+        seed = int(np.random.SeedSequence([self.seed, number]).generate_state(1)[0])
+        random = torch.Generator().manual_seed(seed)
+        with computing(self.device):
+            return sample_window(self.networks, self.settings, guides, ends_on_anchor, random, self.report)

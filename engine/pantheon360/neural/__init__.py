@@ -1,0 +1,1 @@
+"""What the neural stages share: their weights on disk and the device they run on."""

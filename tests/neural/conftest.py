@@ -1,0 +1,34 @@
+from importlib.util import find_spec
+
+import pytest
+
+from pantheon360.events import Reporter
+from pantheon360.neural.catalogue import FOLDER_VARIABLE, LIBRARIES
+
+WITHOUT_TORCH = {"test_crop_fusion.py", "test_weight_free.py"}
+
+
+def pytest_ignore_collect(collection_path):
+    needs_torch = collection_path.name.startswith("test_") and collection_path.name not in WITHOUT_TORCH
+    return True if needs_torch and not all(map(find_spec, LIBRARIES)) else None
+
+
+@pytest.fixture
+def models_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv(FOLDER_VARIABLE, str(tmp_path / "models"))
+    return tmp_path / "models"
+
+
+@pytest.fixture
+def heard():
+    """A reporter that keeps its messages."""
+
+    class Listener(Reporter):
+        def __init__(self):
+            self.notes, self.warnings, self.steps = [], [], []
+            self.note, self.warning = self.notes.append, self.warnings.append
+
+        def progress(self, stage, done, total):
+            self.steps.append((stage, done, total))
+
+    return Listener()
