@@ -2,9 +2,9 @@
 
 import sys
 
-from . import lifetime, settings, ui
+from . import batch, lifetime, settings, thumbnail, ui
 
-_MODULES = (settings, ui, lifetime)
+_MODULES = (settings, thumbnail, ui, batch, lifetime)
 
 # The bpy 4.2 wheel never releases a registered class, and segfaults at exit if one still leads to `bpy`. At exit
 # Python empties the modules that something holds, so let such a class hold all of ours.

@@ -56,6 +56,10 @@ def load_cache(scene: bpy.types.Scene, folder: Path) -> bpy.types.Object:
     point_display.add_attribute(mesh, point_display.CONFIDENCE, points["confidence"])
     point_display.add_attribute(mesh, _RECORD, np.arange(0, records.stop, records.step) + 1)
 
+    if earlier := scene_cache(scene):  # two clouds in one place cannot be told apart
+        for item in (earlier, *earlier.children):
+            if item.name in bpy.context.view_layer.objects:
+                item.hide_set(True)
     collection = bpy.data.collections.new(folder.name)
     scene.collection.children.link(collection)
     cache = bpy.data.objects.new(folder.name, mesh)
@@ -100,21 +104,26 @@ def update_display(cache: bpy.types.Object) -> None:
     )
 
 
-def read_mesh(cache: bpy.types.Object) -> tuple[Array, Array]:
-    """The positions [N, 3] of the points that are left, and their record numbers [N] in the cache's PLY."""
+def read_attribute(cache: bpy.types.Object, name: str, dtype: type) -> tuple[Array, Array]:
+    """The points' positions [N, 3], and their attribute `name` [N], which is zero if the mesh has none."""
     mesh: Any = cache.data
     if cache.mode == "EDIT":  # the mesh's attributes are empty until Edit Mode is left, but a copy's are not
         cache.update_from_editmode()
         mesh = mesh.copy()
-    try:
-        if _RECORD not in mesh.attributes:
-            raise UserError(f"{cache.name} has lost its link to the cache's points. Import the cache again.")
-        positions, records = np.empty((len(mesh.vertices), 3), np.float32), np.empty(len(mesh.vertices), np.int32)
+    values: Array = np.zeros(len(mesh.vertices), dtype)
+    positions = np.empty((len(values), 3), np.float32)
+    if len(values):
         mesh.attributes["position"].data.foreach_get("vector", positions.ravel())
-        mesh.attributes[_RECORD].data.foreach_get("value", records)
-    finally:
-        if mesh != cache.data:
-            bpy.data.meshes.remove(mesh)
+        if name in mesh.attributes:
+            mesh.attributes[name].data.foreach_get("value", values)
+    if mesh != cache.data:
+        bpy.data.meshes.remove(mesh)
+    return positions, values
+
+
+def read_mesh(cache: bpy.types.Object) -> tuple[Array, Array]:
+    """The positions [N, 3] of the points that are left, and their record numbers [N] in the cache's PLY."""
+    positions, records = read_attribute(cache, _RECORD, np.int32)
     return positions[records > 0], records[records > 0] - 1
 
 
@@ -130,11 +139,11 @@ def engine_to_object(cache: bpy.types.Object) -> Array:
     matrix, trusted = np.eye(4), np.ones(len(now), bool)
     for _ in range(5):  # dropping the worst fits leaves out points that were moved on their own
         solution, _, rank, _ = np.linalg.lstsq(sources[trusted], now[trusted], rcond=None)
-        if rank < 4:
-            raise UserError(f"{cache.name} no longer matches its cache. Import the cache again.")
         matrix[:3] = solution.T
         misfit = np.linalg.norm(transform_points(matrix, before) - now, axis=-1)
         trusted = misfit <= np.quantile(misfit, 0.7)
+    if rank < 4 or np.median(misfit) > 1e-3 * now.std(0).max():
+        raise _mismatch(cache)
     return matrix
 
 
@@ -152,10 +161,14 @@ def deleted_points(cache: bpy.types.Object) -> tuple[Array, Array]:
 def _points_behind(cache: bpy.types.Object, records: Array) -> Array:
     points = cache_files.read_points(cache_folder(cache))
     if not len(records):
-        raise UserError(f"Every point of {cache.name} is deleted. Undo that, or import the cache again.")
+        raise UserError(f"{cache.name} has none of its points left. Undo that, or import the cache again.")
     if records.max() >= len(points):
-        raise UserError(f"{cache_folder(cache)} is not the cache that {cache.name} came from. Import it again.")
+        raise _mismatch(cache)
     return points
+
+
+def _mismatch(cache: bpy.types.Object) -> UserError:
+    return UserError(f"{cache.name} no longer matches the cache in {cache_folder(cache)}. Import that again.")
 
 
 def _shown_records(count: int) -> range:

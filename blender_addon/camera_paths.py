@@ -1,27 +1,29 @@
 """Camera paths from the engine's presets and from files."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import bpy
 import numpy as np
 from mathutils import Matrix, Vector
 
-from . import cache_object, camera_rig, path_files, viewport
+from . import cache_object, camera_rig, folders, path_files, shot, viewport
 from .animation import set_keys
 from .arrays import headings, rigid, transform_points
 from .blocks import remember, settings_of
-from .cache_files import read_json
+from .cache_files import INDEX_NAME, is_cache, read_json
 from .engine import run_engine
+from .errors import UserError
 from .jobs import Job
+from .path_check import check_path
+from .rendering import read_recipe
 
 
 def add_preset(scene: bpy.types.Scene) -> Job[None]:
     """The chosen preset as a Bézier curve, with the 360° camera on it."""
     cache, preset = cache_object.require_cache(scene), settings_of(scene).preset
     find_scene, find_cache = remember(scene, "scenes"), remember(cache, "objects")
-    with TemporaryDirectory() as scratch:
-        file = Path(scratch) / "path.json"
+    with folders.scratch() as scratch:
+        file = scratch / "path.json"
         choice = [] if preset == "auto" else ["--path", preset]
         yield from run_engine("path", cache_object.cache_folder(cache), *choice, "-o", file)
         shape, first_pose = read_json(file), path_files.read_poses(file)[0]
@@ -37,6 +39,23 @@ def add_preset(scene: bpy.types.Scene) -> Job[None]:
     settings.heading = float(headings(rigid(engine_to_object @ first_pose)))
     settings.path = camera_rig.new_curve(cache, "360 Path", knots, shape["closed"])
     viewport.make_active(settings.path)
+
+
+def add_checked_preset(scene: bpy.types.Scene) -> Job[None]:
+    find_scene = remember(scene, "scenes")
+    yield from add_preset(scene)
+    yield from check_path(find_scene())
+
+
+def export_path(scene: bpy.types.Scene, file: Path, as_camera_path: bool) -> None:
+    """The scene camera's pose on each frame, as a transforms.json or as nerfstudio's camera_path.json."""
+    if file.name == INDEX_NAME and is_cache(file.parent):
+        raise UserError(f"{file} is a 3D Cache's own list of photos. Choose another name or folder.")
+    poses, _ = shot.sample_camera(scene, shot.frame_range(scene))
+    if as_camera_path:
+        path_files.write_camera_path(file, poses, read_recipe(scene).width, shot.frame_rate(scene))
+    else:
+        path_files.write_transforms(file, poses)
 
 
 def import_path(scene: bpy.types.Scene, file: Path) -> bpy.types.Object:

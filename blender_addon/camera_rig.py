@@ -28,7 +28,7 @@ def new_curve(cache: bpy.types.Object, name: str, knots: Array, closed: bool) ->
     """A Bézier curve through `knots` [N, 3], which are in the cache object's space."""
     curve = bpy.data.curves.new(name, "CURVE")
     # Follow Path moves in straight steps between the curve's evaluated points.
-    curve.dimensions, curve.resolution_u = "3D", 64
+    curve.dimensions, curve.resolution_u, curve.twist_mode = "3D", 64, "Z_UP"
     spline = curve.splines.new("BEZIER")
     spline.use_cyclic_u = closed
     spline.bezier_points.add(len(knots) - 1)

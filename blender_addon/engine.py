@@ -33,6 +33,10 @@ class Engine:
 _checked: set[Engine] = set()
 
 
+def preferences() -> Any:
+    return bpy.context.preferences.addons[__package__].preferences
+
+
 def private_folder() -> Path:
     """Outside the extension's folders, which Blender deletes on uninstall. One for each of Blender's Pythons."""
     if sys.platform == "win32":
@@ -55,9 +59,7 @@ def finished_marker() -> Path:
 
 def find_engine() -> Engine:
     """The one in the preferences, else the one on PATH, else the one that the add-on installed."""
-    assert __package__
-    preferences: Any = bpy.context.preferences.addons[__package__].preferences
-    if chosen := preferences.engine_path:
+    if chosen := preferences().engine_path:
         program = Path(bpy.path.abspath(chosen))
         if not program.is_file():
             raise UserError(f"There is no engine at {program}. Correct or clear it in the add-on's preferences.")

@@ -2,6 +2,10 @@
 
 import itertools
 import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import bpy
@@ -40,6 +44,19 @@ def new_folder(parent: Path, stem: str) -> Path:
         except FileExistsError:  # another Blender took that number just now
             continue
         return folder
+
+
+@contextmanager
+def scratch(parent: Path | None = None) -> Iterator[Path]:
+    """A hidden folder that is gone afterwards."""
+    with tempfile.TemporaryDirectory(prefix=".pantheon360-", dir=parent, ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+def discard(folder: Path) -> None:
+    """Removes what `new_folder` made, with the lock that an engine stopped by force leaves beside it."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.with_name(f".{folder.name}.lock").unlink(missing_ok=True)
 
 
 def _unsaved_folder() -> Path:

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import bpy
 
+from . import thumbnail
 from .errors import UserError
 from .status import status
 
@@ -49,6 +50,7 @@ def start(title: str, job: Job[Any]) -> None:
     """Return at once, and let a timer drive `job`."""
     global _running
     status.begin(title)
+    thumbnail.show(None)
     _running = job
     if advance():
         bpy.app.timers.register(advance, first_interval=_POLL_SECONDS)
@@ -64,6 +66,8 @@ def advance() -> float | None:
     with bpy.context.temp_override(window=bpy.context.window or windows[0]):
         try:
             next(_running)
+            if status.latest_frame:
+                thumbnail.show(status.latest_frame)
         except StopIteration:
             _running = None
             bpy.ops.ed.undo_push(message=status.title)
@@ -91,7 +95,7 @@ def cancel() -> None:
 def _redraw() -> None:
     """Only sidebars, and only on a change: redrawing the points would take cores from the engine."""
     global _drawn
-    state = repr((status, is_running()))
+    state = repr((status, is_running(), thumbnail.shown))
     if state == _drawn:
         return
     _drawn = state

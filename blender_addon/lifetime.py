@@ -6,7 +6,7 @@ from typing import Any
 import bpy
 from bpy.app.handlers import persistent
 
-from . import cache_object, folders, jobs, playback
+from . import cache_object, folders, jobs, playback, thumbnail
 from .blocks import settings_of
 from .status import status
 
@@ -18,6 +18,7 @@ _saving: list[tuple[Any, str, Path]] = []
 def _before_load(*_: Any) -> None:
     jobs.cancel()
     status.begin("")
+    thumbnail.show(None)
 
 
 @persistent

@@ -40,13 +40,6 @@ def strips(scene: bpy.types.Scene) -> Any:
     return editor.strips if hasattr(editor, "strips") else editor.sequences
 
 
-def show_colours_as_they_are(scene: Any) -> None:
-    scene.display_settings.display_device = "sRGB"
-    view = scene.view_settings
-    view.view_transform, view.look, view.exposure, view.gamma, view.use_curve_mapping = "Standard", "None", 0, 1, False
-    scene.render.dither_intensity = 0
-
-
 def load_take(shot: bpy.types.Scene, video: Path, frames: range, width: int) -> None:
     """Puts the frames beside `video` on top of the earlier takes."""
     scene = playback_scene(shot) or _new_playback_scene(shot)
@@ -76,10 +69,10 @@ def load_take(shot: bpy.types.Scene, video: Path, frames: range, width: int) -> 
 
 
 def _new_playback_scene(shot: bpy.types.Scene) -> bpy.types.Scene:
-    scene = bpy.data.scenes.new(f"{shot.name} 360 Takes")
+    scene: Any = bpy.data.scenes.new("360 Takes")
     settings_of(scene).shot = shot
     scene.sync_mode = "FRAME_DROP"
-    show_colours_as_they_are(scene)
+    scene.view_settings.view_transform, scene.render.dither_intensity = "Standard", 0
     scene.world = bpy.data.worlds.new(scene.name)
     tree = empty_shader_tree(scene.world)
     # An environment texture has its centre on +X; ours belongs on +Y, straight ahead in Blender's front view.

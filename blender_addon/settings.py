@@ -17,6 +17,22 @@ from . import cache_object, camera_rig
 
 # Since 4.5 Blender warns about a // path in a property that does not declare it.
 _RELATIVE: Any = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()
+# A .blend stores an enum as its place in the list, so new items go at the end.
+PRESETS = [
+    ("auto", "Automatic", "Through the photos, or a loop around a single one"),
+    ("through", "Through the Photos", "From the first photo to the last"),
+    ("loop", "Loop", "A closed circle"),
+    ("forward", "Forward", "A straight move"),
+    ("s-curve", "S-Curve", "A forward move that sways to both sides"),
+    ("figure-eight", "Figure Eight", "A closed figure of eight"),
+    ("rise", "Rise", "Straight up"),
+]
+GENERATORS = [
+    ("auto", "Automatic", "The best one that is installed and that this computer can run"),
+    ("reproject", "Reproject", "Every pixel from the photos. Needs no download or graphics card"),
+    ("scaffold", "Scaffold Only", "The bare geometry, black where nothing is known"),
+    ("diffusion", "Diffusion", "Invents what no photo saw, and keeps it in the cache. See Neural Models"),
+]
 
 
 def _update_display(settings: Any, _context: bpy.types.Context) -> None:
@@ -97,7 +113,31 @@ class SceneSettings(bpy.types.PropertyGroup):
             ("auto", "Automatic", "The best method that is installed and fits the photos"),
             ("stereo", "Stereo", "Compare two or more photos. Needs no download"),
             ("layout", "Layout", "Floor, walls and sky from one photo. Needs no download"),
+            ("monocular", "Monocular", "Depth from one photo by Depth Anything. See Neural Models"),
+            ("pi3", "Pi3 (non-commercial)", "The paper's reconstructor, under CC BY-NC 4.0. See Neural Models"),
         ],
+    )
+    projection: EnumProperty(
+        name="Projection",
+        description="What the photos are, where the files cannot tell",
+        items=[
+            ("auto", "Automatic", "Refuse pictures that do not look equirectangular"),
+            ("sphere", "Full Sphere", "Equirectangular, whatever it looks like"),
+            ("top-bottom", "Top-Bottom Stereo", "One eye above the other"),
+        ],
+    )
+    ply_up: EnumProperty(
+        name="PLY Up",
+        description="The upward axis of a PLY point cloud",
+        items=[
+            ("auto", "Automatic", "Z for Blender's files, otherwise -Y"),
+            ("-y", "-Y", "As Pi3, VGGT and COLMAP write it"),
+            ("y", "Y", ""),
+            ("z", "Z", ""),
+        ],
+    )
+    known_distance: FloatProperty(
+        name="Distance", description="Between the two selected points", subtype="DISTANCE", default=1, min=0.001
     )
     caches: StringProperty(
         name="Caches", description="Where new caches go", subtype="DIR_PATH", default="//360_caches", options=_RELATIVE
@@ -112,15 +152,7 @@ class SceneSettings(bpy.types.PropertyGroup):
     preset: EnumProperty(
         name="Shape",
         description="The shape of the next camera path",
-        items=[
-            ("auto", "Automatic", "Through the photos, or a loop around a single one"),
-            ("through", "Through the Photos", "From the first photo to the last"),
-            ("loop", "Loop", "A closed circle"),
-            ("forward", "Forward", "A straight move"),
-            ("s-curve", "S-Curve", "A forward move that sways to both sides"),
-            ("figure-eight", "Figure Eight", "A closed figure of eight"),
-            ("rise", "Rise", "Straight up"),
-        ],
+        items=PRESETS,
     )
     path: PointerProperty(
         name="Curve",
@@ -174,10 +206,21 @@ class SceneSettings(bpy.types.PropertyGroup):
     generator: EnumProperty(
         name="Generator",
         description="What makes the frames",
+        items=GENERATORS,
+    )
+    scaffold: EnumProperty(
+        name="Scaffold",
+        description="What renders the geometry",
         items=[
-            ("auto", "Automatic", "The best one that is installed and that this computer can run"),
-            ("reproject", "Reproject", "Every pixel from the photos. Needs no download or graphics card"),
+            ("ENGINE", "Engine", "The cache alone. Fast"),
+            ("CYCLES", "Cycles", "The scene's 3D objects enter the shot, hidden behind what is nearer in the photos"),
         ],
+    )
+    checkpoint: StringProperty(
+        name="Checkpoint",
+        description="A folder with a trained diffusion model. Empty is Stable Video Diffusion as downloaded",
+        subtype="DIR_PATH",
+        options=_RELATIVE,
     )
     seed: IntProperty(name="Seed", description="Another seed invents other things where no photo saw", min=0)
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import bpy
 import numpy as np
 
-from . import cache_object
+from . import cache_object, path_files
 from .arrays import Array, levelled, rigid
 from .blocks import settings_of
 from .errors import UserError
@@ -42,6 +43,17 @@ def sample_camera(scene: bpy.types.Scene, frames: Sequence[int]) -> tuple[Array,
             poses.append(rigid(np.linalg.solve(engine_to_object, pose)))
             placements.append(object_to_world @ engine_to_object)
     return np.array(poses), np.array(placements)
+
+
+def engine_arguments(cache: bpy.types.Object, poses: Array, scratch: Path) -> list[object]:
+    """What tells the engine about the cache, its deleted points and `poses`. It refers to files in `scratch`."""
+    path_files.write_transforms(scratch / "path.json", poses)
+    arguments: list[object] = [cache_object.cache_folder(cache), "--path", scratch / "path.json"]
+    deleted, kept = cache_object.deleted_points(cache)
+    if len(deleted):
+        np.savez(scratch / "erase.npz", deleted=deleted, kept=kept)
+        arguments += ["--erase", scratch / "erase.npz"]
+    return arguments
 
 
 @contextmanager

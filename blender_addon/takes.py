@@ -1,82 +1,104 @@
-"""Generating. Each run is a take: a new folder with the frames, the MP4 and the settings that made them."""
+"""Each run is a take: a new folder with the frames, the MP4 and the settings that made them."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
 import bpy
 
-from . import cache_object, folders, path_files, playback, shot
+from . import cache_object, folders, playback, shot, viewport
 from .blocks import remember, settings_of
-from .cache_files import write_json
-from .engine import VERSION, run_engine
+from .cache_files import read_json, write_json
+from .engine import VERSION
+from .errors import UserError
 from .jobs import Job
+from .rendering import Recipe, encode, read_recipe, render_frames
 from .status import duration, status
 
-_DRAFT_WIDTH, _LARGEST_DEFAULT_WIDTH, _WIDTH_WITHOUT_PHOTOS, _SMALLEST_WIDTH = 1024, 4096, 2048, 64
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """The settings that decide a frame's pixels, given the cache and the camera."""
-
-    width: int
-    quality: str
-    generator: str
-    seed: int
-
-
-def read_recipe(scene: bpy.types.Scene) -> Recipe:
-    settings, cache = settings_of(scene), cache_object.require_cache(scene)
-    width = settings.width or min(settings_of(cache).photo_width or _WIDTH_WITHOUT_PHOTOS, _LARGEST_DEFAULT_WIDTH)
-    if settings.quality == "DRAFT":
-        width = min(width, _DRAFT_WIDTH)
-    # Video codecs need an even height.
-    return Recipe(max(_SMALLEST_WIDTH, (width + 2) // 4 * 4), settings.quality, settings.generator, settings.seed)
-
-
-def render_frames(
-    scene: bpy.types.Scene, recipe: Recipe, frames: Sequence[int], folder: Path, *options: object
-) -> Job[None]:
-    """Writes a PNG into `folder` for each of the consecutive `frames`, named by its number."""
-    cache = cache_object.require_cache(scene)
-    poses, _ = shot.sample_camera(scene, frames)
-    with TemporaryDirectory(prefix=".pantheon360-", dir=folder.parent) as scratch:
-        path_file = Path(scratch) / "path.json"
-        path_files.write_transforms(path_file, poses)
-        arguments = [cache_object.cache_folder(cache), "--path", path_file, "-o", folder, "--width", recipe.width]
-        arguments += ["--generator", recipe.generator, "--first-number", frames[0], *options]
-        if recipe.quality == "DRAFT":
-            arguments.append("--draft")
-        yield from run_engine("generate", *arguments)
+_RECORD = "take.json"
+_PREVIEW = "360 Preview"
 
 
 def generate(scene: bpy.types.Scene) -> Job[None]:
     """A take of the scene's frame range, loaded for playback."""
-    recipe, frames, fps = read_recipe(scene), shot.frame_range(scene), shot.frame_rate(scene)
+    recipe, frames = read_recipe(scene), shot.frame_range(scene)
     find_scene, started = remember(scene, "scenes"), time.monotonic()
-    take = folders.new_folder(folders.resolve(settings_of(scene).output), "take")
-    video = take / f"{take.name}{'_draft' if recipe.quality == 'DRAFT' else ''}.mp4"
     record = {
-        **asdict(recipe),
+        **_describe(scene, recipe),
         "frames": [frames[0], frames[-1]],
-        "fps": fps,
-        "camera": scene.camera and scene.camera.name,
-        "cache": folders.store(cache_object.cache_folder(cache_object.require_cache(scene))),
         "blend": Path(bpy.data.filepath).name,
-        "version": VERSION,
         "started": datetime.now().astimezone().isoformat(timespec="seconds"),
     }
+    take = folders.new_folder(_output(scene), "take")
+    video = take / f"{take.name}{'_draft' if recipe.quality == 'DRAFT' else ''}.mp4"
     try:
-        yield from render_frames(scene, recipe, frames, take, "--fps", fps, "--mp4", video)
+        yield from render_frames(scene, recipe, frames, take, video)
     finally:
-        if any(take.iterdir()):
-            write_json(take / "take.json", record | {"finished": video.is_file(), "notes": status.notes})
+        if any(take.glob("[0-9]*.png")):
+            write_json(take / _RECORD, record | {"finished": video.is_file(), "notes": status.notes})
         else:
-            take.rmdir()
+            folders.discard(take)
     playback.load_take(find_scene(), video, frames, recipe.width)
     status.notes.append(f"The take is in {take}")
     status.result = f"Wrote {video.name} in {duration(time.monotonic() - started)}"
+
+
+def preview_frame(scene: bpy.types.Scene) -> Job[None]:
+    """The current frame as an image inside the .blend."""
+    number = scene.frame_current
+    if number < 0:
+        raise UserError("Frames before 0 cannot be rendered. Move the playhead.")
+    with folders.scratch() as scratch:
+        yield from render_frames(scene, read_recipe(scene).without_diffusion(), [number], scratch / "frame")
+        file = scratch / "frame" / playback.frame_name(number)
+        image = bpy.data.images.load(str(file))
+        image.pack()
+    if _PREVIEW in bpy.data.images:
+        earlier = bpy.data.images[_PREVIEW]
+        earlier.user_remap(image)
+        bpy.data.images.remove(earlier)
+    image.name, image.filepath_raw = _PREVIEW, f"//{file.name}"
+    viewport.show_image(image)
+    status.result = f"Frame {number} is in the image {image.name}"
+
+
+def add_to_take(scene: bpy.types.Scene, name: str) -> Job[None]:
+    """The scene's frame range as one part of the take `name`, which other Blenders may be filling right now."""
+    recipe, frames, take = read_recipe(scene), shot.frame_range(scene), _output(scene) / name
+    if recipe.generator == "diffusion":
+        raise UserError("Diffusion frames depend on their neighbours, so that shot cannot be split. Leave out --take.")
+    recipe = recipe.without_diffusion()  # Automatic would differ between machines
+    record = _describe(scene, recipe)
+    take.mkdir(parents=True, exist_ok=True)
+    if (take / _RECORD).exists() and read_json(take / _RECORD) != record:
+        raise UserError(f"{take} was made with other settings. Choose another name for the take.")
+    if not (take / _RECORD).exists() and any(take.glob("*.png")):
+        raise UserError(f"{take} holds pictures that are not part of a take. Choose another name.")
+    with folders.scratch(take) as scratch:
+        write_json(scratch / _RECORD, record)
+        (scratch / _RECORD).replace(take / _RECORD)
+        yield from render_frames(scene, recipe, frames, scratch / "frames")
+        for frame in map(playback.frame_name, frames):
+            (scratch / "frames" / frame).replace(take / frame)
+    status.result = f"Added frames {frames[0]} to {frames[-1]} to {take}"
+
+
+def encode_take(scene: bpy.types.Scene, name: str) -> Job[None]:
+    take = _output(scene) / name
+    for number in shot.frame_range(scene):
+        if not (take / playback.frame_name(number)).is_file():
+            raise UserError(f"{take} lacks frame {number}. Render that part first.")
+    yield from encode(take, take / f"{name}.mp4", shot.frame_rate(scene), "--overwrite")
+    status.result = f"Wrote {take / name}.mp4"
+
+
+def _output(scene: bpy.types.Scene) -> Path:
+    return folders.resolve(settings_of(scene).output or "//")
+
+
+def _describe(scene: bpy.types.Scene, recipe: Recipe) -> dict[str, Any]:
+    cache = cache_object.cache_folder(cache_object.require_cache(scene))
+    source = {"scene": scene.name, "camera": scene.camera and scene.camera.name, "cache": cache.name}
+    return {**asdict(recipe), **source, "fps": shot.frame_rate(scene), "version": VERSION}

@@ -40,3 +40,20 @@ def show_points(positions: Array) -> None:
         view.region_3d.view_location = centre
         view.region_3d.view_distance = 4.5 * np.median(np.linalg.norm(sample - centre, axis=-1))
         view.region_3d.view_rotation = Euler((0.8, 0, 0.35)).to_quaternion()
+
+
+def show_image(image: bpy.types.Image) -> None:
+    """In an Image Editor that is open, or else where Blender shows renders."""
+    if bpy.app.background:
+        return
+
+    def editors() -> list[Any]:
+        windows = bpy.context.window_manager.windows
+        return [
+            area.spaces.active for window in windows for area in window.screen.areas if area.ui_type == "IMAGE_EDITOR"
+        ]
+
+    if not editors():
+        bpy.ops.render.view_show("INVOKE_DEFAULT")
+    for editor in editors()[:1]:
+        editor.image = image

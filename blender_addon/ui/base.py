@@ -8,6 +8,8 @@ from bpy.props import BoolProperty, StringProperty
 from .. import cache_object, jobs
 from ..errors import UserError
 
+TAB = "Pantheon360"
+
 
 def hidden_text(default: str = "", **more: Any) -> Any:
     return StringProperty(default=default, options={"HIDDEN", "SKIP_SAVE"}, **more)
@@ -74,6 +76,14 @@ class JobAction(InBackground, Action):
 
     def act(self, context: bpy.types.Context) -> None:
         (jobs.start if self.in_background else jobs.run)(self.bl_label, self.job(context))
+
+
+class Irreversible(JobAction):
+    """Asks first, because undo cannot bring files back."""
+
+    def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> Any:
+        self.in_background = True
+        return context.window_manager.invoke_confirm(self, event)
 
 
 class PANTHEON360_OT_cancel(Action):

@@ -5,9 +5,10 @@ from pathlib import Path
 import bpy
 from bpy.props import BoolProperty, CollectionProperty
 
-from .. import building, folders
+from .. import building, cache_object, calibration, folders
+from ..blocks import settings_of
 from ..jobs import Job
-from .base import Action, JobAction, hidden_text
+from .base import TAB, Action, JobAction, hidden_text
 
 
 class ChosenFiles:
@@ -57,4 +58,52 @@ class PANTHEON360_OT_import_cache(ChosenFiles, JobAction):
         return building.build_cache(context.scene, self.chosen())
 
 
-CLASSES = (PANTHEON360_OT_pick_inputs, PANTHEON360_OT_build_cache, PANTHEON360_OT_import_cache)
+class PANTHEON360_FH_drop(bpy.types.FileHandler):
+    bl_idname, bl_label, bl_import_operator = "PANTHEON360_FH_drop", "3D Cache", "pantheon360.import_cache"
+    bl_file_extensions = ".jpg;.jpeg;.png;.webp;.tif;.tiff;.avif;.heic;.exr;.hdr;.mp4;.mov;.mkv;.webm;.ply;.json"
+
+    @classmethod
+    def poll_drop(cls, context: bpy.types.Context) -> bool:
+        """Only while our tab is open, so that dropping a picture elsewhere does what it always did."""
+        if not (context.area and context.area.type == "VIEW_3D"):
+            return False
+        sidebar = next(region for region in context.area.regions if region.type == "UI")
+        return sidebar.width > 1 and str(sidebar.active_panel_category) == TAB
+
+
+class PANTHEON360_OT_pick_demo(Action):
+    """Try it on three photos of a room that come with the add-on"""
+
+    bl_idname, bl_label = "pantheon360.pick_demo", "Use the Demo Photos"
+
+    def act(self, context: bpy.types.Context) -> None:
+        building.pick_demo(context.scene)
+
+
+class PANTHEON360_OT_set_floor(Action):
+    """Level the cache, so that the points selected in Edit Mode lie flat at height 0"""
+
+    bl_idname, bl_label, needs_cache = "pantheon360.set_floor", "Set Floor", True
+
+    def act(self, context: bpy.types.Context) -> None:
+        calibration.set_floor(cache_object.require_cache(context.scene))
+
+
+class PANTHEON360_OT_set_distance(Action):
+    """Scale the cache, so that the two points selected in Edit Mode are this far apart"""
+
+    bl_idname, bl_label, needs_cache = "pantheon360.set_distance", "Set Scale", True
+
+    def act(self, context: bpy.types.Context) -> None:
+        calibration.set_distance(cache_object.require_cache(context.scene), settings_of(context.scene).known_distance)
+
+
+CLASSES = (
+    PANTHEON360_OT_pick_inputs,
+    PANTHEON360_OT_pick_demo,
+    PANTHEON360_OT_build_cache,
+    PANTHEON360_OT_import_cache,
+    PANTHEON360_FH_drop,
+    PANTHEON360_OT_set_floor,
+    PANTHEON360_OT_set_distance,
+)

@@ -5,7 +5,9 @@ from typing import Any
 
 import bpy
 
-from .. import jobs
+from .. import jobs, thumbnail
+from ..engine import find_engine
+from ..errors import UserError
 from ..status import status
 
 _CHARACTER_PIXELS, _MARGIN_PIXELS = 6.2, 75
@@ -20,13 +22,38 @@ def draw_text(layout: bpy.types.UILayout, text: str, icon: Any = "NONE", alert: 
         column.label(text=line, icon=icon if number == 0 or icon == "NONE" else "BLANK1", translate=False)
 
 
+def engine_problem() -> str:
+    try:
+        find_engine()
+    except UserError as error:
+        return str(error)
+    return ""
+
+
+def draw_install(layout: bpy.types.UILayout) -> None:
+    if bpy.app.online_access:
+        layout.operator("pantheon360.install_engine", icon="IMPORT")
+    elif bpy.app.online_access_override:
+        draw_text(layout, "Installing needs a download, and Blender was started in offline mode.")
+    else:
+        draw_text(layout, "Installing needs a download, so first:")
+        layout.prop(bpy.context.preferences.system, "use_online_access", toggle=True, icon="INTERNET")
+
+
+def has_status() -> bool:
+    return bool(jobs.is_running() or status.error or status.result)
+
+
 def draw_status(layout: bpy.types.UILayout) -> None:
     if jobs.is_running():
         layout.progress(factor=status.done / (status.total or 1), text=status.describe(), translate=False)
         layout.operator("pantheon360.cancel", icon="CANCEL")
     elif status.error:
-        draw_text(layout.box(), status.error, "ERROR", alert=True)
+        draw_text(layout, status.error, "ERROR", alert=True)
     elif status.result:
         draw_text(layout, status.result, "INFO")
     for warning in status.warnings:
         draw_text(layout, warning, "ERROR")
+    if thumbnail.icon() and jobs.is_running():
+        # An icon is square, whatever its picture; this is as wide as a sidebar of the usual size.
+        layout.template_icon(thumbnail.icon(), scale=10)

@@ -4,15 +4,16 @@ from typing import Any
 
 import bpy
 
-from .. import building, cache_object, camera_rig, folders, playback, shot, takes
+from .. import building, cache_object, camera_rig, folders, jobs, playback, rendering, shot
 from ..blocks import settings_of
-from ..engine import find_engine
-from ..errors import UserError
-from .feedback import draw_status, draw_text
+from ..neural import PI3_NOTICE
+from ..status import duration
+from .base import TAB
+from .feedback import draw_install, draw_status, draw_text, engine_problem, has_status
 
 
 class Sidebar(bpy.types.Panel):
-    bl_space_type, bl_region_type, bl_category = "VIEW_3D", "UI", "Pantheon360"
+    bl_space_type, bl_region_type, bl_category = "VIEW_3D", "UI", TAB
     needs_cache = False
 
     @classmethod
@@ -47,15 +48,17 @@ class PANTHEON360_PT_status(Sidebar):
         return True
 
     def draw(self, context: bpy.types.Context) -> None:
-        try:
-            find_engine()
-        except UserError as error:
-            draw_text(self.layout, str(error), "INFO")
-        draw_status(self.layout)
+        if not jobs.is_running() and (problem := engine_problem()):
+            box = self.layout.box()
+            draw_text(box, problem, "INFO")
+            draw_install(box)
+        if has_status():
+            draw_status(self.layout.box())
         if settings_of(context.scene).shot:
-            draw_text(self.layout, "Orbit the view to look around. Space plays.")
-            _big_button(self.layout, "back_to_shot", "LOOP_BACK")
-            _draw_take_buttons(self.layout, context.scene)
+            box = self.layout.box()
+            draw_text(box, "Orbit the view to look around. Space plays.")
+            _big_button(box, "back_to_shot", "LOOP_BACK")
+            _draw_take_buttons(box, context.scene)
 
 
 class PANTHEON360_PT_cache(Sidebar):
@@ -69,6 +72,8 @@ class PANTHEON360_PT_cache(Sidebar):
         if inputs:
             more = f" and {len(inputs) - 1} more" if len(inputs) > 1 else ""
             layout.label(text=inputs[0].name + more, translate=False)
+        else:
+            layout.operator("pantheon360.pick_demo", emboss=False)
         layout.prop(settings_of(context.scene), "camera_height")
         _big_button(layout, "build_cache", "OUTLINER_OB_POINTCLOUD")
 
@@ -78,8 +83,10 @@ class PANTHEON360_PT_cache_options(Details):
 
     def draw(self, context: bpy.types.Context) -> None:
         layout, settings = self.layout, settings_of(context.scene)
-        layout.prop(settings, "reconstructor")
-        layout.prop(settings, "caches")
+        for name in ("reconstructor", "projection", "ply_up", "caches"):
+            layout.prop(settings, name)
+            if name == "reconstructor" and settings.reconstructor == "pi3":
+                draw_text(layout, PI3_NOTICE, "ERROR")
         if cache := cache_object.scene_cache(context.scene):
             layout.prop(settings, "cache")
             layout.prop(settings_of(cache), "folder")
@@ -98,12 +105,27 @@ class PANTHEON360_PT_display(Details):
         row.prop(settings, "cutaway_height", text="")
 
 
+class PANTHEON360_PT_calibration(Details):
+    bl_label, bl_parent_id, needs_cache = "Level and Scale", "PANTHEON360_PT_cache", True
+
+    def draw(self, context: bpy.types.Context) -> None:
+        draw_text(self.layout, "Select points in Edit Mode first.")
+        self.layout.operator("pantheon360.set_floor", icon="AXIS_TOP")
+        row = self.layout.row(align=True)
+        row.prop(settings_of(context.scene), "known_distance", text="")
+        row.operator("pantheon360.set_distance")
+
+
 class PANTHEON360_PT_path(Sidebar):
     bl_label = "2. Camera Path"
 
     def draw(self, context: bpy.types.Context) -> None:
         self.layout.prop(settings_of(context.scene), "preset", text="")
         _big_button(self.layout, "add_camera_path", "CURVE_BEZCURVE")
+        row = self.layout.row(align=True)
+        row.operator("pantheon360.check_path", icon="HIDE_OFF")
+        row.operator("pantheon360.import_path", text="", icon="IMPORT")
+        row.operator("pantheon360.export_path", text="", icon="EXPORT")
 
 
 class PANTHEON360_PT_move(Details):
@@ -135,8 +157,11 @@ class PANTHEON360_PT_video(Sidebar):
         layout.row().prop(settings_of(scene), "quality", expand=True)
         layout.prop(settings_of(scene), "width", text="Width" if settings_of(scene).width else "Width (as the photos)")
         if cache_object.scene_cache(scene):
-            width = takes.read_recipe(scene).width
-            draw_text(layout, f"{width} × {width // 2}, {len(shot.frame_range(scene))} frames")  # noqa: RUF001
+            recipe, count = rendering.read_recipe(scene), len(shot.frame_range(scene))
+            seconds = rendering.estimate_seconds(recipe, count)
+            estimate = f"about {duration(seconds)}" if seconds else "time known after a draft"
+            draw_text(layout, f"{count} frames of {recipe.width}x{recipe.width // 2}, {estimate}")
+        layout.operator("pantheon360.preview_frame", icon="RENDER_STILL")
         _big_button(layout, "generate", "RENDER_ANIMATION")
         if takes_scene := playback.playback_scene(scene):
             layout.operator("pantheon360.look_around", icon="WORLD")
@@ -147,8 +172,20 @@ class PANTHEON360_PT_video_options(Details):
     bl_label, bl_parent_id = "Options", "PANTHEON360_PT_video"
 
     def draw(self, context: bpy.types.Context) -> None:
-        for name in ("output", "generator", "seed"):
-            self.layout.prop(settings_of(context.scene), name)
+        layout, settings = self.layout, settings_of(context.scene)
+        for name in ("output", "scaffold", "generator", "seed"):
+            layout.prop(settings, name)
+        if settings.generator == "diffusion":
+            layout.prop(settings, "checkpoint")
+            layout.operator("pantheon360.discard_invented", icon="TRASH")
+
+
+class PANTHEON360_PT_tools(Details):
+    bl_label = "Tools"
+
+    def draw(self, context: bpy.types.Context) -> None:
+        self.layout.operator("pantheon360.stabilize", icon="CON_CAMERASOLVER")
+        self.layout.operator("pantheon360.tag_video", icon="FILE_MOVIE")
 
 
 CLASSES = (
@@ -156,8 +193,10 @@ CLASSES = (
     PANTHEON360_PT_cache,
     PANTHEON360_PT_cache_options,
     PANTHEON360_PT_display,
+    PANTHEON360_PT_calibration,
     PANTHEON360_PT_path,
     PANTHEON360_PT_move,
     PANTHEON360_PT_video,
     PANTHEON360_PT_video_options,
+    PANTHEON360_PT_tools,
 )

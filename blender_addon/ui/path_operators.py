@@ -1,10 +1,11 @@
 """The buttons of the Camera Path panel."""
 
 import bpy
+from bpy.props import BoolProperty, EnumProperty
 
-from .. import camera_paths, camera_rig
+from .. import camera_paths, camera_rig, folders, path_check, viewport
 from ..jobs import Job
-from .base import Action, JobAction
+from .base import Action, JobAction, hidden_text
 
 
 class PANTHEON360_OT_add_camera_path(JobAction):
@@ -13,7 +14,7 @@ class PANTHEON360_OT_add_camera_path(JobAction):
     bl_idname, bl_label, needs_cache = "pantheon360.add_camera_path", "Add Camera Path", True
 
     def job(self, context: bpy.types.Context) -> Job[None]:
-        return camera_paths.add_preset(context.scene)
+        return camera_paths.add_checked_preset(context.scene)
 
 
 class PANTHEON360_OT_fit_path(Action):
@@ -25,4 +26,52 @@ class PANTHEON360_OT_fit_path(Action):
         camera_rig.follow_path(context.scene)
 
 
-CLASSES = (PANTHEON360_OT_add_camera_path, PANTHEON360_OT_fit_path)
+class PANTHEON360_OT_check_path(JobAction):
+    """Colour the camera's way: green where the photos saw all, red where they saw little, magenta through a surface"""
+
+    bl_idname, bl_label, needs_cache = "pantheon360.check_path", "Check Path", True
+
+    def job(self, context: bpy.types.Context) -> Job[None]:
+        return path_check.check_path(context.scene)
+
+
+class PathFile:
+    filepath: hidden_text(subtype="FILE_PATH")
+    filter_glob: hidden_text("*.json")
+
+
+class PANTHEON360_OT_import_path(PathFile, Action):
+    """Make a keyed camera from a transforms.json or nerfstudio's camera_path.json"""
+
+    bl_idname, bl_label, needs_cache = "pantheon360.import_path", "Import Path", True
+
+    def act(self, context: bpy.types.Context) -> None:
+        viewport.make_active(camera_paths.import_path(context.scene, folders.resolve(self.filepath)))
+
+
+class PANTHEON360_OT_export_path(PathFile, Action):
+    """Save the camera's pose on each frame, relative to the cache"""
+
+    bl_idname, bl_label, needs_cache = "pantheon360.export_path", "Export Path", True
+    suggested_name = "path.json"
+
+    check_existing: BoolProperty(default=True, options={"HIDDEN"})
+    kind: EnumProperty(
+        name="Format",
+        items=[
+            ("TRANSFORMS", "transforms.json", "For the engine's --path, and for nerfstudio datasets"),
+            ("CAMERA_PATH", "camera_path.json", "For nerfstudio's renderer"),
+        ],
+    )
+
+    def act(self, context: bpy.types.Context) -> None:
+        camera_paths.export_path(context.scene, folders.resolve(self.filepath), self.kind == "CAMERA_PATH")
+
+
+CLASSES = (
+    PANTHEON360_OT_add_camera_path,
+    PANTHEON360_OT_fit_path,
+    PANTHEON360_OT_check_path,
+    PANTHEON360_OT_import_path,
+    PANTHEON360_OT_export_path,
+)

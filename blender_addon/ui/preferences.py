@@ -1,9 +1,11 @@
 """The add-on's preferences."""
 
 import bpy
-from bpy.props import StringProperty
+from bpy.props import BoolProperty, StringProperty
 
 from .. import __package__ as addon_name
+from ..engine import find_engine
+from .feedback import draw_install, draw_status, draw_text, engine_problem, has_status
 
 
 class Preferences(bpy.types.AddonPreferences):
@@ -15,9 +17,19 @@ class Preferences(bpy.types.AddonPreferences):
         description="The pantheon360 program of an engine that you installed yourself. Usually left empty",
         subtype="FILE_PATH",
     )
+    torch_from_pypi: BoolProperty(
+        name="PyTorch from PyPI",
+        description="Where PyTorch's own server cannot be reached. This build suits recent NVIDIA cards on Linux only",
+    )
 
     def draw(self, context: bpy.types.Context) -> None:
-        self.layout.prop(self, "engine_path")
+        layout = self.layout
+        draw_text(layout, engine_problem() or f"The engine in use is {find_engine().program}", "INFO")
+        draw_install(layout)
+        if has_status():
+            draw_status(layout.box())
+        layout.prop(self, "engine_path")
+        layout.prop(self, "torch_from_pypi")
 
 
 CLASSES = (Preferences,)

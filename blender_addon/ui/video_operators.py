@@ -2,10 +2,10 @@
 
 import bpy
 
-from .. import playback, takes
+from .. import clips, folders, playback, takes
 from ..blocks import settings_of
 from ..jobs import Job
-from .base import Action, JobAction
+from .base import Action, JobAction, hidden_text
 
 
 class PANTHEON360_OT_generate(JobAction):
@@ -15,6 +15,38 @@ class PANTHEON360_OT_generate(JobAction):
 
     def job(self, context: bpy.types.Context) -> Job[None]:
         return takes.generate(context.scene)
+
+
+class PANTHEON360_OT_preview_frame(JobAction):
+    """Make only the current frame, with the present settings"""
+
+    bl_idname, bl_label, needs_cache = "pantheon360.preview_frame", "Preview Frame", True
+
+    def job(self, context: bpy.types.Context) -> Job[None]:
+        return takes.preview_frame(context.scene)
+
+
+class Clip:
+    filepath: hidden_text(subtype="FILE_PATH")
+    filter_glob: hidden_text("*.mp4;*.mov;*.mkv;*.webm")
+
+
+class PANTHEON360_OT_tag_video(Clip, JobAction):
+    """Copy an MP4, such as one rendered from the sequencer, with the metadata that makes players show it in 360°"""
+
+    bl_idname, bl_label = "pantheon360.tag_video", "Tag an MP4 as 360°"
+
+    def job(self, context: bpy.types.Context) -> Job[None]:
+        return clips.convert("tag", folders.resolve(self.filepath), "360")
+
+
+class PANTHEON360_OT_stabilize(Clip, JobAction):
+    """Make a steady copy of a hand-held 360° video"""
+
+    bl_idname, bl_label = "pantheon360.stabilize", "Stabilise a Clip"
+
+    def job(self, context: bpy.types.Context) -> Job[None]:
+        return clips.convert("stabilize", folders.resolve(self.filepath), "steady")
 
 
 class PANTHEON360_OT_look_around(Action):
@@ -43,4 +75,11 @@ class PANTHEON360_OT_back_to_shot(Action):
         playback.back_to_shot(context.window)
 
 
-CLASSES = (PANTHEON360_OT_generate, PANTHEON360_OT_look_around, PANTHEON360_OT_back_to_shot)
+CLASSES = (
+    PANTHEON360_OT_generate,
+    PANTHEON360_OT_preview_frame,
+    PANTHEON360_OT_tag_video,
+    PANTHEON360_OT_stabilize,
+    PANTHEON360_OT_look_around,
+    PANTHEON360_OT_back_to_shot,
+)

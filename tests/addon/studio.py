@@ -4,6 +4,7 @@ import json
 import shlex
 import subprocess
 import sys
+import time
 from math import pi
 
 import numpy as np
@@ -164,3 +165,29 @@ class Room:
         bpy.ops.pantheon360.build_cache()
         self.cache = next((folder / "caches").iterdir())
         assert scene.pantheon360.cache
+
+
+def is_spherical(video_frame):
+    return "SPHERICAL" in [kind.name for kind in video_frame.side_data.keys()]  # noqa: SIM118
+
+
+def run_python(*arguments):
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, timeout=300)
+
+
+def script_with_addon(addon_zip, user_folder):
+    """The first lines of a script that runs in a Blender of its own."""
+    return (
+        f"import os; os.environ['BLENDER_USER_RESOURCES'] = {str(user_folder)!r}\nimport bpy\n"
+        f"bpy.ops.extensions.package_install_files(filepath={str(addon_zip)!r}, repo='user_default')\n"
+    )
+
+
+def result(job):
+    """What a job returns."""
+    try:
+        while True:
+            next(job)
+            time.sleep(0.01)
+    except StopIteration as end:
+        return end.value

@@ -37,7 +37,7 @@ def test_path_from_photo_to_photo_gives_a_tagged_video_and_a_take(room, cache, s
         assert float(video.streams.video[0].average_rate) == pytest.approx(29.97, abs=0.001)
         decoded = list(video.decode(video=0))
     assert len(decoded) == 4
-    assert "SPHERICAL" in [kind.name for kind in decoded[0].side_data.keys()]  # noqa: SIM118
+    assert studio.is_spherical(decoded[0])
     record = json.loads((take / "take.json").read_text("utf-8"))
     assert (record["width"], record["frames"], record["finished"]) == (studio.WIDTH, [101, 104], True)
     assert sorted(path.name for path in take.parent.iterdir()) == ["take_007", "take_008"]

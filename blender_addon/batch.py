@@ -1,0 +1,125 @@
+"""`blender -b shot.blend --command pantheon360`. docs/batch.md has the recipes."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+import bpy
+
+from . import building, cache_object, camera_paths, jobs, takes
+from .blocks import settings_of
+from .errors import UserError
+from .settings import GENERATORS, PRESETS
+
+_command: Any = None
+
+
+def _absolute(text: str) -> Path:
+    return Path(bpy.path.abspath(text)).absolute()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="blender -b shot.blend --command pantheon360",
+        description="Generate a 360° video. What is not given comes from the .blend.",
+    )
+    source, move = parser.add_mutually_exclusive_group(), parser.add_mutually_exclusive_group()
+    source.add_argument(
+        "--photos", nargs="+", type=_absolute, metavar="FILE", help="photos, a folder, a video or a PLY"
+    )
+    source.add_argument("--cache", type=_absolute, metavar="FOLDER", help="a cache to use instead of the scene's")
+    move.add_argument("--camera", metavar="NAME", help="the camera object")
+    move.add_argument(
+        "--path", metavar="PRESET|FILE", help=f"a path file, or {', '.join(name for name, *_ in PRESETS)}"
+    )
+    parser.add_argument("--scene", metavar="NAME")
+    parser.add_argument("--frames", nargs=2, type=int, metavar=("FIRST", "LAST"))
+    parser.add_argument("--width", type=int, metavar="PIXELS")
+    parser.add_argument("--output", type=_absolute, metavar="FOLDER", help="where takes go")
+    parser.add_argument("--quality", type=str.upper, choices=["DRAFT", "FINAL"], metavar="draft|final")
+    parser.add_argument("--generator", choices=[name for name, *_ in GENERATORS])
+    parser.add_argument("--scaffold", type=str.upper, choices=["ENGINE", "CYCLES"], metavar="engine|cycles")
+    parser.add_argument("--seed", type=int)
+    parser.add_argument("--take", metavar="NAME", help="add the frames to this take, which other machines also fill")
+    parser.add_argument("--encode", action="store_true", help="with --take: only encode its frames as the MP4")
+    return parser
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    if options.frames and not 0 <= options.frames[0] <= options.frames[1]:
+        parser.error("--frames needs 0 <= FIRST <= LAST")
+    if options.width is not None and options.width < 1:
+        parser.error("--width must be positive")
+    if options.encode and options.take is None:
+        parser.error("--encode needs --take")
+    if options.take is not None and (options.photos or options.path):
+        parser.error("the parts of a --take must share one cache and path: save those in the .blend")
+    if options.take is not None and (options.take in ("", "..") or Path(options.take).name != options.take):
+        parser.error("--take is a name; give its folder with --output")
+    return options
+
+
+def _work(options: argparse.Namespace) -> jobs.Job[None]:
+    scene = bpy.data.scenes.get(options.scene) if options.scene else bpy.context.scene
+    if not scene:
+        raise UserError(f"There is no scene {options.scene!r}.")
+    scene = settings_of(scene).shot or scene  # the file may have been saved while a take was playing
+    settings = settings_of(scene)
+    for name in ("width", "quality", "generator", "scaffold", "seed"):
+        if getattr(options, name) is not None:
+            setattr(settings, name, getattr(options, name))
+    if options.output:
+        settings.output = str(options.output)
+    if options.camera:
+        if options.camera not in scene.objects or scene.objects[options.camera].type != "CAMERA":
+            raise UserError(f"The scene {scene.name!r} has no camera {options.camera!r}.")
+        scene.camera = scene.objects[options.camera]
+    # Without a .blend the scene is Blender's default one, whose camera has nothing to do with the photos.
+    path = options.path or (None if options.camera or (scene.camera and bpy.data.filepath) else "auto")
+    if options.camera or path:
+        scene.timeline_markers.clear()  # they would switch to other cameras
+
+    if options.photos or options.cache:
+        earlier = cache_object.scene_cache(scene)
+        if options.cache:
+            cache_object.load_cache(scene, options.cache)
+        else:
+            yield from building.build_cache(scene, options.photos)
+        if earlier:
+            settings.cache.parent = earlier
+    if path and options.take is None and path not in [name for name, *_ in PRESETS]:
+        camera_paths.import_path(scene, _absolute(path))
+        path = None
+    if options.frames:
+        scene.frame_start, scene.frame_end = options.frames
+    if options.take is not None:
+        yield from (takes.encode_take if options.encode else takes.add_to_take)(scene, options.take)
+        return
+    if path:
+        settings.preset = path
+        yield from camera_paths.add_preset(scene)
+    yield from takes.generate(scene)
+
+
+def main(arguments: list[str]) -> int:
+    """Returns the exit code: 0 done, 1 failed, 2 bad arguments."""
+    try:
+        jobs.run("Pantheon360", _work(_parse(arguments)))
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr, flush=True)
+        return 1
+    return 0
+
+
+def register() -> None:
+    global _command
+    _command = bpy.utils.register_cli_command("pantheon360", main)
+
+
+def unregister() -> None:
+    bpy.utils.unregister_cli_command(_command)

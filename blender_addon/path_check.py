@@ -1,0 +1,61 @@
+"""Beads along the camera's way that show how well the photos saw each position."""
+
+from typing import Any
+
+import bpy
+import numpy as np
+
+from . import cache_object, folders, point_display, shot
+from .arrays import Array, transform_points
+from .blocks import remember
+from .cache_files import read_json
+from .engine import run_engine
+from .jobs import Job
+from .status import status
+
+_MARK = "pantheon360_path_check"
+_MOST_BEADS = 80
+# Unseen shares of the sphere, and their sRGB colours.
+_SHARES, _COLOURS = [0, 0.05, 0.2], np.array([[40, 200, 90], [250, 210, 40], [240, 50, 30]])
+_CROSSING_COLOUR = (255, 0, 255)
+
+
+def check_path(scene: bpy.types.Scene) -> Job[None]:
+    cache = cache_object.require_cache(scene)
+    find_cache = remember(cache, "objects")
+    frames = np.unique(np.linspace(scene.frame_start, scene.frame_end, _MOST_BEADS).round().astype(int)).tolist()
+    poses, _ = shot.sample_camera(scene, frames)
+    with folders.scratch() as scratch:
+        checked = scratch / "checked.json"
+        yield from run_engine("path", *shot.engine_arguments(cache, poses, scratch), "--check", "-o", checked)
+        verdicts = read_json(checked)["frames"]
+    unseen = np.array([verdict["unseen"] for verdict in verdicts])
+    crossing = np.array([verdict["crosses_surface"] for verdict in verdicts])
+    _show_beads(find_cache(), poses[:, :3, 3], unseen, crossing)
+
+    # The engine's own warnings count beads, not frames.
+    status.warnings.clear()
+    if crossing.any():
+        status.warnings.append(f"The camera goes through a surface at frame {frames[crossing.argmax()]} (magenta).")
+    worst = f"{unseen.max():.0%} of frame {frames[unseen.argmax()]}"
+    if unseen.max() >= _SHARES[-1]:
+        status.warnings.append(f"No photo saw {worst} (red). Keep the path nearer the photos.")
+    status.result = f"At worst, no photo saw {worst}"
+
+
+def _remove_beads(cache: Any) -> None:
+    for child in cache.children:
+        if _MARK in child:
+            bpy.data.batch_remove([child.data, *(modifier.node_group for modifier in child.modifiers), child])
+
+
+def _show_beads(cache: bpy.types.Object, positions: Array, unseen: Array, crossing: Array) -> None:
+    _remove_beads(cache)
+    positions = transform_points(cache_object.engine_to_object(cache), positions)
+    colours = np.stack([np.interp(unseen, _SHARES, channel) for channel in _COLOURS.T], -1)
+    colours[crossing] = _CROSSING_COLOUR
+    radii = np.where(crossing, 2.5, 1) * 0.015 * float(np.linalg.norm(np.ptp(positions, axis=0)) or 1)
+    mesh = point_display.new_point_mesh("360 Path Check", positions, colours, radii)
+    beads = cache_object.add_child(cache, mesh.name, mesh)
+    beads[_MARK] = beads.hide_render = beads.hide_select = True
+    point_display.show_as_points(beads)

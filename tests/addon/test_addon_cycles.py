@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+import studio
+from studio import Euler, Matrix, bpy
+
+MAGENTA = (250, 20, 250)
+
+
+def ball(location, radius=0.25):
+    bpy.ops.mesh.primitive_uv_sphere_add(radius=radius, location=location)
+    bpy.context.object.data.materials.append(studio.glowing(MAGENTA))
+    return bpy.context.object
+
+
+def state(scene):
+    groups = (scene, scene.render, scene.render.image_settings, scene.cycles, scene.view_settings)
+    plain = ("BOOLEAN", "INT", "FLOAT", "STRING", "ENUM")
+    values = [
+        (item.identifier, getattr(group, item.identifier))
+        for group in groups
+        for item in group.bl_rna.properties
+        if item.type in plain
+        and not (item.is_readonly or getattr(item, "is_array", 0) or item.identifier == "use_nodes")
+    ]
+    return values, scene.camera, bpy.context.selected_objects, bpy.context.active_object, bpy.data.filepath
+
+
+@pytest.fixture
+def agx_scene(scene):
+    """With settings that would spoil a plain render."""
+    scene.view_settings.view_transform, scene.view_settings.exposure = "AgX", 2
+    scene.render.resolution_percentage, scene.render.image_settings.file_format = 25, "JPEG"
+    scene.cycles.samples, scene.cycles.use_denoising = 2, False
+    return scene
+
+
+def test_objects_show_before_the_photos_and_hide_behind_them(room, cache, agx_scene, tmp_path):
+    view = studio.VIEWS[1]
+    inside, outside = (0.5, 1.0, 1.5), (3.0, -0.8, 1.5)
+    mover = ball((0.5, 4, 1.5))
+    mover.keyframe_insert("location", frame=7)
+    mover.location = inside
+    mover.keyframe_insert("location", frame=8)
+    for item in (mover, ball(outside), studio.keyed_camera([view, view], first_frame=7)):
+        item.parent = cache
+    # At this scale, depth left in Blender's units would bring the hidden balls into the room.
+    cache.matrix_world = Matrix.LocRotScale((5, 1, 0), Euler((0.3, 0, 1)), (0.25, 0.25, 0.25))
+    agx_scene.pantheon360.scaffold = "CYCLES"
+    agx_scene.frame_set(3)
+    before = state(agx_scene)
+    bpy.ops.pantheon360.generate()
+
+    hidden, shown = studio.frames(tmp_path / "takes" / "take_001")
+    assert studio.psnr(hidden, room.views[1]) > 30
+    assert tuple(shown[studio.pixel_of(inside, view)]) == MAGENTA
+    expected_area = np.pi * (np.arcsin(0.25 / 1.8) * studio.WIDTH / 2 / np.pi) ** 2
+    assert (np.abs(shown.astype(int) - hidden).max(-1) > 100).sum() == pytest.approx(expected_area, rel=0.15)
+    assert state(agx_scene) == before
+    assert [path.name for path in (tmp_path / "takes").iterdir()] == ["take_001"]
+
+
+def test_both_scaffolds_agree_to_a_pixel_in_exact_colour_after_a_save_and_reopen(room, agx_scene, addon, tmp_path):
+    """With a cloud imported from a PLY, so that both draw the same points. Report 20."""
+    bpy.ops.pantheon360.import_cache(filepath=str(room.cache / "points.ply"))
+    bpy.context.active_object.pantheon360.budget = 1000
+    studio.keyed_camera(studio.VIEWS[2:])
+    agx_scene.pantheon360.generator = "scaffold"
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shot.blend"))
+    bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "shot.blend"))
+    for renderer in ("ENGINE", "CYCLES"):
+        bpy.context.scene.pantheon360.scaffold = renderer
+        bpy.ops.pantheon360.generate()
+    engine, cycles = (studio.frames(take)[0] for take in sorted((tmp_path / "takes").iterdir()))
+    neighbours = [np.roll(engine, (down, right), (0, 1)) for down in (-1, 0, 1) for right in (-1, 0, 1)]
+    within_a_pixel = np.any([(cycles == each).all(-1) for each in neighbours], 0)
+    assert within_a_pixel.mean() > 0.99
+    points = addon.cache_files.read_points(room.cache)
+    colours = set(zip(points["red"], points["green"], points["blue"], strict=True))
+    assert set(map(tuple, cycles.reshape(-1, 3))) <= colours | {(0, 0, 0)}
+    assert (tmp_path / "takes" / "take_002" / "take_002.mp4").is_file()
+
+
+def test_cancel_and_error_leave_the_scene_and_the_output_as_they_were(cache, agx_scene, addon, advance_until, tmp_path):
+    studio.keyed_camera(studio.VIEWS)
+    ball((0, 1, 1))
+    agx_scene.pantheon360.scaffold = agx_scene.render.engine = "CYCLES"
+    agx_scene.cycles.samples = 4096
+    agx_scene.frame_set(2)
+    before = state(agx_scene)
+    bpy.ops.pantheon360.generate(in_background=True)
+    advance_until(lambda: addon.status.status.stage == "Cycles")
+    assert addon.jobs.is_running()
+    bpy.ops.pantheon360.cancel()
+    cache.scale.z = 2
+    with pytest.raises(RuntimeError, match="stretched"):
+        bpy.ops.pantheon360.generate()
+    assert state(agx_scene) == before
+    assert not list((tmp_path / "takes").iterdir())

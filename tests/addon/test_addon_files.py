@@ -1,0 +1,134 @@
+"""What the .blend keeps, and what the add-on leaves behind."""
+
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import studio
+from studio import bpy
+
+FIXTURE = Path(__file__).with_name("fixtures") / "shot-0.1"
+
+
+def stored_paths(addon):
+    shot = bpy.data.scenes["Scene"]
+    takes = addon.playback.playback_scene(shot)
+    return [
+        shot.pantheon360.cache.pantheon360.folder,
+        shot.pantheon360.inputs[0].path,
+        takes.pantheon360.last_video,
+        addon.playback.strips(takes)[0].directory,
+        bpy.data.images["take_001"].filepath,
+    ]
+
+
+def test_project_works_after_first_save_save_as_and_a_move(room, scene, addon, tmp_path):  # report 5
+    project = tmp_path / "Mes vidéos" / "全景 1"
+    shutil.copytree(room.cache, project / "cache")
+    (project / "scenes").mkdir()
+    bpy.ops.pantheon360.import_cache(filepath=str(project / "cache" / "transforms.json"))
+    studio.keyed_camera(studio.VIEWS[:1])
+    scene.pantheon360.output = str(project / "takes")
+    bpy.ops.pantheon360.generate()
+    scene.pantheon360.output = "//more takes"
+    bpy.ops.wm.save_as_mainfile(filepath=str(project / "shot.blend"))
+    bpy.ops.wm.save_as_mainfile(filepath=str(project / "scenes" / "copy.blend"), copy=True)
+    assert stored_paths(addon)[0] == "//cache"
+    bpy.ops.wm.save_as_mainfile(filepath=str(project / "scenes" / "shot.blend"))
+
+    moved = project.rename(tmp_path / "elsewhere")
+    for name in ("shot.blend", "scenes/copy.blend", "scenes/shot.blend"):
+        bpy.ops.wm.open_mainfile(filepath=str(moved / name))
+        for path in stored_paths(addon):
+            assert path.startswith("//")
+            assert Path(bpy.path.abspath(path)).exists()
+    bpy.ops.pantheon360.generate()
+    assert np.array_equal(*(studio.frames(moved / takes / "take_001") for takes in ("takes", "scenes/more takes")))
+    shutil.rmtree(moved / "cache")
+    with pytest.raises(RuntimeError, match="If it has moved, set its Folder"):
+        bpy.ops.pantheon360.generate()
+
+
+def test_unsaved_file_works_in_the_home_folder_and_keeps_that_path(scene, addon, tmp_path, monkeypatch):
+    monkeypatch.setattr(Path, "home", lambda: tmp_path)
+    scene.pantheon360.property_unset("caches")
+    bpy.ops.pantheon360.pick_demo()
+    (tmp_path / "project").mkdir()
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "project" / "shot.blend"))
+    photos = Path(scene.pantheon360.inputs[0].path)
+    assert photos.is_relative_to(tmp_path / "Pantheon360 Projects")
+    assert [studio.read(photo).ndim for photo in photos.iterdir()] == [3, 3, 3]
+
+
+def test_blend_of_release_0_1_still_opens_and_renders_the_same(room, scene, addon, tmp_path):
+    """Saved by Blender 4.2, with a moved cache, deleted points and a path. Never regenerate it; add another."""
+    shutil.copytree(FIXTURE, tmp_path / "shot")
+    bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "shot" / "shot.blend"))
+    settings = bpy.context.scene.pantheon360
+    assert (settings.facing, settings.preset, settings.scaffold, settings.width) == ("PATH", "through", "ENGINE", 128)
+    assert len(addon.cache_object.deleted_points(settings.cache)[0]) == 411
+    poses, _ = addon.shot.sample_camera(bpy.context.scene, [1, 3])
+    assert np.allclose(poses[:, :3, 3], [pose.translation for pose in studio.PHOTOS], atol=1e-3)
+    bpy.ops.pantheon360.generate()
+    assert studio.psnr(studio.frames(tmp_path / "shot/360_takes/take_001")[1], studio.read(FIXTURE / "00002.png")) > 22
+
+
+def test_another_cache_in_the_folder_is_noticed(cache, addon, tmp_path):
+    studio.keyed_camera(studio.VIEWS)
+    points = np.array(addon.cache_files.read_points(addon.cache_object.cache_folder(cache)))
+    other = shutil.copytree(addon.cache_object.cache_folder(cache), tmp_path / "other")
+    content = (other / "points.ply").read_bytes()
+    (other / "points.ply").write_bytes(content[: -points.nbytes] + points[::-1].tobytes())
+    cache.pantheon360.folder = str(other)
+    with pytest.raises(RuntimeError, match="no longer matches"):
+        bpy.ops.pantheon360.generate()
+
+
+def test_undo_takes_back_a_job(room, scene, addon, advance_until):
+    bpy.ops.ed.undo_push(message="Before")
+    bpy.ops.pantheon360.import_cache(filepath=str(room.cache / "transforms.json"), in_background=True)
+    advance_until()
+    assert len(scene.objects) == 3
+    bpy.ops.ed.undo()
+    assert not bpy.context.scene.objects
+    assert not bpy.ops.pantheon360.generate.poll()
+    bpy.ops.ed.redo()
+    assert bpy.ops.pantheon360.generate.poll()
+
+
+def test_disabling_leaves_nothing_behind(scene, addon):
+    def traces():
+        lists = [getattr(bpy.app.handlers, name) for name in dir(bpy.app.handlers)]
+        handlers = [item for each in lists if isinstance(each, list) for item in each if "pantheon" in item.__module__]
+        names = [name for name in dir(bpy.types) if "PANTHEON" in name]
+        return [handlers, names, hasattr(bpy.types.Scene, "pantheon360"), hasattr(bpy.types.Object, "pantheon360")]
+
+    assert all(traces())
+    bpy.ops.preferences.addon_disable(module=addon.__name__)
+    left = traces()
+    bpy.ops.preferences.addon_enable(module=addon.__name__)
+    assert not any(left)
+
+
+def test_zip_is_valid_and_tied_to_no_python(addon_zip, addon):  # report 14
+    tool = next(Path(bpy.utils.system_resource("SCRIPTS")).rglob("blender_ext.py"))
+    assert studio.run_python(tool, "validate", addon_zip).returncode == 0
+    names = zipfile.ZipFile(addon_zip).namelist()
+    assert {name for name in names if not name.endswith(".py")} == {"blender_manifest.toml", "LICENSE", "engine.tar.gz"}
+    engine = Path(__file__).parents[2] / "engine" / "pantheon360" / "__init__.py"
+    assert f'__version__ = "{addon.engine.VERSION}"' in engine.read_text("utf-8")
+
+
+def test_a_million_points_are_rendered_after_a_save_and_reopen(room, scene, addon, tmp_path):  # report 20
+    shutil.copytree(room.cache, tmp_path / "cache")
+    points = np.resize(addon.cache_files.read_points(room.cache), 10**6)
+    header = (room.cache / "points.ply").read_bytes().partition(b"end_header\n")
+    count = str(len(addon.cache_files.read_points(room.cache))).encode()
+    (tmp_path / "cache/points.ply").write_bytes(header[0].replace(count, b"1000000") + header[1] + points.tobytes())
+    bpy.ops.pantheon360.import_cache(filepath=str(tmp_path / "cache" / "transforms.json"))
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shot.blend"), compress=False)
+    bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "shot.blend"))
+    assert len(bpy.context.active_object.data.vertices) == 10**6
+    assert studio.psnr(studio.photograph(studio.VIEWS[0], tmp_path / "render.png", 1), room.views[0]) > 20

@@ -1,0 +1,167 @@
+"""Install Engine, with the real venv, pip and uv against a package index on this computer."""
+
+import io
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import studio
+from studio import bpy
+
+# Small enough to install in a moment. It answers `doctor`, and tells whether it can see a stray torch.
+TINY_ENGINE = """
+import importlib.util, json, sys, steady, flaky
+print("pantheon360 {version}")
+print(json.dumps(dict(event="done", stages=dict(reproject=True), torch=bool(importlib.util.find_spec("torch")))))
+"""
+
+
+def wheel(name, files, version="99", requires=()):
+    info = f"{name}-{version}.dist-info"
+    needs = "".join(f"Requires-Dist: {other}\n" for other in requires)
+    files = files | {
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for path, text in (files | {f"{info}/RECORD": "".join(f"{path},,\n" for path in files)}).items():
+            archive.writestr(path, text)
+    return content.getvalue()
+
+
+class Index(BaseHTTPRequestHandler):
+    def do_GET(self):
+        name = self.path.strip("/").split("-")[0]
+        is_file = self.path.endswith(".whl")
+        body = self.server.wheels[name] if is_file else f'<a href="/{name}-99-py3-none-any.whl"></a>'.encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/zip" if is_file else "text/html")
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Cache-Control", "max-age=3600")
+        self.end_headers()
+        if self.command == "GET":
+            self.server.fetched += [name] * is_file
+            self.wfile.write(body[: len(body) // 2] if is_file and name in self.server.cut else body)
+
+    do_HEAD = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def new_user(scene, addon, tmp_path, monkeypatch):
+    """Online, with no engine, and a home folder in another script (report 5)."""
+    home = tmp_path / "Mes vidéos" / "全景 1"
+    for name in ("XDG_DATA_HOME", "LOCALAPPDATA", "HOME", "UV_CACHE_DIR"):
+        monkeypatch.setenv(name, str(home / name))
+    monkeypatch.setattr(
+        shutil, "which", lambda name, found=shutil.which: None if name == "pantheon360" else found(name)
+    )
+    bpy.context.preferences.system.use_online_access = True
+    yield home
+    bpy.context.preferences.system.use_online_access = False
+
+
+@pytest.fixture
+def index(new_user, addon, tmp_path, monkeypatch):
+    if not (uv := shutil.which("uv")):
+        pytest.skip("uv is not on PATH")
+    source = tmp_path / f"pantheon360-{addon.engine.VERSION}-py3-none-any.whl"
+    files = {"pantheon360/__main__.py": TINY_ENGINE.format(version=addon.engine.VERSION)}
+    source.write_bytes(wheel("pantheon360", files, addon.engine.VERSION, ["steady", "flaky"]))
+    monkeypatch.setattr(addon.install, "engine_source", lambda: source)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Index) as server:
+        server.fetched, server.cut = [], set()
+        server.wheels = {name: wheel(name, {f"{name}.py": "#" * 100_000}) for name in ("steady", "flaky")}
+        server.wheels["uv"] = wheel(
+            "uv", {"uv.py": f"import subprocess, sys; sys.exit(subprocess.call([{uv!r}] + sys.argv[1:]))"}
+        )
+        for name in list(os.environ):
+            if name.startswith(("PIP_", "UV_")) and name != "UV_CACHE_DIR":
+                monkeypatch.delenv(name)
+        address = f"http://127.0.0.1:{server.server_port}"
+        settings = {"PIP_INDEX_URL": address, "PIP_CONFIG_FILE": os.devnull, "UV_DEFAULT_INDEX": address}
+        for name, value in (settings | {"UV_NO_CONFIG": "1", "UV_HTTP_RETRIES": "0", "NO_PROXY": "127.0.0.1"}).items():
+            monkeypatch.setenv(name, value)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_install_survives_cancel_and_a_cut_download_and_ignores_stray_packages(
+    index, new_user, addon, advance_until, tmp_path, monkeypatch
+):
+    """Reports 2 and 3."""
+    bpy.ops.pantheon360.install_engine(in_background=True)
+    advance_until(addon.engine.private_python().exists)
+    bpy.ops.pantheon360.cancel()
+    index.cut = {"flaky"}
+    with pytest.raises(RuntimeError, match="press the button again"):
+        bpy.ops.pantheon360.install_engine()
+    with pytest.raises(addon.errors.UserError, match="not installed yet"):
+        addon.engine.find_engine()
+
+    index.cut = set()
+    user_site = studio.run_python("-c", "import site; print(site.getusersitepackages())").stdout.strip()
+    for folder in (tmp_path / "path", Path(user_site)):
+        folder.mkdir(parents=True)
+        (folder / "torch.py").write_text("raise ImportError('a DLL is missing')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "path"))
+    bpy.ops.pantheon360.install_engine()
+    assert addon.engine.find_engine().program.is_relative_to(new_user)
+    assert studio.result(addon.engine.run_engine("doctor"))["torch"] is False
+
+    index.fetched.clear()
+    addon.engine.finished_marker().write_text("0.0.1")
+    with pytest.raises(addon.errors.UserError, match=r"version 0\.0\.1.*Press Install Engine"):
+        addon.engine.find_engine()
+    bpy.ops.pantheon360.install_engine()
+    assert addon.engine.find_engine().is_private
+    assert index.fetched == ["uv"]  # what had arrived whole is not fetched again
+
+
+def test_install_refuses_first_when_offline_or_short_of_space(new_user, addon, monkeypatch):  # report 3
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=3e8))
+    with pytest.raises(RuntimeError, match=r"only 0\.3 GB are free"):
+        bpy.ops.pantheon360.install_engine()
+    bpy.context.preferences.system.use_online_access = False
+    with pytest.raises(RuntimeError, match="Allow Online Access"):
+        bpy.ops.pantheon360.install_engine()
+    assert not addon.engine.private_folder().exists()
+
+
+def test_zip_of_the_source_names_the_right_file(tmp_path):  # report 1
+    """In a Blender of its own, whose clean exit is worth checking too."""
+    source = shutil.make_archive(tmp_path / "source", "zip", Path(__file__).parents[2], "blender_addon")
+    script = studio.script_with_addon(source, tmp_path) + (
+        "try: bpy.ops.pantheon360.install_engine()\nexcept RuntimeError as error: print(error)"
+    )
+    finished = studio.run_python("-c", script)
+    assert "Install pantheon360-" in finished.stdout
+    assert finished.returncode == 0
+
+
+def test_engine_dies_when_blender_is_killed(room, addon_zip, tmp_path):  # report 8
+    psutil = pytest.importorskip("psutil")
+    arguments = ["generate", str(room.cache), "--frames", "9000", "--width", "2048", "-o", str(tmp_path / "out.mp4")]
+    script = studio.script_with_addon(addon_zip, tmp_path) + (
+        f"from bl_ext.user_default.pantheon360 import engine, jobs\njobs.run('', engine.run_engine(*{arguments!r}))"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as blender:
+        next(line for line in blender.stdout if "Rendering" in line)
+        engines = psutil.Process(blender.pid).children(recursive=True)
+        blender.kill()
+    assert engines
+    _, alive = psutil.wait_procs(engines, timeout=60)
+    for engine in alive:
+        engine.kill()
+    assert not alive

@@ -1,0 +1,82 @@
+"""The neural set-up, with a script in the place of NVIDIA's driver. Reports 4 and 7."""
+
+import os
+import shutil
+import sys
+
+import pytest
+import studio
+from studio import bpy
+
+
+@pytest.fixture
+def card(addon, tmp_path, monkeypatch):
+    monkeypatch.setattr(addon.hardware, "sys", type("Linux", (), {"platform": "linux"}))
+
+    def plug_in(description):
+        studio.launcher(tmp_path / "nvidia-smi", sys.executable, "-c", f"print({description!r})")
+        monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+
+    return plug_in
+
+
+@pytest.mark.parametrize(
+    ("description", "backend", "words"),
+    [
+        ("NVIDIA GeForce GTX 1080 Ti, 11264, 6.1, 580.65.06", "cu126", "should fit"),
+        ("NVIDIA GeForce RTX 5080, 16303, 12.0, 581.15", "cu130", "should fit"),
+        ("NVIDIA GeForce RTX 3070, 8192, 8.6, 550.54", "cu126", "has 8 GB"),
+        ("NVIDIA GeForce GTX 1650, 4096, 7.5, 590.1", "cu130", "not for diffusion"),
+        ("NVIDIA GeForce GTX 780, 3072, 3.5, 470.256", "cpu", "too old"),
+    ],
+)
+def test_each_card_gets_a_build_that_fits(card, addon, description, backend, words):
+    card(description)
+    verdict = studio.result(addon.hardware.judge_computer())
+    assert verdict.torch_backend == backend
+    assert words in verdict.text
+
+
+@pytest.mark.parametrize(
+    ("description", "words"),
+    [("NVIDIA GeForce RTX 5080, 16303, 12.0, 570.1", "driver 580 or later"), ("No devices were found", "No devices")],
+)
+def test_unfit_driver_is_explained(card, addon, description, words):
+    card(description)
+    with pytest.raises(addon.errors.UserError, match=words):
+        studio.result(addon.hardware.judge_computer())
+
+
+def test_verdict_and_licences_come_before_any_download(room, scene, card, addon, monkeypatch, tmp_path):
+    monkeypatch.setenv("PANTHEON360_MODELS", str(tmp_path / "models"))
+    monkeypatch.setattr(addon.neural, "survey", addon.neural.Survey())
+    monkeypatch.setattr(shutil, "which", lambda name, found=shutil.which: None if name == "nvidia-smi" else found(name))
+    with pytest.raises(RuntimeError, match="Check This Computer first"):
+        bpy.ops.pantheon360.install_neural()
+    bpy.ops.pantheon360.check_computer()
+    assert "no NVIDIA card" in addon.neural.survey.verdict.text
+    assert [model["name"] for model in addon.neural.survey.models if not model["commercial"]] == ["pi3"]
+    with pytest.raises(RuntimeError, match="your own engine"):
+        bpy.ops.pantheon360.install_neural()
+    with pytest.raises(RuntimeError, match="Allow Online Access"):
+        bpy.ops.pantheon360.download_model(model="monocular")
+    assert not (tmp_path / "models").exists()
+
+
+def test_diffusion_gets_the_cycles_scaffold_with_the_objects_in_it(cache, scene, scripted_engine, addon, tmp_path):
+    """The scripted engine keeps what it is given, since tests have no diffusion weights."""
+    scripted_engine(
+        "import shutil; given = dict(zip(sys.argv, sys.argv[1:]))\n"
+        f"shutil.copytree(given['--scaffold'], {str(tmp_path / 'kept')!r})\n"
+        "say('error', message=' '.join([given['--generator'], given['--seed'], given['--checkpoint']]))"
+    )
+    studio.keyed_camera(studio.VIEWS[:1])
+    bpy.ops.mesh.primitive_cube_add(size=0.4, location=(0.5, 1, 1.5))
+    bpy.context.object.data.materials.append(studio.glowing((250, 20, 250)))
+    settings, scene.cycles.samples = scene.pantheon360, 1
+    settings.generator, settings.scaffold, settings.seed, settings.checkpoint = "diffusion", "CYCLES", 7, str(tmp_path)
+    with pytest.raises(RuntimeError, match=f"diffusion 7 .*{tmp_path.name}"):
+        bpy.ops.pantheon360.generate()
+    (scaffold,) = studio.frames(tmp_path / "kept")
+    assert tuple(scaffold[studio.pixel_of((0.5, 1, 1.5), studio.VIEWS[0])]) == (250, 20, 250)
+    assert tuple(scaffold[0, 0]) == pytest.approx(studio.WALLS[4][2], abs=3)

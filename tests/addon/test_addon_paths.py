@@ -1,0 +1,114 @@
+import json
+
+import numpy as np
+import pytest
+import studio
+from studio import bpy
+
+KNOTS = np.array([[-1, -1, 1], [0, 0.5, 1.5], [1, -1, 2]])
+
+
+@pytest.fixture
+def sample(cache, scene, addon):
+    scene.frame_end = 21
+    return lambda: addon.shot.sample_camera(scene, addon.shot.frame_range(scene))[0]
+
+
+def steps(poses):
+    return np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=-1)
+
+
+def test_every_preset_becomes_a_bezier_curve_inside_the_room(sample, scene, addon):  # report 15
+    for preset, *_ in addon.settings.PRESETS[1:]:
+        scene.pantheon360.preset = preset
+        addon.jobs.run("Test", addon.camera_paths.add_preset(scene))
+        assert scene.pantheon360.path.data.splines[0].type == "BEZIER"
+        assert scene.pantheon360.closed == (preset in ("loop", "figure-eight"))
+        poses = sample()
+        assert ((poses[:, :3, 3] > studio.LOW) & (poses[:, :3, 3] < studio.HIGH)).all()
+        assert steps(poses).sum() > 0.3
+    assert len(bpy.data.cameras) == 1
+
+
+def test_own_curve_with_ease_and_loop(sample, scene):
+    own = studio.keyed_camera(studio.VIEWS * 7)
+    bpy.ops.curve.primitive_bezier_curve_add(location=(0, 0, 1.5))
+    curve, settings = bpy.context.object, scene.pantheon360
+    curve.data.resolution_u = 64
+    settings.path = curve
+    assert scene.camera != own
+    assert not own.constraints
+    eased = steps(sample())
+    assert max(eased[0], eased[-1]) < 0.2 * eased[10]
+    settings.ease = False
+    assert np.ptp(steps(sample())) < 0.005
+    curve.data.splines[0].bezier_points[1].co.z = 0.5
+    assert np.allclose(sample()[-1, :3, 3], (1, 0, 2), atol=1e-4)
+    settings.closed = True
+    poses = sample()
+    assert steps(poses[[-1, 0]])[0] == pytest.approx(np.median(steps(poses)), rel=0.1)
+
+
+def test_facing_modes_and_level_horizon(sample, cache, scene, addon):
+    settings = scene.pantheon360
+    settings.path = addon.camera_rig.new_curve(cache, "Path", KNOTS, closed=False)
+    settings.heading = np.pi / 2
+    assert np.allclose(sample()[:, :3, 2], (1, 0, 0), atol=1e-5)
+
+    settings.facing = "PATH"
+    level = sample()
+    assert np.allclose(level[:, :3, 1], (0, 0, 1), atol=1e-6)
+    scene.camera.pantheon360.level_horizon = False
+    pitched = sample()
+    ahead = pitched[2:, :3, 3] - pitched[:-2, :3, 3]
+    assert ((-pitched[1:-1, :3, 2] * ahead).sum(-1) / np.linalg.norm(ahead, axis=-1)).min() > 0.98
+    assert np.allclose(level[:, :3, 0], pitched[:, :3, 0], atol=1e-3)
+
+    settings.facing = "TARGET"
+    settings.target.location = (0, 2, 0.5)
+    poses = sample()
+    assert np.allclose(np.cross(poses[:, :3, 2], poses[:, :3, 3] - (0, 2, 0.5)), 0, atol=1e-4)
+
+
+def test_check_colours_the_way_and_marks_the_wall(cache, scene, addon):
+    studio.keyed_camera([studio.pose(x, 0.8) for x in (0.5, 1.0, 1.5, 2.5, 6.0)], first_frame=11)
+    cache.location.z = scene.camera.delta_location.z = 10
+    bpy.ops.pantheon360.check_path()
+    beads = scene.objects["360 Path Check"]
+    colours = [tuple(round(255 * part) for part in item.color_srgb[:3]) for item in beads.data.attributes["Col"].data]
+    assert colours[0] == (40, 200, 90)
+    assert [colour == (255, 0, 255) for colour in colours] == [False, False, False, True, False]
+    assert colours[4] == (240, 50, 30)
+    assert np.allclose(beads.data.vertices[1].co, (1, 0.8, 1.5), atol=1e-5)
+    assert beads.hide_render
+    assert "through a surface at frame 14" in addon.status.status.warnings[0]
+
+
+@pytest.mark.parametrize("kind", ["TRANSFORMS", "CAMERA_PATH"])
+def test_path_files_round_trip(cache, scene, addon, tmp_path, kind):
+    poses = [studio.pose(0.01 * turn, 0, yaw=turn, pitch=20) for turn in range(0, 400, 40)]
+    studio.keyed_camera(poses)
+    file = tmp_path / "path.json"
+    bpy.ops.pantheon360.export_path(filepath=str(file), kind=kind)
+    content = json.loads(file.read_text())
+    if kind == "CAMERA_PATH":
+        assert (content["camera_type"], content["seconds"]) == ("equirectangular", 10 / 24)
+        assert content["camera_path"][1]["camera_to_world"][3] == pytest.approx(0.4)
+    else:
+        assert np.allclose(content["frames"][1]["transform_matrix"], poses[1], atol=1e-6)
+
+    cache.location, cache.scale, scene.frame_end = (4, 5, 6), (2, 2, 2), 3
+    bpy.ops.pantheon360.import_path(filepath=str(file))
+    assert np.allclose(addon.shot.sample_camera(scene, addon.shot.frame_range(scene))[0], poses, atol=1e-5)
+    for frame in range(1, 10):
+        scene.frame_set(frame, subframe=0.5)
+        assert scene.camera.rotation_quaternion.magnitude > 0.9  # no key turns the long way round
+
+
+def test_bad_path_files_are_refused(room, cache, tmp_path):
+    (tmp_path / "path.json").write_text('{"frames": [{"transform_matrix": [1, 2]}]}')
+    with pytest.raises(RuntimeError, match="no list of 4x4 poses"):
+        bpy.ops.pantheon360.import_path(filepath=str(tmp_path / "path.json"))
+    studio.keyed_camera(studio.VIEWS)
+    with pytest.raises(RuntimeError, match="Cache's own"):
+        bpy.ops.pantheon360.export_path(filepath=str(room.cache / "transforms.json"))
