@@ -17,7 +17,7 @@ import numpy as np
 from natsort import natsorted
 
 from pantheon360 import sphere
-from pantheon360.arrays import Bytes, Floats
+from pantheon360.arrays import Array, Bytes
 from pantheon360.media import images
 from pantheon360.media.video_in import open_video
 
@@ -30,14 +30,14 @@ def grey_frames(path: Path) -> Iterator[Bytes]:
         colours = (images.read_colour(file)[0] for file in files)
     else:
         video = open_video(path)
-        colours = map(video.colour, video.frames())
+        colours = (video.colour(frame) for frame in video.frames())
     return (sphere.resize(cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY), WIDTH) for colour in colours)
 
 
 def shake(frames: Iterator[Bytes]) -> float:
     """Pixels per frame squared."""
 
-    def flow(before: Bytes, after: Bytes) -> Floats:
+    def flow(before: Bytes, after: Bytes) -> Array:
         return cv2.calcOpticalFlowFarneback(before, after, None, 0.5, 4, 21, 3, 5, 1.1, 0)
 
     changes = (after - before for before, after in pairwise(flow(*pair) for pair in pairwise(frames)))

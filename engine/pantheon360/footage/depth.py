@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from pantheon360 import sphere
-from pantheon360.arrays import Bytes, Floats
+from pantheon360.arrays import Array, Bytes, Floats
 from pantheon360.footage.adjust import NEAREST
 from pantheon360.footage.warping import carry, enlarged, warp
 
@@ -64,7 +64,7 @@ class DepthFilter:
             self.inverse, self.evidence = _spread(total, evidence, typical), evidence
         return self.inverse
 
-    def _measure(self, flow: Floats, texture: list[Floats], shift: Floats, typical: float) -> tuple[Floats, Floats]:
+    def _measure(self, flow: Floats, texture: list[Array], shift: Floats, typical: float) -> tuple[Floats, Floats]:
         """The change in inverse distance [h, w] that explains `flow` [h, w, 2], and how far to believe it."""
         shift, narrowing = shift * np.float32(FLOW_WIDTH / (2 * np.pi)), sphere.solid_angles(WIDTH)
         # Pixels of the horizon's size by which a point moves for each unit of inverse distance.

@@ -21,7 +21,8 @@ def is_hdr(frame: av.VideoFrame) -> bool:
 
 def to_srgb(frame: av.VideoFrame) -> Bytes:
     """[H, W, 3]. The curve is fixed, so that brightness does not pump from frame to frame."""
-    light = cv2.transform(_light(frame.color_trc)[frame.to_ndarray(format="rgb48le")], BT2020_TO_BT709)
+    levels = np.asarray(frame.to_ndarray(format="rgb48le"), np.uint16)
+    light = cv2.transform(_light(frame.color_trc)[levels], BT2020_TO_BT709)
     light = np.maximum(light, 0)
     light = np.minimum(light, KNEE) + (1 - KNEE) * np.tanh(np.maximum(light - KNEE, 0) / (1 - KNEE))
     return linear_to_srgb(light)

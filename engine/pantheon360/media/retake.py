@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import cast
 
 import av
 from av.container import OutputContainer
@@ -66,7 +67,7 @@ def _sound(source: Path, output: OutputContainer) -> Generator[av.Packet, None, 
         for packet in original.demux(*original.streams.audio):
             if encoder := encoders.get(packet.stream.index):
                 for samples in packet.decode():
-                    yield from encoder.encode(samples)
+                    yield from encoder.encode(cast(av.AudioFrame, samples))
             elif packet.size:
                 packet.stream = copies[packet.stream.index]
                 yield packet

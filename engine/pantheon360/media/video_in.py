@@ -113,7 +113,8 @@ def open_video(path: Path, projection: Projection = "auto") -> Video:
         aspect = stream.width / stream.height
         video = Video(path, placement, width, aspect, len(index), rate, stream.time_base, last_duration, has_sound)
     # The first frame is often black.
-    check_content(path, video.frame_at(index[len(index) // 2][0]).to_ndarray(format="rgb24"), placement)
+    middle = video.frame_at(index[len(index) // 2][0])
+    check_content(path, np.asarray(middle.to_ndarray(format="rgb24"), np.uint8), placement)
     return video
 
 

@@ -1,0 +1,162 @@
+"""The floor plan that best fits a panorama's cues. Lengths are in camera heights.
+
+In each column a wall meets the floor and the ceiling at angles that its distance fixes. Dynamic programming picks the
+run of straight walls whose two lines lie on edges and part what looks like floor, wall and ceiling.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.interpolate import make_interp_spline
+
+from pantheon360 import sphere
+from pantheon360.arrays import Bytes, Floats, Ints, Mask
+from pantheon360.reconstruct.layout.cues import WIDTH, Cues, find_cues, likeness, wall_nearness
+
+COLUMNS = 256
+STEP = 0.02  # between the logarithms of neighbouring inverse distances
+LOG_INVERSES = np.arange(np.log(1 / 60), np.log(3), STEP)
+# How many steps the ceiling's line may lie from the floor's mirror image: 0.3 to 3 camera heights overhead.
+CEILINGS = np.arange(-60, 56, 2)
+USUAL_CEILING, USUAL_ROOM = 0.75, 2.0
+USUAL_SKYLINE = 3.0  # the height of what stands against the sky
+
+# Scores for each column, where a clear edge on a line gives about 1. Areas count by the radian.
+LOOKS = 3.5  # against wall that looks like floor or ceiling
+CLUTTER = 0.25  # the share of that which counts for wall that looks unlike the floor
+UPRIGHT = 7.0  # for wall beside upright edges
+CROSSING = 4.0  # against wall that holds lines of the other direction
+PRIOR = 0.04  # against an unusual distance, by its logarithm squared
+PAIRED = 1.5  # for an edge at a wall's foot together with one at its head, which chance seldom gives
+ROUND = 0.12  # against a wall that is not straight
+CORNER, JUMP = 7.0, 0.5  # once for each change of wall, and for each step of distance that it skips
+STEEPEST = 0.17  # the change in log distance from column to column; a steeper wall would tear when drawn
+
+
+@dataclass(frozen=True)
+class Plan:
+    walls: Floats  # [COLUMNS] inverse distance on the horizon
+    ceiling: float  # inverse height above the camera; 0 under the sky
+
+
+def find_plan(photo: Bytes, usable: Mask, sky: Mask | None) -> Plan:
+    """`photo` [H, W, 3] is level and faces a wall."""
+    cues = find_cues(photo, usable)
+    solid = sphere.resize_mask(usable if sky is None else usable & ~sky, WIDTH)
+    slopes = np.tan(sphere.latitudes(np.arange(WIDTH / 2), WIDTH))[:, None]
+    plan = Plan(np.full(COLUMNS, 1 / USUAL_ROOM), 1 / USUAL_CEILING) if sky is None else Plan(_by_skyline(sky), 0)
+    prior = PRIOR * (LOG_INVERSES - np.log(plan.walls)[:, None, None]).astype(np.float32) ** 2
+    shifts = CEILINGS
+    # Each plan teaches the next how this place's floor, walls and ceiling look.
+    for doubt in (0.6, 0.3, 0.2):
+        walls = np.repeat(plan.walls, WIDTH // COLUMNS)
+        floor, ceiling = (_beyond(each / walls, doubt) for each in (-slopes, slopes * plan.ceiling))
+        # The nadir shows the tripod, and the zenith little that matters.
+        weights = solid * sphere.solid_angles(WIDTH) ** 2 * (np.abs(slopes) < 2)
+        # The horizon is wall whatever the plan says, which keeps a wrong plan from teaching itself.
+        wall = (1 - floor - ceiling) * weights / (1 + (slopes / 0.6) ** 2)
+        lower, foot = _line_scores(cues, solid * likeness(cues.kinds, floor * weights, wall), solid, -1, LOG_INVERSES)
+        scores = lower - prior
+        scores[:, 2] -= ROUND
+        if sky is not None:
+            # One line has to pay for the corners that two would share.
+            plan = Plan(_best_walls(2 * scores[:, None])[1], 0)
+            continue
+        extended = LOG_INVERSES[0] + STEP * np.arange(shifts[0], len(LOG_INVERSES) + shifts[-1])
+        upper, head = _line_scores(cues, solid * likeness(cues.kinds, ceiling * weights, wall), solid, 1, extended)
+        spans = [np.s_[..., start : start + len(LOG_INVERSES)] for start in shifts - shifts[0]]
+        both = np.stack([scores + upper[span] + PAIRED * np.minimum(foot, head[span]) for span in spans], 1)
+        both -= 0.7 * PRIOR * ((shifts * STEP - np.log(USUAL_CEILING)) ** 2)[:, None, None]
+        best, walls = _best_walls(both)
+        plan = Plan(walls, float(np.exp(-shifts[best] * STEP)))
+        shifts = np.arange(shifts[best] - 8, shifts[best] + 9)
+    return Plan(_without_tears(plan.walls), plan.ceiling)
+
+
+def _by_skyline(sky: Mask) -> Floats:
+    """A first guess of the inverse distances [COLUMNS]: what rises higher is nearer."""
+    covered = sphere.resize((~sky).astype(np.float32), COLUMNS)[: COLUMNS // 4].mean(0)
+    slopes = np.tan(ndimage.median_filter(covered, 9, mode="wrap").clip(0.03, 0.55) * np.pi / 2)
+    return slopes / USUAL_SKYLINE
+
+
+def _beyond(ratio: Floats, doubt: float) -> Floats:
+    """The chance that `ratio` exceeds 1, if its logarithm is uncertain by `doubt`."""
+    odds = np.maximum(ratio, 0) ** (1.7 / doubt)
+    return odds / (1 + odds)
+
+
+def _line_scores(cues: Cues, flat_likeness: Floats, solid: Mask, side: int, log_slopes: Floats) -> Floats:
+    """Scores and edge strengths [2, COLUMNS, 3, S] of each wall type ending at each slope; `side` -1 is below."""
+
+    def outward(values: Floats) -> Floats:
+        """[..., COLUMNS, rows], from the horizon to the pole."""
+        half = values[..., WIDTH // 4 :, :] if side < 0 else values[..., WIDTH // 4 - 1 :: -1, :]
+        return half.reshape(*half.shape[:-1], COLUMNS, -1).mean(-1).swapaxes(-1, -2)
+
+    # A line along one wall cannot lie on the wall across it.
+    crossing = np.maximum(cues.level[[1, 0, 0]] - cues.level[[0, 1, 2]], 0)
+    crossing[2] = np.maximum(cues.level[:2].max(0) - cues.level[2], 0)
+    # Furniture hides the floor, so what looks unlike it is no proof of a wall.
+    looks = np.where(flat_likeness > 0, flat_likeness, flat_likeness * (CLUTTER if side < 0 else 1))
+    as_wall = (UPRIGHT * cues.upright - CROSSING * crossing - LOOKS * looks) * solid
+    areas = np.cumsum(outward(as_wall * sphere.solid_angles(WIDTH)), -1) * (2 * np.pi / WIDTH)
+    edges = outward((0.3 * cues.contrast + cues.level * (0.35 + cues.contrast)) * solid)
+    rows = (np.arctan(np.exp(log_slopes)) * WIDTH / (2 * np.pi) - 0.5).clip(0)
+    # A line with more floor just past it is a marking on that floor.
+    past = ndimage.uniform_filter1d(outward(flat_likeness), 9, origin=4, mode="nearest")
+    edges *= 1 - 0.6 * past.clip(0) * (side < 0)
+    # Real walls and stitched photos are never quite true.
+    edges = 0.7 * edges + 0.3 * ndimage.maximum_filter1d(edges, 3)
+    # Near the horizon every far thing is squeezed into level edges.
+    edges *= np.minimum(1, np.arange(WIDTH // 4) / 8)
+    return (
+        make_interp_spline(np.arange(WIDTH // 4), [areas + edges, edges], 1, axis=-1)(rows)
+        .swapaxes(1, 2)
+        .astype(np.float32)
+    )
+
+
+def _best_walls(scores: Floats) -> tuple[int, Floats]:
+    """Of the rival `scores` [COLUMNS, K, 3, S], the best one's index and its inverse distances [COLUMNS]."""
+    count = scores.shape[-1]
+    nearness = np.log(wall_nearness(sphere.longitudes(np.arange(COLUMNS, dtype=float), COLUMNS))).T / STEP
+    whole: Ints = np.rint(nearness).astype(int)
+    # A straight wall's distance moves by a known number of steps from one column to the next.
+    moves = whole - np.roll(whole, 1, 0)
+    # Going half as far again round the circle lets the two ends agree.
+    lead = COLUMNS // 4
+    order = np.arange(-lead, COLUMNS + lead) % COLUMNS
+    ramp = (JUMP * np.arange(count)).astype(np.float32)
+    totals = [scores[order[0]]]
+    for column in order[1:]:
+        best = totals[-1].max(1)
+        rising = np.maximum.accumulate(best + ramp, -1) - ramp
+        falling = np.maximum.accumulate((best - ramp)[:, ::-1], -1)[:, ::-1] + ramp
+        total = np.repeat((np.maximum(rising, falling) - CORNER)[:, None], 3, 1)
+        for kind, move in enumerate(moves[column]):
+            kept = total[:, kind, max(move, 0) : count + min(move, 0)]
+            np.maximum(kept, totals[-1][:, kind, max(-move, 0) : count + min(-move, 0)], out=kept)
+        totals.append(total + scores[column])
+    rival, kind, step = np.unravel_index(totals[-1].argmax(), totals[-1].shape)
+    found = np.zeros(len(order))
+    for place in range(len(order) - 1, -1, -1):
+        column = order[place]
+        found[place] = LOG_INVERSES[step] + STEP * (nearness - whole)[column, kind]
+        before = totals[place - 1][rival] - CORNER - JUMP * np.abs(np.arange(count) - step)
+        if 0 <= (same := step - moves[column, kind]) < count:
+            before[kind, same] = totals[place - 1][rival, kind, same]
+        kind, step = np.unravel_index(before.argmax(), before.shape)
+    return int(rival), np.exp(found[lead:-lead])
+
+
+def _without_tears(walls: Floats) -> Floats:
+    """Join near walls to far ones. A jump's place is a guess, and a stretch shows less than a rip through a thing."""
+    steps = np.log(walls / np.roll(walls, 1))
+    # A small jog is one wall whose line hopped between the edges of a skirting or a frame.
+    jogs = steps - ndimage.median_filter(steps, 5, mode="wrap")
+    jogs[np.abs(jogs) > STEEPEST] = 0
+    eased = np.cumsum(ndimage.gaussian_filter1d(jogs, 8, mode="wrap") - jogs)
+    cone = -STEEPEST * np.abs(np.arange(-30, 31))
+    return np.exp(ndimage.grey_dilation(np.log(walls) + eased - eased.mean(), structure=cone, mode="wrap"))

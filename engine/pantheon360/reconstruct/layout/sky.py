@@ -1,0 +1,73 @@
+"""Whether a level panorama is under the open sky, and where that sky is."""
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from pantheon360 import sphere
+from pantheon360.arrays import Bytes, Floats, Mask
+from pantheon360.inpaint import inpaint
+from pantheon360.reconstruct.layout.cues import to_lab
+from pantheon360.reconstruct.upright import Lines
+
+STEEPEST = 1.3  # Lab units per pixel, at a width of 1024, that a cloud's shading may reach
+BLUE = -20  # Lab's b: no ceiling is this blue
+WARMEST = 3  # Lab's b of an overcast sky
+OUTSHINES = 20  # Lab's L by which an overcast sky is lighter than the ground
+
+
+def find_sky(photo: Bytes, usable: Mask) -> Mask | None:
+    """True [H, W] on the sky; None under a ceiling."""
+    width = photo.shape[1]
+    lab = to_lab(photo)
+    degrees = np.degrees(sphere.latitudes(np.arange(width // 2.0), width))[:, None]
+    if not (usable & (degrees > 5)).any():
+        return None
+    # A cropped panorama has no zenith; the highest part that it shows stands in.
+    top = usable & (degrees > 0.7 * degrees[usable.any(1)].max())
+    overhead = np.median(lab[top], 0)
+    lightness, warmth = lab[..., 0], lab[..., 2]
+    plausible = ((lightness > 0.75 * overhead[0]) | (warmth < min(BLUE, overhead[2]) / 2)) & usable
+    smooth = plausible & (_slope(sphere.blur(lab, 1.0)) < STEEPEST)
+    region = _joined_to(~sphere.dilate(~smooth, 1), top)
+    if not region.any() or not (overhead[2] < BLUE or _is_overcast(lab, overhead, region, usable, degrees)):
+        return None
+    # Sky also shows between branches and past wires, in the colours of the open sky nearby.
+    difference = np.linalg.norm(lab - inpaint(lab, region), axis=-1)
+    sky = (region | (smooth & (difference < 6))) & (degrees > 0)
+    # The watershed settles the pixels between sure sky and sure ground on the strongest edge.
+    ground = ~sphere.dilate(sky, 4) | (difference > 25) | (degrees < 0)
+    markers = np.where(sky, 1, 2 * ground).astype(np.int32)
+    sky = cv2.watershed(sphere.pad(photo, 8), sphere.pad(markers, 8))[8:-8, 8:-8] == 1
+    # What does not stand on the ground is a cloud.
+    return ~_joined_to(~sky & (usable | (degrees < 0)), np.broadcast_to(degrees < 0, sky.shape))
+
+
+def is_canopy(lines: Lines) -> bool:
+    """Whether the many `lines` overhead run every which way, as branches do and ceilings do not."""
+    angles = np.radians(np.arange(0, 180, 5))
+    overhead = (lines.middles[:, 1] > 0.1) & (np.abs(lines.normals[:, 1]) < 0.995)
+    directions = np.column_stack([np.cos(angles), 0 * angles, np.sin(angles)])
+    votes = lines.support(directions, np.radians(2))[overhead].sum(0)
+    return bool(np.median(votes) > 0.1 and votes.max() < 4 * np.median(votes))
+
+
+def _is_overcast(lab: Floats, overhead: Floats, region: Mask, usable: Mask, degrees: Floats) -> bool:
+    """Like a white ceiling, but it outshines the ground, and is as bright down to the horizon, where it ends."""
+    ground = lab[..., 0][usable & (degrees < -10) & (degrees > -55)]
+    if not ground.size or overhead[2] > WARMEST or overhead[0] < np.median(ground) + OUTSHINES:
+        return False
+    low = region & (lab[..., 0] > 0.9 * overhead[0]) & (degrees > 0) & (degrees < 15)
+    return bool(low.any(0).mean() > 0.03 and (region & (degrees < -8)).any(0).mean() < 0.1)
+
+
+def _slope(lab: Floats) -> Floats:
+    down, across = np.gradient(lab, axis=(0, 1))
+    return np.sqrt((down**2 + across**2).sum(-1))
+
+
+def _joined_to(mask: Mask, seeds: Mask) -> Mask:
+    """The parts of `mask` [H, W] that touch `seeds`, across the seam too."""
+    parts = ndimage.label(np.tile(mask, 2))[0]
+    joined = np.isin(parts, np.unique(parts[np.tile(seeds & mask, 2)]))
+    return np.logical_or(*np.split(joined, 2, axis=1))
