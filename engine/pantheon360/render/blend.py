@@ -29,9 +29,10 @@ from pantheon360.render.source import LEAST_CONFIDENCE, LEVELS, MARGIN, OUTPUT_L
 
 SPAN = 64
 # Rows of a layer's scratch array.
-U, V, SHRINK, RED, GREEN, BLUE, TRUST, INVERSE, FRACTION_X, LEVEL, FRACTION_Y, WEIGHT, OPACITY = range(
+U, V, DETAIL, RED, GREEN, BLUE, TRUST, INVERSE, FRACTION_X, LEVEL, FRACTION_Y, WEIGHT, OPACITY = range(
     0, 13 * SPAN, SPAN
 )
+BACKING = U  # free by then
 LAYER_SCRATCH = 13 * SPAN
 # Columns of `settings`: what each layer counts for in this frame.
 NEARNESS, PRESENCE, AT_HOME = range(3)
@@ -39,6 +40,7 @@ NEARNESS, PRESENCE, AT_HOME = range(3)
 # One layer starts to hide another when it is nearer by this share, and hides it fully at twice that.
 HIDING_GAP = f32(0.03)
 LEAK = f32(0.002)  # no layer hides another entirely, so that at its own pose a photo always wins
+UNLIKE = f32(40.0)  # the distance between colours at which two doubtful layers half back each other
 LEAST_TRUST = f32(0.004)
 ALMOST_ONE = f32(1 - 2e-7)
 
@@ -63,7 +65,7 @@ def _locate(scratch: Floats, layer: Floats, to_source: Floats, angles: Floats, f
         u, v = project(point)
         scratch[U + i], scratch[V + i] = clamp(u, ZERO, ALMOST_ONE), clamp(v, ZERO, ALMOST_ONE)
         shrink = ONE / (dot(point, point) + TINY)  # in area
-        scratch[SHRINK + i] = shrink
+        scratch[DETAIL + i] = min(shrink, f32(3))  # a photo taken nearer the point shows more of it
         level = f32(OUTPUT_LEVEL)
         for step in range(OUTPUT_LEVEL):
             level += (ONE if shrink < f32(0.7 / 2**step) else ZERO) - (ONE if shrink > f32(2 * 2**step) else ZERO)
@@ -137,7 +139,7 @@ def _weigh(scratch: Floats, this: int, settings: Floats) -> None:
     own = scratch[this]
     nearness = settings[this, NEARNESS]
     for i in range(SPAN):
-        own[WEIGHT + i] = nearness * own[TRUST + i] * min(own[SHRINK + i], f32(3))
+        own[WEIGHT + i] = nearness * own[TRUST + i] * own[DETAIL + i]
     for other in range(len(settings)):
         if other != this:
             front, opacity = scratch[other], settings[other, PRESENCE] * (ONE - LEAK)
@@ -147,17 +149,35 @@ def _weigh(scratch: Floats, this: int, settings: Floats) -> None:
 
 
 @inline
+def _back(scratch: Floats, count: int) -> None:
+    """Weigh each layer again by the weight of those of its colour, so that what differs is not shown half through."""
+    for this in range(count):
+        own = scratch[this]
+        for i in range(SPAN):
+            own[BACKING + i] = own[WEIGHT + i]
+        for other in range(this):
+            them = scratch[other]
+            for i in range(SPAN):
+                red, green = own[RED + i] - them[RED + i], own[GREEN + i] - them[GREEN + i]
+                blue = own[BLUE + i] - them[BLUE + i]
+                doubt = (ONE - max(own[OPACITY + i], them[OPACITY + i])) * (ONE / (UNLIKE * UNLIKE))
+                alike = ONE / (ONE + (red * red + green * green + blue * blue) * doubt)
+                own[BACKING + i] += alike * them[WEIGHT + i]
+                them[BACKING + i] += alike * own[WEIGHT + i]
+
+
+@inline
 def _accumulate(sums: Floats, own: Floats, settings: Floats) -> None:
     presence, at_home = settings[PRESENCE], settings[AT_HOME]
     for i in range(SPAN):
-        weight = own[WEIGHT + i]
+        weight = own[WEIGHT + i] * own[BACKING + i]
         sums[RED + i] += weight * own[RED + i]
         sums[GREEN + i] += weight * own[GREEN + i]
         sums[BLUE + i] += weight * own[BLUE + i]
         sums[WEIGHT + i] += weight
         # Distance is the strongest layer's: a mean of two surfaces would float between them.
-        sums[INVERSE + i] = own[INVERSE + i] if weight > sums[U + i] else sums[INVERSE + i]
-        sums[U + i] = max(sums[U + i], weight)
+        sums[INVERSE + i] = own[INVERSE + i] if weight > sums[BACKING + i] else sums[INVERSE + i]
+        sums[BACKING + i] = max(sums[BACKING + i], weight)
         # A fringe that no other photo covers is better filled than left as a ghost outline.
         covered = clamp((own[TRUST + i] - LEAST_TRUST) * f32(1 / LEAST_CONFIDENCE), at_home, ONE)
         sums[TRUST + i] = max(sums[TRUST + i], presence * covered if own[INVERSE + i] > 0 else ZERO)
@@ -194,6 +214,8 @@ def blend_rows(
                 sums[i] = 0
             for k in range(count):
                 _weigh(scratch, k, settings)
+            _back(scratch, count)
+            for k in range(count):
                 _accumulate(sums, scratch[k], settings[k])
             for i in range(SPAN):
                 share = ONE / (sums[WEIGHT + i] + f32(1e-36))

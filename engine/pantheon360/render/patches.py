@@ -19,6 +19,7 @@ SAME_SURFACE = f32(0.06)  # neighbours whose inverse distances differ by a large
 FLATNESS = 0.5
 # Patch sides are straight and a map's rows are not; up to this share of the width they part by under half a pixel.
 LARGEST_SHARE = 1 / 64
+GROWTH = 0.2  # map pixels
 CORNERS = ((0, 0), (1, 0), (1, 1), (0, 1))  # right, down
 
 
@@ -36,6 +37,8 @@ def make_patches(distance: Floats, usable: Mask) -> Floats:
     corners = (
         sphere.pixels_to_rays(left + size * right - 0.5, top + size * low - 0.5, width) / corner_inverse.T[..., None]
     )
+    # A merged square's straight sides miss its small neighbours' corners by a little, so it overlaps them.
+    corners += (corners - corners.mean(0)) * (2 * GROWTH / size * (size > 1))[:, None]
     return np.ascontiguousarray(corners.transpose(0, 2, 1), np.float32)
 
 
@@ -61,10 +64,11 @@ def _shared_corner(inverse: Floats, x: int, y: int, right: int, down: int) -> An
     """The inverse distance of a corner of pixel (x, y), agreed with the pixels that meet there on its surface."""
     own = _toward_corner(inverse, x, y, f32(right) - HALF, f32(down) - HALF)
     total, count = ZERO, ZERO
+    joined = max(SAME_SURFACE, f32(40) / f32(inverse.shape[1]))  # a coarse map steps further at a crease
     for j in range(2):
         for i in range(2):
             other = _toward_corner(inverse, x + right - 1 + i, y + down - 1 + j, HALF - f32(i), HALF - f32(j))
-            if abs(other - own) <= SAME_SURFACE * max(other, own):
+            if abs(other - own) <= joined * max(other, own):
                 total += other
                 count += ONE
     return total / count

@@ -9,7 +9,7 @@ from pantheon360 import sphere
 from pantheon360.arrays import Array, Bytes, Floats, Ints
 from pantheon360.cache.model import Pixels
 from pantheon360.render.fill import fill_image
-from pantheon360.render.patches import SAME_SURFACE, make_patches
+from pantheon360.render.patches import SAME_SURFACE, SKY, make_patches
 
 # The photo is kept at widths a factor of √2 apart around the output's, so that a surface is read at about the
 # size at which it is shown: with all the photo's detail from near, and without aliasing from afar.
@@ -19,7 +19,9 @@ MARGIN = 2  # pixels around each level, for the bicubic filter
 MAX_GEOMETRY_WIDTH = 4096
 LEAST_CONFIDENCE = 0.04  # trust under this marks pixels that are better filled than shown
 DEEP_EDGE = 0.3  # the share by which inverse distance jumps
-EDGE_TRUST = 0.1  # a pixel beside a depth edge mixes the colours of both sides
+# Trust in the pixels on either side of a depth edge, which mix the colours of both.
+ON_EDGE, BEHIND_EDGE = 0.15, 0.1
+RIM_OPACITY = 0.6  # which smooths outlines
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,8 @@ def prepare_source(pixels: Pixels, width: int) -> Source:
     distance = sphere.resize(pixels.distance, geometry_width, cv2.INTER_NEAREST_EXACT)
     patches = make_patches(distance, sphere.resize_mask(pixels.mask, geometry_width))
     inverse = sphere.inverted(distance)
-    confidence = np.ones((1, 2), np.float32) if pixels.confidence is None else pixels.confidence
-    opacity = (confidence * 255).round().astype(np.uint8)
-    trust, mean_inverse = _trust(pixels, inverse), float(inverse.mean())
+    inverse = sphere.inverted(distance)
+    trust, opacity = _trust(pixels, inverse)
 
     widths = [2 * max(2, round(width * 2 ** ((level - OUTPUT_LEVEL) / 2) / 2)) for level in range(LEVELS)]
     widths = [min(each, pixels.photo.shape[1]) for each in widths]
@@ -55,28 +56,34 @@ def prepare_source(pixels: Pixels, width: int) -> Source:
         rgba = cv2.cvtColor(image, cv2.COLOR_RGB2RGBA)
         rgba[..., 3] = sphere.resize(trust, each, cv2.INTER_LINEAR)
         texels[firsts[each] : firsts[each] + size] = sphere.pad(rgba.view(np.uint32)[..., 0], MARGIN).ravel()
-    return Source(patches, texels, np.array([(firsts[each], each) for each in widths], np.int64), opacity, mean_inverse)
+    return Source(
+        patches, texels, np.array([(firsts[each], each) for each in widths], np.int64), opacity, float(inverse.mean())
+    )
 
 
-def _trust(pixels: Pixels, inverse: Floats) -> Bytes:
-    """How far each pixel [h, w] is to be believed against other photos, 0 to 255."""
+def _trust(pixels: Pixels, inverse: Floats) -> tuple[Bytes, Bytes]:
+    """How far each pixel [h, w] is to be believed against other photos, and its opacity, both 0 to 255."""
     width = inverse.shape[1]
-    trust = np.ones_like(inverse) if pixels.confidence is None else sphere.resize(pixels.confidence, width).copy()
-    # Slanted ground is no edge: the step to the nearest neighbour must also be larger than the step to the farthest.
-    nearer, farther = sphere.dilate(inverse, 1) - inverse, inverse + sphere.dilate(-inverse, 1)
-    behind_edge = nearer - farther > SAME_SURFACE * inverse
-    trust[behind_edge] *= EDGE_TRUST
+    opacity = np.ones_like(inverse) if pixels.confidence is None else sphere.resize(pixels.confidence, width).copy()
+    # On a slanted surface the steps to the nearest and the farthest neighbour are alike; at an edge they are not.
+    nearer, farther = sphere.dilate(inverse, 1) - inverse, inverse - sphere.erode(inverse, 1)
+    slant = np.minimum(np.minimum(nearer, farther) / (inverse + SKY) * (width / (2 * np.pi)), 10)  # its tangent
+    trust = opacity / (1 + 0.2 * slant**2)
+    trust[nearer - farther > SAME_SURFACE * inverse] *= BEHIND_EDGE
+    rim = farther - nearer > SAME_SURFACE * inverse
+    trust[rim] *= ON_EDGE
+    opacity[rim] *= RIM_OPACITY
     trust = np.maximum(trust, 1.2 * LEAST_CONFIDENCE)
     # Beside a deep edge the mixed pixels would be left behind as an outline, so they are not shown if clean
     # background lies next to them.
     deep = nearer - farther > DEEP_EDGE * inverse
     fringe = sphere.dilate(deep, 1) & (farther <= SAME_SURFACE * inverse)
-    trust[fringe & sphere.dilate(~sphere.dilate(deep, 2), 3)] = 0
+    trust[fringe & sphere.dilate(sphere.erode(~deep, 2), 3)] = 0
     if pixels.mask is not None:
         # Fading out towards a mask hides its outline.
         inside = sphere.blur(sphere.resize_mask(pixels.mask, width).astype(np.float32), width / 200)
         trust *= np.clip(2 * inside - 1, 0, 1) ** 2
-    return (trust * 255).round().astype(np.uint8)
+    return (trust * 255).round().astype(np.uint8), (opacity * 255).round().astype(np.uint8)
 
 
 def _without_masked(pixels: Pixels) -> Bytes:

@@ -12,7 +12,7 @@ from pantheon360.arrays import Floats, Ints, Mask
 
 WIDTH = 2048  # pixels around the sphere in which pycolmap measures errors
 LEAST_PARALLAX = np.radians(1.0)
-MOST_POINTS_PER_PHOTO = 2500
+MOST_POINTS_PER_PHOTO = 1200
 
 
 @dataclass(frozen=True)

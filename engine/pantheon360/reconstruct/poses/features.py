@@ -3,7 +3,7 @@
 Seen square on, a wall or a floor changes only in size from one photo to the next, however far apart they are.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -14,9 +14,25 @@ from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.reconstruct.upright import CUBE_VIEWS, Lines, find_camera_axes, find_lines
 
 WIDTH = 2048  # of the panorama in which features are found
-# Field of view in radians, and size as a share of WIDTH. Floors are seen far out, at a slant.
-WALL, FLOOR = (np.radians(106), 0.44), (np.radians(136), 0.44)
-PER_VIEW = 1100
+
+
+@dataclass(frozen=True)
+class Lens:
+    """A set of pinhole views."""
+
+    views: list[Floats]  # rotations [3, 3]
+    degrees: float  # field of view
+    size: int  # pixels, for a panorama WIDTH wide
+    most: int  # features kept in each view, the largest first
+    upright: bool  # whether up is known in these views
+
+
+WALLS, FLOORS = CUBE_VIEWS[:4], CUBE_VIEWS[4:]
+CORNERS = [sphere.look((quarter + 0.5) * np.pi / 2) for quarter in range(4)]
+# Floors get a wide lens because the other photos stand far out on them.
+QUICK = [Lens(WALLS, 106, 900, 1100, True), Lens(FLOORS, 136, 900, 1100, False)]
+# Photos far apart share only what is small in one of them, or seen at a slant.
+THOROUGH = [Lens(WALLS, 56, 900, 1200, True), Lens(WALLS, 140, 1300, 1200, True), Lens(CORNERS, 70, 800, 800, True)]
 
 pycolmap.logging.minloglevel = pycolmap.logging.Level.FATAL
 
@@ -31,31 +47,39 @@ class Features:
 
 
 def find_features(photo: Bytes, mask: Mask | None, recorded_up: Floats | None = None) -> Features:
-    photo = sphere.resize(photo, min(WIDTH, photo.shape[1]))
     lines = find_lines(photo, mask)
     axes, upright = find_camera_axes(lines, recorded_up)
-    grey = cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY)
-    usable = ~sphere.dilate(~sphere.resize_mask(mask, 512), 2)
-    found = [_on_view(grey, axes @ sphere.LEVEL @ view, is_wall=number < 4) for number, view in enumerate(CUBE_VIEWS)]
+    return add_features(
+        Features(np.zeros((0, 3)), np.zeros((0, 128), np.float32), lines, axes, upright), photo, mask, QUICK
+    )
+
+
+def add_features(known: Features, photo: Bytes, mask: Mask | None, lenses: list[Lens]) -> Features:
+    """`known`, followed by what `lenses` find."""
+    grey = cv2.cvtColor(sphere.resize(photo, min(WIDTH, photo.shape[1])), cv2.COLOR_RGB2GRAY)
+    usable = sphere.erode(sphere.resize_mask(mask, 512), 2)
+    found = [_on_view(grey, known.axes @ sphere.LEVEL @ view, lens) for lens in lenses for view in lens.views]
     rays, descriptors, sizes = (np.concatenate(column) for column in zip(*found, strict=True))
     order = np.argsort(-sizes, kind="stable")
     order = order[sphere.look_up(usable, rays[order])]
-    return Features(rays[order], sphere.normalized(descriptors[order].astype(np.float32)), lines, axes, upright)
+    descriptors = sphere.normalized(descriptors[order].astype(np.float32))
+    return replace(
+        known, rays=np.vstack([known.rays, rays[order]]), descriptors=np.vstack([known.descriptors, descriptors])
+    )
 
 
-def _on_view(grey: Bytes, view: Floats, is_wall: bool) -> tuple[Floats, Bytes, Floats]:
+def _on_view(grey: Bytes, view: Floats, lens: Lens) -> tuple[Floats, Bytes, Floats]:
     """Rays [N, 3], descriptors [N, 128] and sizes [N] in pixels."""
-    field_of_view, share = WALL if is_wall else FLOOR
     # SIFT's finest octave is skipped for speed, so a small photo is enlarged to keep its detail.
-    size = round(share * min(WIDTH, 2 * grey.shape[1]))
+    size, field_of_view = round(lens.size * min(1, 2 * grey.shape[1] / WIDTH)), np.radians(lens.degrees)
     image = sphere.sample(grey, sphere.rotate(sphere.perspective_rays(size, field_of_view), view), cv2.INTER_CUBIC)
     options = pycolmap.FeatureExtractionOptions(num_threads=1, use_gpu=False)
     options.sift.mergedict(
-        {"first_octave": 0, "max_num_features": PER_VIEW, "peak_threshold": 0.0015, "upright": is_wall}
+        {"first_octave": 0, "max_num_features": lens.most, "peak_threshold": 0.0015, "upright": lens.upright}
     )
     extractor = pycolmap.FeatureExtractor.create(options, pycolmap.Device.cpu)
     keypoints, descriptors = extractor.extract_from_uint8_array(image)
     table = pycolmap.keypoints_to_matrix(keypoints).astype(float)
-    largest = np.argsort(-table[:, 2], kind="stable")[:PER_VIEW]
+    largest = np.argsort(-table[:, 2], kind="stable")[: lens.most]
     rays = sphere.perspective_to_rays(table[largest, :2], size, field_of_view)
     return sphere.rotate(rays, view), np.array(descriptors.data)[largest], table[largest, 2]

@@ -11,7 +11,8 @@ from pantheon360.arrays import Floats, Ints, Mask
 from pantheon360.reconstruct.poses.features import Features
 from pantheon360.reconstruct.poses.matching import match
 
-TOLERANCE = np.radians(0.5)  # stitched photos are rarely truer than this
+TOLERANCE = np.radians(0.7)  # a stitched photo may be this far from true
+STILL = np.radians(0.4)  # less parallax than this is none
 LOOSE = np.radians(2.0)  # for a rotation that comes from the walls
 MOST_LEAN = np.radians(6)  # between the two photos' verticals
 CELL = np.radians(6)  # matches closer than this count as one piece of evidence
@@ -116,4 +117,4 @@ def _pure_rotation(a: Floats, b: Floats) -> Floats | None:
         turn = Rotation.align_vectors(b[near], a[near])[0].as_matrix()
         misses = np.linalg.norm(a @ turn.T - b, axis=1)
         near = misses <= np.quantile(misses, 0.8)
-    return turn if np.quantile(misses, 0.85) < TOLERANCE else None
+    return turn if np.quantile(misses, 0.85) < STILL else None

@@ -1,9 +1,11 @@
 """Poses for a set of panoramas, in a frame and at a scale of their own."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from pantheon360 import sphere
@@ -17,6 +19,7 @@ from pantheon360.reconstruct.poses.pairs import TOLERANCE, Pair, agrees, relate
 
 PARTNERS = 4  # each photo is matched in full with this many, so the work grows in step with the photos
 SHORTLIST_FEATURES = 400
+STRONG = 60  # evidence
 NEARBY = np.radians(2)  # features this close in one photo mostly lie at one distance
 
 Pairs = dict[tuple[int, int], Pair]
@@ -26,29 +29,45 @@ Pairs = dict[tuple[int, int], Pair]
 class Solution:
     placed: list[int]  # ascending
     poses: Floats  # [N, 4, 4], meaningful where placed
-    points: Floats  # [P, 3]; none if all photos share one spot
 
 
-def solve_poses(features: list[Features], report: Reporter) -> Solution:
+def solve_poses(features: list[Features], look_closer: Callable[[int], Features], report: Reporter) -> Solution:
+    """`look_closer` gives more features of a photo, after those it has. It is slow, so only weak links use it."""
     candidates = _shortlist(features)
-    related = in_parallel(lambda ij: relate(features[ij[0]], features[ij[1]]), candidates, report, "Matching photos")
-    pairs = {ij: pair for ij, pair in zip(candidates, related, strict=True) if pair}
+    pairs = _relate_all(features, candidates, report)
+    group = _groups(len(features), [ij for ij, pair in pairs.items() if pair.evidence >= STRONG])
+    if weak := [(i, j) for i, j in candidates if group[i] != group[j]]:
+        photos = sorted(set(chain(*weak)))
+        closer = dict(zip(photos, in_parallel(look_closer, photos, report, "Looking closer"), strict=True))
+        features = [closer.get(index, each) for index, each in enumerate(features)]
+        pairs |= _relate_all(features, weak, report)
     poses = np.tile(np.eye(4), (len(features), 1, 1))
     if not pairs:
-        return Solution([], poses, np.zeros((0, 3)))
+        return Solution([], poses)
     rays = [each.rays for each in features]
     placed, anchors = _grow(rays, pairs, poses)
     moved = [each for each in placed if each not in anchors]
-    points = np.zeros((0, 3))
     if len(moved) > 1:
         before = poses.copy()
-        for tolerance in report.track("Refining poses", [2 * TOLERANCE, TOLERANCE]):
-            matches = _rematch(features, poses, moved, pairs, tolerance)
-            poses = adjust(*triangulate(link(rays, matches), poses, tolerance), poses)
-        points = triangulate(link(rays, matches), poses, TOLERANCE)[1]
+        tracks = link(rays, _rematch(features, poses, moved, pairs, report))
+        for tolerance in (2 * TOLERANCE, TOLERANCE):
+            poses = adjust(*triangulate(tracks, poses, tolerance), poses)
         for twin, anchor in anchors.items():
             poses[twin] = poses[anchor] @ np.linalg.inv(before[anchor]) @ before[twin]
-    return Solution(sorted(placed), poses, points)
+    return Solution(sorted(placed), poses)
+
+
+def _relate_all(features: list[Features], candidates: list[tuple[int, int]], report: Reporter) -> Pairs:
+    related = in_parallel(lambda ij: relate(features[ij[0]], features[ij[1]]), candidates, report, "Matching photos")
+    return {ij: pair for ij, pair in zip(candidates, related, strict=True) if pair}
+
+
+def _groups(count: int, links: Iterable[tuple[int, int]]) -> Ints:
+    """The number [count] of the linked group that each photo is in."""
+    linked = np.zeros((count, count), bool)
+    for ij in links:
+        linked[ij] = True
+    return connected_components(linked, directed=False)[1]
 
 
 def _shortlist(features: list[Features]) -> list[tuple[int, int]]:
@@ -69,10 +88,8 @@ def _grow(rays: list[Floats], pairs: Pairs, poses: Floats) -> tuple[list[int], d
     Returns its photos, and for each that stands on the spot of an earlier one, that one.
     """
     links = pairs | {(j, i): pair.reversed() for (i, j), pair in pairs.items()}
-    groups = {i: {i} for i in range(len(rays))}
-    for i, j in pairs:
-        groups.update(dict.fromkeys(groups[i] | groups[j], groups[i] | groups[j]))
-    placed = [max(links, key=lambda ij: (len(groups[ij[0]]), links[ij].evidence))[0]]
+    group = _groups(len(rays), pairs)
+    placed = [max(links, key=lambda ij: (np.bincount(group)[group[ij[0]]], links[ij].evidence))[0]]
     anchors: dict[int, int] = {}
     used: dict[tuple[int, int], Ints] = {}
     while frontier := [(i, j) for i, j in links if i in placed and j not in placed]:
@@ -124,7 +141,7 @@ def _baseline(
 
 
 def _rematch(
-    features: list[Features], poses: Floats, photos: list[int], pairs: Pairs, tolerance: float
+    features: list[Features], poses: Floats, photos: list[int], pairs: Pairs, report: Reporter
 ) -> dict[tuple[int, int], Ints]:
     """Match near photos again along their epipolar lines, where repeated patterns have fewer rivals."""
     positions = poses[photos, :3, 3]
@@ -135,6 +152,8 @@ def _rematch(
     ordered = sorted(chosen | {(i, j) for i, j in pairs if i in photos and j in photos})
 
     def guided(ij: tuple[int, int]) -> Ints:
-        return match_guided(features[ij[0]], features[ij[1]], sphere.relative(poses[ij[0]], poses[ij[1]]), tolerance)
+        return match_guided(
+            features[ij[0]], features[ij[1]], sphere.relative(poses[ij[0]], poses[ij[1]]), 1.5 * TOLERANCE
+        )
 
-    return dict(zip(ordered, in_parallel(guided, ordered), strict=True))
+    return dict(zip(ordered, in_parallel(guided, ordered, report, "Refining poses"), strict=True))

@@ -6,7 +6,7 @@ from scipy import ndimage, signal
 from pantheon360.arrays import Floats
 
 BINS = 1200
-MOST_PLANES = 24
+MOST_PLANES = 20
 LEAST_SHARE = 0.001
 
 
@@ -17,11 +17,13 @@ def find_main_planes(points: Floats, normals: Floats, distances: Floats, axes: F
     """
     if len(points) < 20:
         return np.zeros((0, 4))
-    found, reach = [], float(np.median(distances))
+    found, ends, reach = [], [], float(np.median(distances))
     for axis in axes.T:
         # Edges on blank walls have the right distance but any normal, so every point has some say.
         weights = 0.2 + (np.abs(normals @ axis) > 0.95)
         offsets = points @ axis
+        # A blank ceiling has no points of its own: it is where the walls end.
+        ends += [np.append(axis, offset) for offset in np.quantile(offsets, [0.002, 0.01, 0.99, 0.998])]
         middle = np.median(offsets)
         # Bins widen with distance, as stereo's error does.
         spread = np.arcsinh((offsets - middle) / reach)
@@ -33,7 +35,7 @@ def find_main_planes(points: Floats, normals: Floats, distances: Floats, axes: F
             if near.any():
                 found.append((prominence, _fit(points[near], axis, reach)))
     found.sort(key=lambda each: -each[0])
-    return np.array([plane for _, plane in found[:MOST_PLANES]]).reshape(-1, 4)
+    return np.array([plane for _, plane in found[:MOST_PLANES]] + ends)
 
 
 def _fit(points: Floats, axis: Floats, reach: float) -> Floats:

@@ -21,13 +21,14 @@ from pantheon360.reconstruct.stereo.window import SAMPLES as WINDOW_SAMPLES
 from pantheon360.reconstruct.stereo.window import new_scratch, open_window
 
 RADIUS = 3.0  # pixels
-EDGE_COST = 1.0  # of one pixel of depth edge where the colour does not change, against a pixel's matching cost
-CREASE_COST = 0.3
+EDGE_COST = 1.5  # of one pixel of depth edge where the colour does not change, against a pixel's matching cost
+CREASE_COST = 0.6
 CONTRAST = 6.0  # the Lab difference at which a border becomes a likely place for either
 LEAST_COHESION = 0.15
 ANCHOR = f32(0.4)  # the cost of missing a sure point
 REGION_SIZES = (3, 6, 12, 24) * 6  # in superpixels: how far one proposal spreads a plane
 SKY_PULL = 0.25  # the cost of any other plane for what looks like sky
+SLANT_COST = 0.3
 IMPOSSIBLE = f32(5)
 
 
@@ -61,6 +62,10 @@ class Labelling:
             chosen, planes, samples, self.points, self.sure, f32(self.pixel), f32(rig.nearest), *arguments, costs
         )
         costs += SKY_PULL * self.sky[chosen] * planes[chosen].any(1)
+        # Carried past an object's rim, a plane seen edge-on becomes a long sail. Floors are often seen so.
+        normals = sphere.normalized(planes[chosen])
+        slant = np.clip(1 - np.einsum("si,si->s", normals, self.segments.centres[chosen]) / 0.35, 0, 1)
+        costs += SLANT_COST * slant * (np.abs(normals @ rig.up) < 0.98) * normals.any(1)
         return costs * self.segments.areas[chosen]
 
     def _border_costs(self, first: Floats, second: Floats, borders: Ints) -> Floats:

@@ -1,0 +1,162 @@
+from dataclasses import replace
+from itertools import pairwise
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import synthetic
+from pantheon360 import sphere
+from pantheon360.cache.model import Cache, Pixels, Points, View
+from pantheon360.cache.points import view_points
+from pantheon360.render.fill import fill_image
+from pantheon360.render.patches import make_patches
+from pantheon360.render.reproject import Reprojector
+from pantheon360.render.scaffold import Scaffold
+from pantheon360.render.warp import choose_views
+
+WIDTH = 256
+ROOM = synthetic.room_cache(width=WIDTH)
+EMPTY_ROOM = synthetic.room_cache(synthetic.POSES[:1], WIDTH, pillar=False)
+angles = st.floats(-np.pi, np.pi)
+poses = st.builds(synthetic.pose_at, st.floats(-2, 2), st.floats(-1.5, 0.3), st.floats(0.8, 2.2), angles, angles)
+
+
+def with_pixels(view, **changes):
+    pixels = replace(view.read(), **changes)
+    return replace(view, read=lambda: pixels)
+
+
+@pytest.fixture(scope="module")
+def reprojector():
+    return Reprojector(ROOM, WIDTH)
+
+
+def test_each_photo_returns_at_its_own_pose_whatever_the_others_say():
+    random = np.random.default_rng(0)
+    views = [
+        replace(
+            with_pixels(view, distance=random.uniform(0.3, 5, (32, 64)).astype(np.float32)),
+            exposure=random.uniform(0.8, 1.2, (5, 3)),
+        )
+        for view in ROOM.views
+    ]
+    renderer = Reprojector(Cache(views), WIDTH)
+    for view in views:
+        assert np.abs(renderer.render(view.pose).colour.astype(int) - view.read().photo).max() <= 1
+
+
+@settings(max_examples=15)
+@given(poses)
+def test_any_pose_shows_the_true_room(reprojector, pose):
+    frame, truth = reprojector.render(pose), synthetic.render(pose, WIDTH)
+    assert synthetic.psnr(frame.colour[frame.seen], truth.photo[frame.seen]) > 25
+    assert np.quantile(np.abs(frame.distance / truth.distance - 1)[frame.seen], 0.9) < 0.01
+
+
+@settings(max_examples=25)
+@given(poses)
+def test_the_scaffold_of_a_closed_room_has_no_gap_at_the_seam_or_the_poles(pose):
+    assert Scaffold(EMPTY_ROOM, WIDTH).render(pose).seen.all()
+
+
+def test_the_scaffold_is_black_behind_the_pillar_and_in_the_sky():
+    distance = ROOM.views[0].read().distance.copy()
+    distance[:20] = 0
+    scaffold = Scaffold(Cache([with_pixels(ROOM.views[0], distance=distance)]), WIDTH)
+    assert np.array_equal(scaffold.render(ROOM.views[0].pose).seen, distance > 0)
+    frame = scaffold.render(synthetic.pose_at(0.5, -0.5))
+    assert 0.005 < 1 - frame.seen[50:].mean() < 0.1
+    assert not frame.colour[~frame.seen].any() and not frame.distance[~frame.seen].any()
+
+
+def test_a_step_between_two_pixels_is_not_bridged():
+    distance = np.full((128, 256), 2, np.float32)
+    distance[:, 101:141] = 1
+    corners = np.linalg.norm(make_patches(distance, distance > 0), axis=1)
+    assert np.ptp(corners, axis=0).max() < 0.05
+    assert corners.shape[1] < distance.size / 4
+
+
+@settings(max_examples=10)
+@given(poses)
+def test_loose_points_draw_without_gaps(pose):
+    cloud = view_points(EMPTY_ROOM.views[0], EMPTY_ROOM.views[0].read(), 10**6)
+    frame = Scaffold(Cache([], replace(cloud, radii=2 * cloud.radii)), WIDTH).render(pose)
+    assert frame.seen.mean() > 0.999
+    assert np.median(np.abs(frame.distance - synthetic.cast(pose, WIDTH, pillar=False)[0])) < 0.2
+
+
+@given(angles, st.floats(-np.pi / 2, np.pi / 2), st.floats(0.1, 0.9))
+def test_one_point_covers_exactly_the_rays_that_meet_its_sphere(yaw, pitch, radius):
+    centre = sphere.look(yaw, pitch) @ [0, 0, -1]
+    point = Points(np.float32([centre]), np.uint8([[1, 2, 3]]), np.float32([radius]), np.ones(1, np.float32))
+    frame = Scaffold(Cache([], point), 128).render(np.eye(4))
+    margin = sphere.ray_grid(128) @ centre - np.sqrt(1 - radius**2)
+    clear = np.abs(margin) > 1e-5
+    assert np.array_equal(frame.seen[clear], margin[clear] > 0)
+    assert (frame.colour[frame.seen] == [1, 2, 3]).all()
+
+
+def test_nothing_masked_reaches_a_frame():
+    views = []
+    for view in ROOM.views:
+        photo, mask = view.read().photo // 2 + 60, np.ones((WIDTH // 2, WIDTH), bool)
+        photo[-19:], mask[-19:] = (255, 0, 255), False
+        views.append(with_pixels(view, photo=photo, mask=mask))
+    for renderer in (Reprojector(Cache(views), WIDTH), Scaffold(Cache(views[:1]), 2 * WIDTH)):
+        for pose in (views[0].pose, synthetic.pose_at(-0.5, 0)):
+            red, green, _ = renderer.render(pose).colour.astype(int).transpose(2, 0, 1)
+            assert (red - green).max() < 80
+
+
+def test_a_hole_takes_the_colour_of_its_far_side():
+    colour, inverse = np.zeros((64, 128, 3), np.uint8), np.zeros((64, 128), np.float32)
+    colour[:, :60], inverse[:, :60], colour[:, 70:], inverse[:, 70:] = (200, 0, 0), 1, (0, 0, 200), 0.1
+    fill_image(colour, np.float32(inverse > 0), inverse)
+    assert colour[:, 62:70, 2].min() > 170
+    assert (colour[:, :60] == (200, 0, 0)).all()
+
+
+def test_invented_views_show_only_where_no_photo_does():
+    pose = synthetic.pose_at(1.8, 0.8)
+    white = Pixels(np.full((64, 128, 3), 255, np.uint8), distance=np.full((64, 128), 0.5, np.float32))
+    plain = Reprojector(Cache(ROOM.views[:1]), WIDTH).render(pose)
+    both = Reprojector(Cache([ROOM.views[0], View("", pose, 128, lambda: white, invented=True)]), WIDTH).render(pose)
+    assert np.array_equal(both.seen, plain.seen) and (both.colour[~both.seen] == 255).all()
+    inner = sphere.erode(plain.seen, 8)
+    assert np.array_equal(both.colour[inner], plain.colour[inner])
+
+
+def test_a_smaller_output_does_not_alias():
+    stripes = np.zeros((512, 1024, 3), np.uint8)
+    stripes[:, ::2] = 200
+    view = with_pixels(replace(EMPTY_ROOM.views[0], width=1024), photo=stripes)
+    frame = Reprojector(Cache([view]), 200).render(synthetic.pose_at(-0.8, -0.1))
+    assert np.abs(frame.colour.astype(int) - 100).max() < 25
+
+
+def test_weights_never_jump_along_a_path():
+    positions = np.random.default_rng(0).uniform(-3, 3, (12, 3))
+
+    def weights(position):
+        chosen, nearness, presence = choose_views(positions, position)
+        return np.array([np.bincount(chosen, each, len(positions)) for each in (nearness, presence)])
+
+    along = [weights(position) for position in np.linspace(positions[0], positions[5], 3000)]
+    assert along[0][0, 0] == pytest.approx(1) and along[-1][0, 5] == pytest.approx(1)
+    assert max(np.abs(after - before).max() for before, after in pairwise(along)) < 0.05
+
+
+def test_exposure_glides_between_photos_without_a_seam():
+    darker = replace(
+        with_pixels(ROOM.views[2], photo=cv2.convertScaleAbs(ROOM.views[2].read().photo, alpha=0.6)),
+        exposure=np.full((1, 3), 0.6),
+    )
+    middle = (ROOM.views[0].pose + darker.pose)[:3, 3] / 2
+    pose = synthetic.pose_at(*middle)
+    frame = Reprojector(Cache([ROOM.views[0], darker]), WIDTH).render(pose)
+    even = Reprojector(Cache(ROOM.views[::2]), WIDTH).render(pose)
+    assert np.quantile(np.abs(frame.colour - 0.8 * even.colour), 0.999) < 3
