@@ -3,7 +3,6 @@
 import numpy as np
 
 from pantheon360.footage.odometry import Trajectory
-from pantheon360.footage.smoothing import smooth_poses
 
 # Shares of the distance to the surroundings.
 SPACING, WIDEST_SPACING = 0.4, 0.8
@@ -15,7 +14,7 @@ LEEWAY = 0.25  # of the spacing, within which the sharpest frame is taken
 def choose_key_frames(trajectory: Trajectory) -> list[int]:
     """Frame numbers, ascending and evenly spread along the way. One, if the camera stayed on its spot."""
     # Shake is no travel.
-    positions = smooth_poses(trajectory.poses, trajectory.seconds, trajectory.typical, 1.0)[:, :3, 3]
+    positions = trajectory.smoothed(1.0)[:, :3, 3]
     sharpness = trajectory.sharpness
     if np.linalg.norm(np.ptp(positions, axis=0)) * np.median(trajectory.typical) < LEAST_TRAVEL:
         return [int(sharpness.argmax())]

@@ -13,11 +13,12 @@ from pantheon360.errors import UserError
 from pantheon360.events import Reporter
 from pantheon360.footage.adjust import Landmarks, adjust, locate
 from pantheon360.footage.corners import CornerTracker
+from pantheon360.footage.smoothing import smooth_poses
 from pantheon360.media.video_in import Video
 
 WIDTH = 1024  # at most; corners are followed at this size
 WINDOW, STEP, FIXED = 24, 8, 8  # frames: adjusted together, between adjustments, and held at the window's start
-LEAST_CORNERS = 12
+LEAST_CORNERS, LEAST_KEPT = 12, 0.15  # with fewer, or a smaller share of the last frame's, the track is lost
 # In pixels. Starting wide and narrowing finds the motion of the whole scene and not of one thing in it.
 LOCATING, ADJUSTING = np.array([100, 16, 6, 3]), np.array([8, 3, 1.5, 1.5])
 TYPICAL = 0.7  # the quantile of inverse distance; high enough to be ground when half the corners are on the horizon
@@ -34,12 +35,18 @@ class Trajectory:
     sharpness: Floats  # [N] comparable between nearby frames
     lost: Mask  # [N] True where nothing could be followed from the frame before, as after a cut
 
+    def smoothed(self, period: float) -> Floats:
+        """Poses [N, 4, 4] without the sway that repeats within `period` seconds. Each shot is smoothed on its own."""
+        shots = np.split(np.arange(len(self.poses)), np.flatnonzero(self.lost))
+        return np.concatenate([smooth_poses(self.poses[s], self.seconds[s], self.typical[s], period) for s in shots])
+
 
 class Odometer:
     def __init__(self, width: int) -> None:
         self.tracker, self.pixel = CornerTracker(width), 2 * np.pi / width
         self.landmarks = Landmarks(np.zeros(0, int), np.zeros((0, 3)), np.zeros((0, 3)), np.zeros(0))
         self.window: deque[tuple[Ints, Floats]] = deque(maxlen=WINDOW)
+        self.age = 0  # frames since the track was last lost
         self.poses: list[Floats] = []
         self.typical: list[float] = []
         self.lost: list[bool] = []
@@ -49,8 +56,12 @@ class Odometer:
         pose, typical = (self.poses[-1], self.typical[-1]) if self.poses else (np.eye(4), 1.0)
         ids, rays = self.tracker.advance(grey)
         old = np.isin(ids, self.landmarks.ids)
-        lost = old.sum() < LEAST_CORNERS
-        if not lost:
+        lost = not self.window or old.sum() < max(LEAST_CORNERS, LEAST_KEPT * len(self.window[-1][0]))
+        if lost:
+            self.adjust()
+            self.window.clear()
+            self.landmarks, self.age, old[:] = self.landmarks.at(ids[:0]), 0, False
+        else:
             known = self.landmarks.at(np.searchsorted(self.landmarks.ids, ids[old]))
             pose = locate(pose, known, rays[old], typical, LOCATING * self.pixel)
         new = int((~old).sum())
@@ -58,30 +69,28 @@ class Odometer:
             Landmarks(ids[~old], np.tile(pose[:3, 3], (new, 1)), rays[~old] @ pose[:3, :3].T, np.full(new, typical))
         )
         self.window.append((ids, rays))
-        self.lost.append(lost and bool(self.poses))
+        self.lost.append(bool(lost and self.poses))
         self.poses.append(pose)
         self.typical.append(typical)
+        self.age += 1
         # The first frames start from distances that are mere guesses.
-        if len(self.poses) % STEP == 0 or len(self.poses) == STEP // 2:
+        if self.age % STEP == 0 or self.age == STEP // 2:
             self.adjust()
 
     def adjust(self) -> None:
-        count = len(self.window)
+        if (count := len(self.window)) < 2:
+            return
         ids = np.unique(np.concatenate([ids for ids, _ in self.window]))
         self.landmarks = self.landmarks.at(np.searchsorted(self.landmarks.ids, ids))
-        if count < 2 or len(ids) < LEAST_CORNERS:
-            return
         rays = np.zeros((count, len(ids), 3))
         for frame, (seen, along) in zip(rays, self.window, strict=True):
-            if len(seen) >= LEAST_CORNERS:
-                frame[np.searchsorted(ids, seen)] = along
-        fixed = int(np.clip(len(self.poses) - WINDOW + FIXED, 1, FIXED))
+            frame[np.searchsorted(ids, seen)] = along
+        fixed = int(np.clip(self.age - WINDOW + FIXED, 1, FIXED))
         poses, typical = np.array(self.poses[-count:]), self.typical[-1]
         poses = adjust(poses, fixed, self.landmarks, rays, typical, ADJUSTING * self.pixel)
         self.poses[-count:] = list(poses.copy())
         inverses = self.landmarks.inverses / np.linalg.norm(self.landmarks.toward(poses[-1, :3, 3]), axis=1)
-        if (current := rays[-1].any(1)).any():
-            typical = max(float(np.quantile(inverses[current], TYPICAL)), typical / 2, 1e-3)
+        typical = max(float(np.quantile(inverses[rays[-1].any(1)], TYPICAL)), typical / 2, 1e-3)
         self.typical[fixed - count :] = [typical] * (count - fixed)
 
 

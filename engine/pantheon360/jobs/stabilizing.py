@@ -10,7 +10,6 @@ from pantheon360.choices import DEFAULT_SMOOTHING, Projection
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
 from pantheon360.footage.odometry import Trajectory, follow_camera
-from pantheon360.footage.smoothing import smooth_poses
 from pantheon360.footage.steady import steady_frames
 from pantheon360.jobs.rendering import Output
 from pantheon360.jobs.streaming import stream_frames
@@ -52,7 +51,7 @@ def stabilize(
         report.note("A folder of frames holds no sound. Name an .mp4 to keep it.")
     shaky = follow_camera(video, report)
     _warn_if_lost(video, shaky, report)
-    poses = smooth_poses(shaky.poses, shaky.seconds, shaky.typical, smoothing)
+    poses = shaky.smoothed(smoothing)
     frames, count = steady_frames(video, shaky, poses, width), len(poses)
     if folder:
         settings = repr((__version__, width)).encode()

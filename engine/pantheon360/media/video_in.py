@@ -90,7 +90,7 @@ class Video:
     def grey(self, frame: av.VideoFrame, width: int) -> Bytes:
         """[width/2, width]"""
         height = width if self.placement.stereo else width // 2
-        grey = frame.to_ndarray(width=width, height=height, format="gray", interpolation=Interpolation.AREA)
+        grey = frame.to_ndarray(width=width, height=height, format="gray", interpolation=Interpolation.AREA, threads=1)
         return np.ascontiguousarray(sphere.resize(self.placement.place(grey), width))
 
 

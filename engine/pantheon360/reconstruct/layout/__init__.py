@@ -34,7 +34,9 @@ def _lay_out(panorama: Panorama, camera_height: float) -> None:
     back = sphere.normalized(np.cross(axes[:, 0], up))
     squared = np.column_stack([np.cross(up, back), up, back])
     rays = sphere.rotate(sphere.ray_grid(WIDTH), squared)
-    photo: Bytes = sphere.sample(sphere.resize(panorama.photo, WIDTH), rays, cv2.INTER_CUBIC)
+    photo: Bytes = sphere.sample(
+        sphere.resize(panorama.photo, min(WIDTH, panorama.photo.shape[1])), rays, cv2.INTER_CUBIC
+    )
     usable = sphere.look_up(panorama.usable(WIDTH), rays)
     sky = find_sky(photo, usable)
     if sky is None and is_canopy(lines.rotated(squared.T)):

@@ -30,6 +30,7 @@ CROSSING = 4.0  # against wall that holds lines of the other direction
 PRIOR = 0.04  # against an unusual distance, by its logarithm squared
 PAIRED = 1.5  # for an edge at a wall's foot together with one at its head, which chance seldom gives
 ROUND = 0.12  # against a wall that is not straight
+LINED = 0.01  # with less of the picture on level edges than this, nothing says that the walls are straight
 CORNER, JUMP = 7.0, 0.5  # once for each change of wall, and for each step of distance that it skips
 STEEPEST = 0.17  # the change in log distance from column to column; a steeper wall would tear when drawn
 
@@ -58,7 +59,7 @@ def find_plan(photo: Bytes, usable: Mask, sky: Mask | None) -> Plan:
         wall = (1 - floor - ceiling) * weights / (1 + (slopes / 0.6) ** 2)
         lower, foot = _line_scores(cues, solid * likeness(cues.kinds, floor * weights, wall), solid, -1, LOG_INVERSES)
         scores = lower - prior
-        scores[:, 2] -= ROUND
+        scores[:, 2] -= ROUND * min(1, float(cues.level[:2].mean()) / LINED)
         if sky is not None:
             # One line has to pay for the corners that two would share.
             plan = Plan(_best_walls(2 * scores[:, None])[1], 0)
