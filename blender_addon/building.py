@@ -1,5 +1,6 @@
 """The jobs that bring a cache into the scene."""
 
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -53,7 +54,7 @@ def build_cache(scene: bpy.types.Scene, inputs: list[Path]) -> Job[None]:
         try:
             yield from run_engine("reconstruct", *inputs, "-o", folder, *options)
         except BaseException:
-            folders.discard(folder)
+            shutil.rmtree(folder, ignore_errors=True)
             raise
         scene = find_scene()
     cache = cache_object.load_cache(scene, folder)

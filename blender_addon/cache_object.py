@@ -18,7 +18,7 @@ from .errors import UserError
 
 MAX_POINTS = 2_000_000
 # Each vertex's record number in the cache's PLY, counted from 1, since vertices that the artist adds get 0.
-_RECORD = "pantheon360_record"
+RECORD = "pantheon360_record"
 _MAX_NAMED_MARKERS = 12
 
 
@@ -54,7 +54,7 @@ def load_cache(scene: bpy.types.Scene, folder: Path) -> bpy.types.Object:
     colours = np.stack([points["red"], points["green"], points["blue"]], -1)
     mesh = point_display.new_point_mesh(folder.name, positions, colours, points["point_radius"] * records.step**0.5)
     point_display.add_attribute(mesh, point_display.CONFIDENCE, points["confidence"])
-    point_display.add_attribute(mesh, _RECORD, np.arange(0, records.stop, records.step) + 1)
+    point_display.add_attribute(mesh, RECORD, np.arange(0, records.stop, records.step) + 1)
 
     if earlier := scene_cache(scene):  # two clouds in one place cannot be told apart
         for item in (earlier, *earlier.children):
@@ -123,7 +123,7 @@ def read_attribute(cache: bpy.types.Object, name: str, dtype: type) -> tuple[Arr
 
 def read_mesh(cache: bpy.types.Object) -> tuple[Array, Array]:
     """The positions [N, 3] of the points that are left, and their record numbers [N] in the cache's PLY."""
-    positions, records = read_attribute(cache, _RECORD, np.int32)
+    positions, records = read_attribute(cache, RECORD, np.int32)
     return positions[records > 0], records[records > 0] - 1
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -51,12 +50,6 @@ def scratch(parent: Path | None = None) -> Iterator[Path]:
     """A hidden folder that is gone afterwards."""
     with tempfile.TemporaryDirectory(prefix=".pantheon360-", dir=parent, ignore_cleanup_errors=True) as folder:
         yield Path(folder)
-
-
-def discard(folder: Path) -> None:
-    """Removes what `new_folder` made, with the lock that an engine stopped by force leaves beside it."""
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.with_name(f".{folder.name}.lock").unlink(missing_ok=True)
 
 
 def _unsaved_folder() -> Path:

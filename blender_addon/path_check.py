@@ -37,10 +37,10 @@ def check_path(scene: bpy.types.Scene) -> Job[None]:
     status.warnings.clear()
     if crossing.any():
         status.warnings.append(f"The camera goes through a surface at frame {frames[crossing.argmax()]} (magenta).")
-    worst = f"{unseen.max():.0%} of frame {frames[unseen.argmax()]}"
     if unseen.max() >= _SHARES[-1]:
+        worst = f"{unseen.max():.0%} of frame {frames[unseen.argmax()]}"
         status.warnings.append(f"No photo saw {worst} (red). Keep the path nearer the photos.")
-    status.result = f"At worst, no photo saw {worst}"
+    status.result = f"The photos saw at least {1 - unseen.max():.1%} of each frame"
 
 
 def _remove_beads(cache: Any) -> None:

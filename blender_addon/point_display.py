@@ -15,6 +15,7 @@ def new_point_mesh(name: str, positions: Array, colours: Array, radii: Array) ->
     """From `positions` [N, 3], sRGB bytes `colours` [N, 3] and `radii` [N]."""
     mesh: Any = bpy.data.meshes.new(name)
     mesh.vertices.add(len(positions))
+    mesh.vertices.foreach_set("select", np.zeros(len(positions), bool))
     # foreach_set copies contiguous float32 in one go, and anything else number by number.
     mesh.attributes["position"].data.foreach_set("vector", np.ascontiguousarray(positions, np.float32).ravel())
     rgba = np.ones((len(colours), 4), np.float32)

@@ -1,5 +1,6 @@
 """Each run is a take: a new folder with the frames, the MP4 and the settings that made them."""
 
+import shutil
 import time
 from dataclasses import asdict
 from datetime import datetime
@@ -38,8 +39,10 @@ def generate(scene: bpy.types.Scene) -> Job[None]:
     finally:
         if any(take.glob("[0-9]*.png")):
             write_json(take / _RECORD, record | {"finished": video.is_file(), "notes": status.notes})
+            for leftover in (*take.glob(".*.partial"), *take.glob(".*.lock")):  # of an engine stopped by force
+                leftover.unlink()
         else:
-            folders.discard(take)
+            shutil.rmtree(take, ignore_errors=True)
     playback.load_take(find_scene(), video, frames, recipe.width)
     status.notes.append(f"The take is in {take}")
     status.result = f"Wrote {video.name} in {duration(time.monotonic() - started)}"

@@ -5,7 +5,7 @@ from pathlib import Path
 import bpy
 from bpy.props import BoolProperty, CollectionProperty
 
-from .. import building, cache_object, calibration, folders
+from .. import building, cache_object, calibration, eraser, folders, viewport
 from ..blocks import settings_of
 from ..jobs import Job
 from .base import TAB, Action, JobAction, hidden_text
@@ -80,6 +80,32 @@ class PANTHEON360_OT_pick_demo(Action):
         building.pick_demo(context.scene)
 
 
+class PANTHEON360_OT_add_eraser(Action):
+    """Add a box at the 3D cursor, to put around what should go"""
+
+    bl_idname, bl_label, needs_cache = "pantheon360.add_eraser", "Add Box", True
+
+    def act(self, context: bpy.types.Context) -> None:
+        viewport.make_active(eraser.add_box(context.scene))
+
+
+class PANTHEON360_OT_erase(Action):
+    """Delete the points inside the active box. What they show is then gone from the video"""
+
+    bl_idname, bl_label, needs_cache = "pantheon360.erase", "Delete Points in Box", True
+
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        if not eraser.is_box(context.active_object):
+            cls.poll_message_set("Add a box, or select one")
+            return False
+        return super().poll(context)
+
+    def act(self, context: bpy.types.Context) -> None:
+        count = eraser.delete_in_box(cache_object.require_cache(context.scene), context.active_object)
+        self.report({"INFO"}, f"Deleted {count:,} points")
+
+
 class PANTHEON360_OT_set_floor(Action):
     """Level the cache, so that the points selected in Edit Mode lie flat at height 0"""
 
@@ -104,6 +130,8 @@ CLASSES = (
     PANTHEON360_OT_build_cache,
     PANTHEON360_OT_import_cache,
     PANTHEON360_FH_drop,
+    PANTHEON360_OT_add_eraser,
+    PANTHEON360_OT_erase,
     PANTHEON360_OT_set_floor,
     PANTHEON360_OT_set_distance,
 )

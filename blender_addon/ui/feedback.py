@@ -10,7 +10,7 @@ from ..engine import find_engine
 from ..errors import UserError
 from ..status import status
 
-_CHARACTER_PIXELS, _MARGIN_PIXELS = 6.2, 75
+_CHARACTER_PIXELS, _MARGIN_PIXELS = 6.0, 75
 
 
 def draw_text(layout: bpy.types.UILayout, text: str, icon: Any = "NONE", alert: bool = False) -> None:
@@ -36,7 +36,7 @@ def draw_install(layout: bpy.types.UILayout) -> None:
     elif bpy.app.online_access_override:
         draw_text(layout, "Installing needs a download, and Blender was started in offline mode.")
     else:
-        draw_text(layout, "Installing needs a download, so first:")
+        draw_text(layout, "That is a download, so first:")
         layout.prop(bpy.context.preferences.system, "use_online_access", toggle=True, icon="INTERNET")
 
 
@@ -44,10 +44,14 @@ def has_status() -> bool:
     return bool(jobs.is_running() or status.error or status.result)
 
 
+def draw_progress(layout: bpy.types.UILayout) -> None:
+    layout.progress(factor=status.done / (status.total or 1), text=status.describe(), translate=False)
+    layout.operator("pantheon360.cancel", icon="CANCEL")
+
+
 def draw_status(layout: bpy.types.UILayout) -> None:
     if jobs.is_running():
-        layout.progress(factor=status.done / (status.total or 1), text=status.describe(), translate=False)
-        layout.operator("pantheon360.cancel", icon="CANCEL")
+        draw_progress(layout)
     elif status.error:
         draw_text(layout, status.error, "ERROR", alert=True)
     elif status.result:

@@ -9,7 +9,7 @@ from ..blocks import settings_of
 from ..neural import PI3_NOTICE
 from ..status import duration
 from .base import TAB
-from .feedback import draw_install, draw_status, draw_text, engine_problem, has_status
+from .feedback import draw_install, draw_progress, draw_status, draw_text, engine_problem, has_status
 
 
 class Sidebar(bpy.types.Panel):
@@ -41,24 +41,24 @@ def _draw_take_buttons(layout: bpy.types.UILayout, scene: bpy.types.Scene) -> No
 
 
 class PANTHEON360_PT_status(Sidebar):
-    bl_label, bl_options = "Status", {"HIDE_HEADER"}
+    bl_label = "Status"
 
     @classmethod
     def poll(cls, context: bpy.types.Context) -> bool:
         return True
 
     def draw(self, context: bpy.types.Context) -> None:
+        layout = self.layout
         if not jobs.is_running() and (problem := engine_problem()):
-            box = self.layout.box()
-            draw_text(box, problem, "INFO")
-            draw_install(box)
-        if has_status():
-            draw_status(self.layout.box())
+            draw_text(layout, problem, "INFO")
+            draw_install(layout)
+        elif not has_status():
+            layout.label(text="Ready", icon="CHECKMARK")
+        draw_status(layout)
         if settings_of(context.scene).shot:
-            box = self.layout.box()
-            draw_text(box, "Orbit the view to look around. Space plays.")
-            _big_button(box, "back_to_shot", "LOOP_BACK")
-            _draw_take_buttons(box, context.scene)
+            draw_text(layout, "Orbit the view to look around. Space plays.")
+            _big_button(layout, "back_to_shot", "LOOP_BACK")
+            _draw_take_buttons(layout, context.scene)
 
 
 class PANTHEON360_PT_cache(Sidebar):
@@ -73,7 +73,7 @@ class PANTHEON360_PT_cache(Sidebar):
             more = f" and {len(inputs) - 1} more" if len(inputs) > 1 else ""
             layout.label(text=inputs[0].name + more, translate=False)
         else:
-            layout.operator("pantheon360.pick_demo", emboss=False)
+            layout.operator("pantheon360.pick_demo", icon="HOME")
         layout.prop(settings_of(context.scene), "camera_height")
         _big_button(layout, "build_cache", "OUTLINER_OB_POINTCLOUD")
 
@@ -105,11 +105,14 @@ class PANTHEON360_PT_display(Details):
         row.prop(settings, "cutaway_height", text="")
 
 
-class PANTHEON360_PT_calibration(Details):
-    bl_label, bl_parent_id, needs_cache = "Level and Scale", "PANTHEON360_PT_cache", True
+class PANTHEON360_PT_corrections(Details):
+    bl_label, bl_parent_id, needs_cache = "Erase, Level and Scale", "PANTHEON360_PT_cache", True
 
     def draw(self, context: bpy.types.Context) -> None:
-        draw_text(self.layout, "Select points in Edit Mode first.")
+        column = self.layout.column(align=True)
+        column.operator("pantheon360.add_eraser", icon="CUBE")
+        column.operator("pantheon360.erase", icon="TRASH")
+        draw_text(self.layout, "From points selected in Edit Mode:")
         self.layout.operator("pantheon360.set_floor", icon="AXIS_TOP")
         row = self.layout.row(align=True)
         row.prop(settings_of(context.scene), "known_distance", text="")
@@ -159,10 +162,13 @@ class PANTHEON360_PT_video(Sidebar):
         if cache_object.scene_cache(scene):
             recipe, count = rendering.read_recipe(scene), len(shot.frame_range(scene))
             seconds = rendering.estimate_seconds(recipe, count)
-            estimate = f"about {duration(seconds)}" if seconds else "time known after a draft"
-            draw_text(layout, f"{count} frames of {recipe.width}x{recipe.width // 2}, {estimate}")
+            estimate = f"about {duration(seconds)}" if seconds else "not timed yet"
+            layout.label(text=f"{recipe.width}x{recipe.width // 2}, {count} frames, {estimate}", translate=False)
         layout.operator("pantheon360.preview_frame", icon="RENDER_STILL")
-        _big_button(layout, "generate", "RENDER_ANIMATION")
+        if jobs.is_running():  # the Status panel may have scrolled out of sight
+            draw_progress(layout)
+        else:
+            _big_button(layout, "generate", "RENDER_ANIMATION")
         if takes_scene := playback.playback_scene(scene):
             layout.operator("pantheon360.look_around", icon="WORLD")
             _draw_take_buttons(layout, takes_scene)
@@ -193,7 +199,7 @@ CLASSES = (
     PANTHEON360_PT_cache,
     PANTHEON360_PT_cache_options,
     PANTHEON360_PT_display,
-    PANTHEON360_PT_calibration,
+    PANTHEON360_PT_corrections,
     PANTHEON360_PT_path,
     PANTHEON360_PT_move,
     PANTHEON360_PT_video,

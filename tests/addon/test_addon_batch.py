@@ -1,5 +1,7 @@
 """`blender -b --command pantheon360`, whose function the bpy wheel can only call directly. Report 12."""
 
+from pathlib import Path
+
 import av
 import numpy as np
 import pytest
@@ -59,6 +61,17 @@ def test_parts_join_into_exactly_the_whole(cache, scene, addon, tmp_path, capsys
 def test_failures_have_a_message_and_a_true_exit_code(scene, addon, capsys, arguments, code, message):
     assert addon.batch.main(arguments) == code
     assert message in capsys.readouterr().err
+
+
+def test_stabilise_button_writes_a_tagged_copy(room, scene, tmp_path):
+    texture = studio.read(next((Path(__file__).parents[2] / "engine/pantheon360/demo_scene").glob("*.jpg")))[::4, ::4]
+    with av.open(tmp_path / "walk.mp4", "w") as video:
+        stream = video.add_stream("h264", 24, width=384, height=192)
+        for shake in (0, 3, -2, 4):
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(texture, shake, 1))))
+        video.mux(stream.encode())
+    bpy.ops.pantheon360.stabilize(filepath=str(tmp_path / "walk.mp4"))
+    assert [studio.is_spherical(frame) for frame in decoded(tmp_path / "walk_steady.mp4")] == [True] * 4
 
 
 def test_sequencer_export_can_be_tagged_again(room, scene, tmp_path):  # report 23

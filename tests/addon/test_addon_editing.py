@@ -36,6 +36,21 @@ def test_points_deleted_in_edit_mode_are_gone_from_the_video(room, cache, addon,
     assert not (tmp_path / "takes").exists()
 
 
+def test_box_deletes_the_points_inside_it(cache, scene, addon):
+    assert not any(vertex.select for vertex in cache.data.vertices[:100])
+    before, _ = addon.cache_object.read_mesh(cache)
+    cache.location.x = 10
+    bpy.ops.pantheon360.add_eraser()
+    with pytest.raises(RuntimeError, match="holds no point"):
+        bpy.ops.pantheon360.erase()
+    bpy.context.active_object.location = (11, 1, 0)
+    bpy.context.view_layer.update()
+    bpy.ops.pantheon360.erase()
+    inside = (np.abs(before - (1, 1, 0)) <= 0.4).all(-1)
+    assert inside.sum() > 100
+    assert np.array_equal(addon.cache_object.deleted_points(cache)[0], before[inside])
+
+
 def test_display_settings_thin_the_viewport_and_delete_nothing(cache, addon):
     settings, count = cache.pantheon360, len(cache.data.vertices)
     assert settings.use_cutaway

@@ -18,7 +18,7 @@ def test_frames_match_cycles_and_no_letter_is_mirrored(room, cache, tmp_path):  
 
 
 def test_path_from_photo_to_photo_gives_a_tagged_video_and_a_take(room, cache, scene, addon, tmp_path):
-    """Reports 13, 16 and 23."""
+    """Reports 13, 16 and 21 to 23."""
     scene.frame_start, scene.frame_end = 101, 104
     scene.render.fps, scene.render.fps_base = 30, 1.001
     scene.pantheon360.width = studio.WIDTH - 2
@@ -37,7 +37,8 @@ def test_path_from_photo_to_photo_gives_a_tagged_video_and_a_take(room, cache, s
         assert float(video.streams.video[0].average_rate) == pytest.approx(29.97, abs=0.001)
         decoded = list(video.decode(video=0))
     assert len(decoded) == 4
-    assert studio.is_spherical(decoded[0])
+    assert all(map(studio.is_spherical, decoded))
+    assert all(mark in (take / "take_008.mp4").read_bytes() for mark in (b"GSpherical:Spherical", b"sv3d"))
     record = json.loads((take / "take.json").read_text("utf-8"))
     assert (record["width"], record["frames"], record["finished"]) == (studio.WIDTH, [101, 104], True)
     assert sorted(path.name for path in take.parent.iterdir()) == ["take_007", "take_008"]

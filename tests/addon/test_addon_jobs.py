@@ -1,5 +1,6 @@
 """How the add-on takes an engine that stalls, crashes or is not the right one."""
 
+import json
 import socket
 
 import pytest
@@ -11,7 +12,8 @@ from studio import bpy
 def generate_in_background(cache, addon, advance_until):
     studio.keyed_camera(studio.VIEWS)
 
-    def generate(until=lambda: False):
+    def generate(until=lambda: False, last_frame=3):
+        bpy.context.scene.frame_end = last_frame
         assert bpy.ops.pantheon360.generate(in_background=True) == {"FINISHED"}
         advance_until(until)
         return addon.status.status
@@ -63,6 +65,15 @@ def test_failure_is_shown_and_a_retry_is_possible(generate_in_background, script
     scripted_engine(body)
     assert message in generate_in_background().error
     assert bpy.ops.pantheon360.generate.poll()
+
+
+def test_cancel_keeps_the_finished_frames_and_no_half_written_file(generate_in_background, addon, tmp_path):
+    generate_in_background(until=lambda: addon.thumbnail.shown, last_frame=2000)
+    bpy.ops.pantheon360.cancel()
+    take = tmp_path / "takes" / "take_001"
+    assert json.loads((take / "take.json").read_text("utf-8"))["finished"] is False
+    assert {path.suffix for path in take.iterdir()} == {".png", ".json"}
+    assert addon.thumbnail.shown.parent == take
 
 
 def test_stray_bytes_between_events_do_no_harm(scripted_engine, addon):  # report 6
