@@ -24,6 +24,7 @@ Nearby = dict[int, tuple[av.VideoFrame, Bytes]]  # by frame number: as decoded, 
 def steady_frames(video: Video, shaky: Trajectory, poses: Floats, width: int) -> Iterator[Frame]:
     """`video` from `poses` [N, 4, 4]. Colour comes from the frame of the same moment, so what moves stays whole."""
     depth, seen = DepthFilter(), np.ones((width // 2, width), bool)
+    unknown = np.zeros(seen.shape, np.float32)  # the distances have no scale in metres
     shots = np.cumsum(shaky.lost)
     for number, nearby in enumerate(_with_neighbours(video)):
         if shaky.lost[number]:
@@ -34,9 +35,8 @@ def steady_frames(video: Video, shaky: Trajectory, poses: Floats, width: int) ->
         neighbours = [(nearby[other][1], shaky.poses[other]) for other in others]
         motion = sphere.relative(poses[number], own)
         inverse = enlarged(carry(depth.advance(grey, own, float(shaky.typical[number]), neighbours), motion), width)
-        colour = video.colour(frame)
-        colour = warp(sphere.resize(colour, min(width, video.width)), inverse, motion, cv2.INTER_CUBIC)
-        yield Frame(colour, seen, sphere.inverted(inverse))
+        colour = warp(sphere.resize(video.colour(frame), min(width, video.width)), inverse, motion, cv2.INTER_CUBIC)
+        yield Frame(colour, seen, unknown)
 
 
 def _with_neighbours(video: Video) -> Iterator[Nearby]:

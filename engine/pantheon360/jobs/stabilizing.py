@@ -71,5 +71,5 @@ def _warn_if_lost(video: Video, shaky: Trajectory, report: Reporter) -> None:
     if shaky.lost.any():
         report.warning(
             f"{video.path.name}: nothing could be followed into {shaky.lost.sum()} of {len(shaky.lost)} frames, first "
-            f"at {shaky.seconds[shaky.lost][0]:.1f} s. Cuts, darkness and heavy blur do that; shake there remains."
+            f"at {shaky.seconds[shaky.lost][0]:.1f} s. Cuts, darkness and heavy blur do that; the view may jump."
         )

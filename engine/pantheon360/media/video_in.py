@@ -10,7 +10,7 @@ import av
 import cv2
 import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import Interpolation
+from av.video.reformatter import Interpolation, VideoReformatter
 
 from pantheon360 import limits, sphere
 from pantheon360.arrays import Bytes, Mask
@@ -26,7 +26,7 @@ from pantheon360.media.spherical import check_whole
 DEMUXERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mp4", ".mkv": "matroska", ".webm": "matroska"}
 MOST_MISSING = 0.25  # seconds by which a Matroska file may fall short of its stated length
 # The default conversion rounds down, which darkens the picture by about a level.
-EXACT = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
 
 def is_video(path: Path) -> bool:
@@ -78,7 +78,9 @@ class Video:
         """sRGB [width/2, width, 3]."""
         if is_hdr(frame):
             return self.placement.place(to_srgb(frame), cv2.INTER_CUBIC)
-        return self.placement.place(frame.to_ndarray(format="rgb24", interpolation=EXACT), cv2.INTER_CUBIC)
+        # The frame's own converter would keep its buffers for as long as the frame is held.
+        rgb = VideoReformatter().reformat(frame, format="rgb24", interpolation=EXACT)
+        return self.placement.place(rgb.to_ndarray(), cv2.INTER_CUBIC)
 
     def read_mask(self, path: Path) -> Mask:
         """True [width/2, width] where the image `path`, which covers the frames' picture, is white."""
