@@ -1,3 +1,4 @@
+import os
 from importlib.util import find_spec
 
 import pytest
@@ -5,7 +6,7 @@ import pytest
 from pantheon360.events import Reporter
 from pantheon360.neural.catalogue import FOLDER_VARIABLE, LIBRARIES
 
-WITHOUT_TORCH = {"test_crop_fusion.py", "test_weight_free.py"}
+WITHOUT_TORCH = {"test_crop_fusion.py", "test_rendered_scenes.py", "test_weight_free.py"}
 
 
 def pytest_ignore_collect(collection_path):
@@ -32,3 +33,9 @@ def heard():
             self.steps.append((stage, done, total))
 
     return Listener()
+
+
+@pytest.fixture
+def full_size():
+    if not os.environ.get("PANTHEON360_FULL_SIZE"):
+        pytest.skip("takes minutes and up to 10 GB; set PANTHEON360_FULL_SIZE=1")

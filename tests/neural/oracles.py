@@ -56,3 +56,9 @@ class Oracle:
                 PointMaps(points, np.where(sky, -4, 2).astype(np.float32), sphere.make_pose(rotations, centres))
             )
         return made
+
+
+def median_error(inverse, distance):
+    """Of the inverse distances `inverse`, as a share of the true `distance`, where that is not sky."""
+    made = sphere.resize(sphere.inverted(inverse), distance.shape[1], cv2.INTER_NEAREST_EXACT)
+    return np.median(np.abs(made[distance > 0] / distance[distance > 0] - 1))

@@ -112,7 +112,9 @@ def test_fusion_is_the_mean_of_a_pass_from_each_anchor(truths, guides):
 @pytest.mark.parametrize(
     ("settings", "lit_frames"), [(Settings(), [0]), (Settings(anchors=2), [0, 4]), (ARGUS, [0, 1, 2, 3, 4])]
 )
-def test_holes_are_black_and_only_anchors_have_the_sky_unless_the_scaffold_is_dense(truths, guides, settings, lit_frames):
+def test_holes_are_black_and_only_anchors_have_the_sky_unless_the_scaffold_is_dense(
+    truths, guides, settings, lit_frames
+):
     given = condition(plain_networks(None), settings, guides, True, seeded())
     latents = given.latents[0]
     assert (latents[..., :16] == -1).all()

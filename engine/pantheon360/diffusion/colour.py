@@ -10,7 +10,7 @@ from pantheon360.inpaint import inpaint
 WIDTH = 128  # at which tones are compared, so that a softer picture does not pass for a flatter one
 LEAST_KNOWN = 0.05  # share of the pixels
 MOST_GAIN = 1.5
-REACH = 1 / 256  # of the width: the blur on the difference that is carried into holes
+REACH = 1 / 64  # of the width: finer differences than this are texture, and are not carried into holes
 
 
 def match_tones(picture: Bytes, guide: Guide) -> Bytes:
@@ -26,6 +26,8 @@ def match_tones(picture: Bytes, guide: Guide) -> Bytes:
 
 def match_surroundings(picture: Bytes, guide: Guide) -> Bytes:
     """`picture` [H, W, 3] shifted smoothly, so that what it shows in the holes of `guide` meets their rims."""
-    difference = inpaint(guide.colour.astype(np.float32) - picture, guide.known)
-    shift = sphere.blur(difference, max(1, REACH * picture.shape[1]))
+    known, sigma = guide.known.astype(np.float32), REACH * picture.shape[1]
+    difference = sphere.blur((guide.colour.astype(np.float32) - picture) * known[..., None], sigma)
+    near_known = sphere.blur(known, sigma)
+    shift = inpaint(difference / np.maximum(near_known, 1e-6)[..., None], np.minimum(4 * near_known, 1))
     return (picture + shift).round().clip(0, 255).astype(np.uint8)

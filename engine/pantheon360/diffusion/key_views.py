@@ -8,11 +8,11 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.cache.model import Cache, Pixels, View
+from pantheon360.diffusion.behind import fill_behind
 from pantheon360.diffusion.colour import match_surroundings, match_tones
 from pantheon360.diffusion.guides import Guide
 from pantheon360.diffusion.windows import Paints, Stage, plan_windows
 from pantheon360.events import Reporter
-from pantheon360.inpaint import inpaint
 from pantheon360.paths.curves import step_lengths
 from pantheon360.render.warp import Drawing, ViewWarper
 
@@ -22,7 +22,6 @@ KEY_SPACING = 0.08  # the most between two key views, as a share of the scene's 
 LEAST_HOLES = 0.001  # share of the sphere, not counting cracks, that is worth inventing
 MARGIN = 3  # pixels kept around a hole, so that it stays covered from nearby
 CONFIDENCE = 0.5
-FARNESS_POWER = 4
 
 
 def invent(painter: Paints, cache: Cache, poses: Floats, keep: Keep | None, report: Reporter) -> Cache:
@@ -50,7 +49,9 @@ def invent(painter: Paints, cache: Cache, poses: Floats, keep: Keep | None, repo
         guides = [stage.guide(keys[index]) for index in window.frames]
         pictures = painter.paint(guides, window.ends_on_anchor, number)
         views: list[View] = []
-        for index, picture, guide in zip(window.frames, pictures, guides, strict=True):
+        # The widest open first, so that a hole is filled from one picture and not strip by strip from many.
+        painted = zip(window.frames, pictures, guides, strict=True)
+        for index, picture, guide in sorted(painted, key=lambda each: each[2].known.sum()):
             drawing, seen = stage.draw(keys[index])
             if views:
                 drawing = drawing.over(ViewWarper(views, settings.width).draw(keys[index]))
@@ -90,18 +91,9 @@ def invented_pixels(picture: Bytes, drawing: Drawing, unseen: Mask) -> Pixels:
     guide = Guide.drawn(drawing)
     share = drawing.coverage[..., None]
     photo = (drawing.colour * share + match_surroundings(picture, guide) * (1 - share)).round().astype(np.uint8)
-    inverse = _behind(drawing)
+    inverse = fill_behind(drawing.inverse, drawing.coverage > 0)
     confidence = np.full_like(inverse, CONFIDENCE)
     return Pixels(photo, sphere.dilate(unseen, MARGIN), Drawing(photo, inverse, confidence).distance, confidence)
-
-
-def _behind(drawing: Drawing) -> Floats:
-    """Inverse distances [H, W] with holes filled from their far side, since what a move uncovers is background."""
-    known = drawing.coverage > 0
-    typical = np.median(drawing.inverse[known]) if known.any() else 1
-    rim = known & sphere.dilate(~known, 1)
-    farness = (typical / (drawing.inverse + 0.05 * typical)) ** FARNESS_POWER
-    return np.where(known, drawing.inverse, inpaint(drawing.inverse, rim, farness))
 
 
 def _worth_inventing(drawing: Drawing) -> bool:

@@ -1,0 +1,184 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from oracles import Oracle, median_error
+from scipy.spatial.transform import Rotation
+
+import synthetic
+from pantheon360 import sphere
+from pantheon360.cache.model import Pixels, View
+from pantheon360.errors import UserError
+from pantheon360.events import SILENT
+from pantheon360.inpaint import inpaint
+from pantheon360.reconstruct.crops import disparities, pointmaps
+from pantheon360.reconstruct.crops.cutting import Crops
+from pantheon360.reconstruct.crops.disparities import fuse_disparities
+from pantheon360.reconstruct.crops.groups import fuse_in_groups
+from pantheon360.reconstruct.crops.merging import merge
+from pantheon360.reconstruct.crops.multiview import reconstruct_multiview
+from pantheon360.reconstruct.crops.pointmaps import find_edges, fuse_point_maps
+from pantheon360.reconstruct.crops.singleview import reconstruct_singleview
+from pantheon360.reconstruct.scene import Panorama
+
+PI3_CROPS, MONOCULAR_CROPS = (Crops(96, each.CROPS.rings) for each in (pointmaps, disparities))
+
+
+@pytest.fixture(scope="module")
+def views():
+    return synthetic.room_cache().views
+
+
+def unposed(views):
+    return [Panorama(view.name, view.read().photo, None) for view in views]
+
+
+def courtyard(sky_above):
+    """The room without its ceiling and pillar, under a blue sky that starts `sky_above` metres up."""
+    pose = synthetic.pose_at(0.3, 1.6)
+    distance, points, _ = synthetic.cast(pose, 512, pillar=False)
+    photo, sky = (
+        synthetic.render(pose, 512, pillar=False).photo // 2 + np.uint8([90, 40, 0]),
+        points[..., 2] > sky_above,
+    )
+    photo[sky] = 120, 170, 250
+    return View("yard", pose, 512, lambda: Pixels(photo, distance=distance * ~sky))
+
+
+def test_the_papers_crops_are_eight_yaws_level_and_sixty_degrees_down():
+    ahead = pointmaps.CROPS.rotations @ [0, 0, -1]
+    assert np.degrees(np.arcsin(ahead[:, 1])) == pytest.approx([0] * 8 + [-60] * 8)
+    assert np.degrees(np.arctan2(ahead[:, 0], -ahead[:, 2])).round() % 360 == pytest.approx([*range(0, 360, 45)] * 2)
+
+
+@settings(max_examples=8)
+@given(st.tuples(*[st.floats(-1, 1)] * 3))
+def test_cutting_and_blending_returns_any_smooth_map(slope):
+    crops = Crops(32, disparities.CROPS.rings)
+    inverse = (2 + sphere.ray_grid(crops.width) @ slope).astype(np.float32)
+    inverse_depths = crops.cut(inverse) * np.linalg.norm(crops.rays, axis=-1)
+    assert crops.blend(inverse_depths, np.ones_like(inverse_depths)) == pytest.approx(inverse, rel=0.02)
+
+
+@given(st.integers(2, 40), st.integers(0, 1000))
+def test_inpainting_keeps_what_is_known_and_stays_within_it(height, seed):
+    random = np.random.default_rng(seed)
+    values, known = random.uniform(1, 2, (height, 2 * height)), random.random((height, 2 * height)) < 0.1
+    known[0, 0] = True
+    filled = inpaint(np.where(known, values, -50), known)
+    assert filled[known] == pytest.approx(values[known], rel=1e-5)
+    assert values[known].min() - 1e-4 < filled.min() and filled.max() < values[known].max() + 1e-4
+
+
+def test_the_edge_filter_drops_a_step_but_not_grazing_ground():
+    rays = sphere.perspective_rays(64, np.pi / 2) @ sphere.OPENCV_AXES
+    ground = rays[34:] / rays[34:, :, 1:2]
+    assert not find_edges(ground, np.ones(ground.shape[:2], bool))[1:-1, 1:-1].any()
+    step = rays * np.where(np.arange(64) < 30, 2.0, 3.0)[:, None]
+    assert np.flatnonzero(find_edges(step, np.ones((64, 64), bool)).all(0)).tolist() == [29, 30]
+
+
+def test_points_count_from_a_confidence_of_a_quarter_and_a_stray_crop_does_not_turn_the_pose(views):
+    oracle = Oracle(views, PI3_CROPS)
+    (maps,) = oracle.point_maps(oracle.pictures[:1])
+    sound = fuse_point_maps(PI3_CROPS, maps)
+    maps.poses[3, :3, :3] = np.eye(3)
+    maps.logits[:8], maps.logits[8:] = np.log(0.24 / 0.76), np.log(0.26 / 0.74)
+    maps.logits[11], maps.poses[11] = 2, np.eye(4)
+    fused = fuse_point_maps(PI3_CROPS, maps)
+    assert fused.kept[-40:].all() and not fused.inverse[:96].any()
+    assert Rotation.from_matrix(fused.pose[:3, :3].T @ sound.pose[:3, :3]).magnitude() < np.radians(0.2)
+
+
+def test_unposed_photos_in_groups_come_out_level_in_metres_with_a_ceiling(views):
+    oracle, panoramas = Oracle(views, PI3_CROPS), unposed(views)
+    reconstruct_multiview(panoramas, 1.6, SILENT, oracle.point_maps, PI3_CROPS, 2)
+    assert oracle.calls == [0, 1, 1, 2]
+    for panorama, view in zip(panoramas, views, strict=True):
+        true, solved = sphere.relative(view.pose, views[0].pose), sphere.relative(panorama.pose, panoramas[0].pose)
+        assert np.abs(solved[:3, 3] - true[:3, 3]).max() < 0.04
+        assert Rotation.from_matrix(solved[:3, :3].T @ true[:3, :3]).magnitude() < np.radians(0.2)
+        assert panorama.pose[2, 3] == pytest.approx(1.6, abs=0.03) and panorama.pose[2, 1] > np.cos(np.radians(1))
+        assert median_error(panorama.inverse, view.read().distance) < 0.02
+
+
+def test_one_photo_keeps_its_given_pose_and_gets_the_ceiling_that_no_crop_saw(views):
+    (panorama,), truth = unposed(views[:1]), views[0].read().distance
+    panorama.pose = views[0].pose
+    reconstruct_multiview([panorama], 1.6, SILENT, Oracle(views, PI3_CROPS).point_maps, PI3_CROPS, 1)
+    assert panorama.pose is views[0].pose
+    assert median_error(panorama.inverse, truth * (np.arange(128) < 28)[:, None]) < 0.02
+
+
+def test_outdoors_a_near_wall_goes_on_up_to_the_skyline():
+    view = courtyard(2.79)
+    (panorama,), truth = unposed([view]), view.read().distance
+    reconstruct_multiview([panorama], 1.6, SILENT, Oracle([view], PI3_CROPS).point_maps, PI3_CROPS, 1)
+    assert (sphere.resize(panorama.inverse, 512) > 0)[truth == 0].mean() < 0.02
+    overhead = truth * (np.arange(256) < 63)[:, None]
+    assert overhead.any() and median_error(panorama.inverse, overhead) < 0.03
+
+
+def test_a_photo_whose_crops_disagree_is_left_out_with_a_warning(views, heard):
+    oracle = Oracle(views, PI3_CROPS)
+
+    def network(crops):
+        maps = oracle.point_maps(crops)
+        maps[-1].poses[:, :3, :3] = Rotation.random(16, rng=0).as_matrix()
+        return maps
+
+    panoramas = unposed(views[:2])
+    reconstruct_multiview(panoramas, 1.6, heard, network, PI3_CROPS, 2)
+    assert panoramas[0].pose is not None and panoramas[1].pose is None
+    assert "01.png" in heard.warnings[0]
+    with pytest.raises(UserError, match=r"00\.png: Pi3 found no consistent geometry"):
+        reconstruct_multiview(unposed(views[:1]), 1.6, SILENT, network, PI3_CROPS, 1)
+
+
+@given(st.integers(1, 20), st.integers(2, 6))
+def test_any_number_of_panoramas_is_joined_into_one_world(count, most):
+    random, everywhere = np.random.default_rng(count), np.ones((2, 4), bool)
+    poses = sphere.make_pose(Rotation.random(count, rng=random).as_matrix(), random.normal(size=(count, 3)))
+
+    def fuse(indices):
+        assert len(indices) <= most
+        world = Rotation.random(rng=random).as_matrix(), np.exp(random.normal()), random.normal(size=3)
+        return [pointmaps.Fused(poses[index], 1.0 * everywhere, everywhere, 0).moved(*world) for index in indices]
+
+    placed = fuse_in_groups(count, most, fuse, SILENT)
+    assert list(placed) == list(range(count))
+    for index, fused in placed.items():
+        solved = sphere.relative(fused.pose, placed[0].pose)
+        solved[:3, 3] *= fused.inverse[0, 0]
+        assert solved == pytest.approx(sphere.relative(poses[index], poses[0]), abs=1e-3)
+
+
+@pytest.mark.parametrize("outdoors", [False, True])
+def test_crops_of_any_scale_and_shift_become_one_seamless_map_in_metres(views, outdoors):
+    view = courtyard(2.2) if outdoors else views[0]
+    (panorama,), truth = unposed([view]), view.read().distance
+    panorama.pose = view.pose
+    reconstruct_singleview([panorama], 1.6, SILENT, Oracle([view], MONOCULAR_CROPS).disparities, MONOCULAR_CROPS)
+    assert median_error(panorama.inverse, truth) < 0.02
+    assert ((sphere.resize(panorama.inverse, truth.shape[1]) > 0) != (truth > 0)).mean() < 0.02
+    errors = (panorama.inverse * synthetic.cast(view.pose, MONOCULAR_CROPS.width, pillar=not outdoors)[0])[-60:]
+    assert np.quantile(np.abs(np.roll(errors, 1, 1) - errors), 0.999) < 0.005
+
+
+def test_crops_with_no_surface_give_no_map():
+    nothing = np.zeros((16, 96, 96), np.float32)
+    assert fuse_disparities(MONOCULAR_CROPS, nothing, nothing == 0, np.array([0, 1, 0])) is None
+
+
+def test_the_network_fills_only_what_stereo_is_unsure_of_and_takes_its_scale():
+    pixels = synthetic.render(synthetic.POSES[0], pillar=False)
+    truth, unsure = sphere.inverted(pixels.distance), np.zeros((128, 256), bool)
+    unsure[40:70, -15:] = unsure[40:70, :15] = True
+    stereo = Panorama("", pixels.photo, None, inverse=np.where(unsure, np.float32(9), truth))
+    stereo.confidence = np.where(unsure, 0.74, 0.75).astype(np.float32)
+    estimate = truth * 7 * np.exp(0.2 * sphere.ray_grid(256)[..., 0])
+    inverse, confidence = merge(stereo, estimate)
+    assert np.abs(inverse / truth - 1)[unsure].max() < 0.05
+    assert (inverse == truth)[~unsure].mean() > 0.8 and confidence[unsure].max() < 0.75
+    stereo.confidence[:] = 0.5
+    assert merge(stereo, estimate) is None

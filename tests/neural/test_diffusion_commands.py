@@ -1,0 +1,204 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from PIL import Image
+from safetensors.torch import load_file, save_file
+
+import synthetic
+from pantheon360 import load_cache
+from pantheon360.cache.store import save_cache
+from pantheon360.diffusion import painter
+from pantheon360.diffusion.budget import Budget, Sizes, fit
+from pantheon360.diffusion.checkpoint import open_checkpoint
+from pantheon360.diffusion.networks import load_networks
+from pantheon360.diffusion.settings import ARGUS, STOCK, Settings
+from pantheon360.errors import UserError
+from pantheon360.media.transforms import frame_entry, write_transforms
+from pantheon360.neural import device
+from pantheon360.neural.device import Device
+
+WEIGHTS = "unet/diffusion_pytorch_model.safetensors"
+
+
+@pytest.fixture(scope="module")
+def checkpoint(tmp_path_factory):
+    return tiny.write_checkpoint(tmp_path_factory.mktemp("tiny"), tiny.SETTINGS.model_copy(update={"guidance": (1, 1)}))
+
+
+@pytest.fixture
+def shot(tmp_path):
+    """The start of a command that renders seven frames, in two windows, from a cache of one photo."""
+    save_cache(synthetic.room_cache([synthetic.pose_at(0.5, 0.6)], 128), tmp_path / "cache")
+    poses = [synthetic.pose_at(x, 0.6) for x in np.linspace(0.5, 1.3, 7)]
+    write_transforms(tmp_path / "path.json", [frame_entry(pose) for pose in poses])
+    return "generate", tmp_path / "cache", "--path", tmp_path / "path.json"
+
+
+def frames(folder):
+    return np.array([Image.open(file) for file in sorted(folder.glob("*.png"))])
+
+
+def messages(done):
+    return " ".join(event.get("message", "") for event in done["events"])
+
+
+def test_key_views_join_the_cache_are_reused_and_can_be_discarded(tmp_path, command, checkpoint, shot):
+    command(*shot, "-o", tmp_path / "plain")
+    first = command(*shot, "--checkpoint", checkpoint, "-o", tmp_path / "first")
+    events = [event.get("stage") or event.get("message", "") for event in first["events"]]
+    assert next(i for i, each in enumerate(events) if "Expect about" in each) < events.index("Loading the model")
+    assert first["width"] == 128 and not np.array_equal(frames(tmp_path / "first"), frames(tmp_path / "plain"))
+    second = command(*shot, "--checkpoint", checkpoint, "--seed", 5, "-o", tmp_path / "second")
+    assert "Loading the model" not in [event.get("stage") for event in second["events"]]
+    assert np.array_equal(frames(tmp_path / "first"), frames(tmp_path / "second"))
+    invented = len(load_cache(shot[1]).views) - 1
+    assert command("discard", shot[1])["discarded"] == invented > 0
+    command(*shot, "-o", tmp_path / "after")
+    assert np.array_equal(frames(tmp_path / "after"), frames(tmp_path / "plain"))
+    assert len(list((shot[1] / "photos").iterdir())) == 1
+
+
+def test_what_is_erased_for_a_shot_is_not_saved_with_the_inventions(tmp_path, command, checkpoint, shot):
+    points = synthetic.cast(synthetic.pose_at(0.5, 0.6), 128)[1].reshape(-1, 3)
+    np.savez(tmp_path / "erase.npz", deleted=points[points[:, 0] < -2], kept=points[points[:, 0] >= -2])
+    command(*shot, "--checkpoint", checkpoint, "--erase", tmp_path / "erase.npz", "-o", tmp_path / "out")
+    photo, *invented = load_cache(shot[1]).views
+    assert invented and photo.read().mask is None
+
+
+def test_every_frame_is_seeded_and_goes_on_after_running_out_of_memory(
+    tmp_path, command, checkpoint, shot, monkeypatch
+):
+    every_frame = *shot, "--checkpoint", checkpoint, "--every-frame"
+    assert command(*every_frame, "-o", tmp_path / "whole")["width"] == 64
+    command(*every_frame, "--seed", 1, "-o", tmp_path / "other")
+    sample, calls = painter.sample_window, []
+
+    def failing_once(*arguments):
+        calls.append(arguments)
+        if len(calls) == 2:
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+        return sample(*arguments)
+
+    monkeypatch.setattr(painter, "sample_window", failing_once)
+    assert "ran out of memory" in command(*every_frame, "-o", tmp_path / "resumed", code=1)["message"]
+    command(*every_frame, "-o", tmp_path / "resumed")
+    whole = frames(tmp_path / "whole")
+    assert len(calls) == 3 and len(whole) == 7
+    assert np.array_equal(frames(tmp_path / "resumed"), whole) and not np.array_equal(frames(tmp_path / "other"), whole)
+    assert not list(tmp_path.glob(".*windows")) and len(load_cache(shot[1]).views) == 1
+
+
+def test_a_scaffold_folder_conditions_the_model(tmp_path, command, checkpoint, shot, monkeypatch):
+    command("scaffold", *shot[1:], "-o", tmp_path / "scaffold")
+    Image.new("RGB", (128, 64), (30, 200, 60)).save(tmp_path / "scaffold/00002.png")
+    monkeypatch.setattr(painter, "sample_window", lambda _, __, guides, *rest: np.stack([g.colour for g in guides]))
+    options = "--checkpoint", checkpoint, "--scaffold", tmp_path / "scaffold", "--width", 128
+    command(*shot, *options, "-o", tmp_path / "out")
+    assert [(frame == (30, 200, 60)).all() for frame in frames(tmp_path / "out")] == [i == 2 for i in range(7)]
+
+
+@pytest.mark.parametrize("mode", [(), ("--every-frame",)])
+def test_video_diffuses_without_a_cache_folder(tmp_path, command, checkpoint, mode):
+    manifest = synthetic.write_room(tmp_path / "in", [synthetic.pose_at(0.5, 0.6)], 64)
+    write_transforms(tmp_path / "path.json", [frame_entry(synthetic.pose_at(x, 0.6)) for x in (0.5, 0.7, 0.9)])
+    options = "--path", tmp_path / "path.json", "--checkpoint", checkpoint, *mode
+    done = command("video", manifest, *options, "-o", tmp_path / "out.mp4")
+    assert len(done["unseen"]) == 3 and "Denoising" in [event.get("stage") for event in done["events"]]
+
+
+def test_auto_diffuses_only_with_weights_and_a_gpu(tmp_path, command, checkpoint, shot, models_folder, monkeypatch):
+    refused = command(*shot, "--generator", "diffusion", "-o", tmp_path / "a", code=1)
+    assert "pantheon360 models download svd" in refused["message"]
+    shutil.copytree(checkpoint, models_folder / "pantheon360")
+    monkeypatch.setattr(painter, "find_device", lambda: tiny.CPU)
+    assert "without a GPU" in messages(command(*shot, "-o", tmp_path / "b"))
+    monkeypatch.setattr(painter, "find_device", lambda: Device("cuda", "Small Card", 1000))
+    assert "Not using diffusion. Diffusion needs about" in messages(command(*shot, "-o", tmp_path / "c"))
+    monkeypatch.setattr(painter, "find_device", lambda: Device("cuda", "Large Card", 10**10))
+    asked = []
+    monkeypatch.setattr(painter.Painter, "invent", lambda self, cache, *rest: asked.append(self) or cache)
+    command(*shot, "--draft", "-o", tmp_path / "d")
+    assert not asked
+    command(*shot, "--steps", 7, "-o", tmp_path / "e")
+    assert asked[0].settings.steps == 7
+
+
+def test_each_kind_of_checkpoint_is_found_with_its_settings(tmp_path, models_folder):
+    tiny.write_checkpoint(models_folder / "svd", None, variant="fp16")
+    assert open_checkpoint().settings == STOCK
+    argus = tiny.write_checkpoint(models_folder / "argus", None, ["unet"])
+    with pytest.raises(UserError, match="models download svd-parts"):
+        open_checkpoint()
+    tiny.write_checkpoint(models_folder / "svd-parts", None, ["vae", "image_encoder"], variant="fp16")
+    found = open_checkpoint()
+    assert found == open_checkpoint(argus) and found.settings == ARGUS
+    loaded = load_networks(found, tiny.CPU, Budget())
+    assert torch.equal(loaded.vae.quant_conv.weight, tiny.make_networks()["vae"].quant_conv.weight)
+    trained = Settings(anchors=2, width=512)
+    tiny.write_checkpoint(models_folder / "pantheon360", trained, ["unet"])
+    assert open_checkpoint().settings == trained
+    whole = shutil.copytree(models_folder / "svd", tmp_path / "whole")
+    with pytest.raises(UserError, match="could be Argus or stock SVD"):
+        open_checkpoint(whole)
+    assert open_checkpoint(whole, "argus").settings == ARGUS
+
+
+def drop_a_tensor(folder):
+    save_file({k: v.clone() for k, v in load_file(folder / WEIGHTS).items() if k != "conv_out.bias"}, folder / WEIGHTS)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: (folder / WEIGHTS).rename((folder / WEIGHTS).with_suffix(".bin")), "holds no .safetensors"),
+        (lambda folder: (folder / WEIGHTS).write_bytes((folder / WEIGHTS).read_bytes()[:90000]), WEIGHTS[5:]),
+        (drop_a_tensor, "conv_out.bias"),
+        (lambda folder: (folder / "vae/config.json").unlink(), "config.json: there is no such file"),
+        (lambda folder: (folder / "pantheon360.json").write_text(json.dumps({"width": 100})), "json: width"),
+        (lambda folder: shutil.rmtree(folder / "unet"), "is not a checkpoint"),
+    ],
+)
+def test_a_damaged_checkpoint_gives_one_message(tmp_path, command, checkpoint, shot, damage, message):
+    damage(shutil.copytree(checkpoint, tmp_path / "damaged"))
+    assert message in command(*shot, "--checkpoint", tmp_path / "damaged", "-o", tmp_path / "out", code=1)["message"]
+
+
+def test_the_budget_follows_free_memory():
+    def on(gigabytes, kind="cuda"):
+        return fit(Sizes(), Settings(), Device(kind, "Card", int(gigabytes * 1e9)))
+
+    assert on(40) == Budget()
+    assert on(11.5).offload and on(11.5).decode_chunk >= 5
+    assert on(7.5).offload and on(7.5).decode_chunk < on(11.5).decode_chunk
+    assert not on(11.5, "mps").offload
+    with pytest.raises(UserError, match=r"needs about \d\.\d GB of memory, and this machine has: Card, 4\.0 GB free"):
+        on(4)
+
+
+@pytest.mark.parametrize("capability", [(6, 1), (12, 0)])
+def test_a_card_that_torch_has_no_kernels_for_is_explained(command, monkeypatch, capability):
+    def fail():
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nMore.")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Odd Card")
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
+    monkeypatch.setattr(device, "_run_a_kernel", fail)
+    done = command("doctor")
+    assert done["neural_device"] is None and done["stages"]["reproject"]
+    assert "Odd Card, of compute capability {}.{}".format(*capability) in done["problems"]["diffusion"]
+
+
+def test_a_machine_that_is_too_small_is_told_before_any_download(command, monkeypatch):
+    monkeypatch.setattr(device, "find_device", lambda: replace(tiny.CPU, kind="cuda", name="Card", free=4 * 10**9))
+    runs = {each["name"]: each["runs"] for each in command("models", "list")["models"]}
+    assert runs == {"monocular": True, "pi3": False, "svd": False, "svd-parts": False}
+    done = command("doctor")
+    assert done["neural_device"] == "Card, 4.0 GB free" and "needs about" in done["problems"]["diffusion"]
+    assert "models download monocular" in done["problems"]["monocular"]

@@ -1,0 +1,96 @@
+"""The published architectures with stand-in weights, in the hub's layout. Opt-in."""
+
+import runpy
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from diffusers import AutoencoderKLTemporalDecoder, UNetSpatioTemporalConditionModel
+from safetensors.numpy import save_file
+from transformers import (
+    CLIPVisionConfig,
+    CLIPVisionModelWithProjection,
+    DepthAnythingConfig,
+    DepthAnythingForDepthEstimation,
+)
+
+import synthetic
+from pantheon360.diffusion.budget import Budget, Sizes, measure
+from pantheon360.diffusion.checkpoint import open_checkpoint
+from pantheon360.diffusion.conditioning import condition, denoise
+from pantheon360.diffusion.networks import load_networks
+from pantheon360.diffusion.windows import Stage
+from pantheon360.neural.catalogue import MONOCULAR, SVD
+from pantheon360.neural.device import Device
+from pantheon360.reconstruct.pi3 import Pi3
+
+pytestmark = pytest.mark.usefixtures("full_size")
+
+
+@pytest.fixture
+def scratch(models_folder):
+    """pytest keeps its last few temporary folders, and these files are gigabytes."""
+    models_folder.mkdir()
+    with torch.no_grad():
+        yield models_folder
+    shutil.rmtree(models_folder)
+
+
+def test_pi3_returns_what_the_authors_code_returns(shared, scratch):
+    save_file(runpy.run_path(shared / "facts/pi3_test_weights.py")["weights"](), scratch / "model.safetensors")
+    reference = np.load(shared / "facts/pi3_reference.npz")
+    outputs = Pi3.from_pretrained(str(scratch))(torch.from_numpy(reference["images"]))
+    assert set(outputs) == set(reference) - {"images"}
+    for name, values in outputs.items():
+        error = np.abs(values.numpy() - reference[name]).max() / np.abs(reference[name]).max()
+        print(f"{name}: largest error over largest value {error:.1e}")
+        assert values.shape == reference[name].shape and error < 1e-4
+
+
+def test_depth_anything_small_reconstructs_a_photo(scratch, tmp_path, command):
+    model = DepthAnythingForDepthEstimation(DepthAnythingConfig())
+    model.head.conv3.bias.fill_(1)
+    model.save_pretrained(MONOCULAR.folder)
+    assert (MONOCULAR.folder / "model.safetensors").stat().st_size == pytest.approx(MONOCULAR.size, abs=1e6)
+    synthetic.write_room(tmp_path, synthetic.POSES[:1], 1024, depth=False)
+    assert command("reconstruct", tmp_path / "00.png", "-o", tmp_path / "cache")["reconstructor"] == "monocular"
+
+
+def test_svd_loads_and_takes_a_step_at_1024x512(scratch):
+    builders = {
+        "unet": lambda: UNetSpatioTemporalConditionModel(sample_size=96),
+        "vae": lambda: AutoencoderKLTemporalDecoder(
+            down_block_types=("DownEncoderBlock2D",) * 4, block_out_channels=(128, 256, 512, 512), layers_per_block=2
+        ),
+        "image_encoder": lambda: CLIPVisionModelWithProjection(
+            CLIPVisionConfig(
+                hidden_size=1280,
+                intermediate_size=5120,
+                num_hidden_layers=32,
+                num_attention_heads=16,
+                patch_size=14,
+                hidden_act="gelu",
+                projection_dim=1024,
+            )
+        ),
+    }
+    for name, build in builders.items():
+        build().half().save_pretrained(SVD.folder / name, variant="fp16")
+    assert sum((SVD.folder / name).stat().st_size for name in SVD.files) == pytest.approx(SVD.size, abs=1e6)
+    checkpoint = open_checkpoint()
+    assert measure(checkpoint) == Sizes()
+    # Loaded in half precision as for a card, and widened one at a time, which keeps this under 10 GB.
+    networks = replace(load_networks(checkpoint, Device("cuda", "Card", 0), Budget()), device=Device("cpu", "CPU", 0))
+    networks.clip.float()
+    # Two frames and one pass: a whole guided step is 25 times the work.
+    stage = Stage(synthetic.room_cache(synthetic.POSES[:1], 1024), 1024)
+    guides = [stage.guide(pose) for pose in synthetic.POSES[:2]]
+    given = condition(networks, checkpoint.settings, guides, False, torch.Generator().manual_seed(0))
+    networks = replace(networks, clip=None)
+    clean = denoise(networks.unet.float(), 35 * torch.randn(given.latents.shape), torch.tensor([35.0]), given)
+    assert clean.shape == (1, 2, 4, 64, 128) and clean.isfinite().all()
+    networks = replace(networks, unet=None)
+    (picture,) = networks.decode(clean[0, :1])
+    assert picture.shape == (512, 1024, 3) and picture.std() > 1
