@@ -25,44 +25,57 @@ def below(degrees: float, width: int) -> Mask:
 
 def find_tripods(photos: list[Bytes], inverses: list[Floats], usable: list[Mask], poses: Floats) -> list[Mask | None]:
     """True [WIDTH/2, WIDTH] on each photo's tripod, if it has one. Maps are WIDTH wide, and exposures are matched."""
-    return in_parallel(lambda view: _find_tripod(view, photos, inverses, usable, poses), range(len(photos)))
+    views = range(len(photos))
+    strangeness = np.array(in_parallel(lambda view: _strangeness(view, photos, inverses, usable, poses), views))
+    judged = np.isfinite(strangeness)
+    strange = judged & (strangeness > UNLIKE) & below(HIGHEST, WIDTH) & np.array(usable)
+    votes, voters = strange.sum(0), judged.sum(0)
+    # Where no witness sees the floor at all, anything steep enough may be tripod.
+    usual = np.where(voters > 0, (2 * votes >= voters) & (votes >= np.minimum(voters, 2)), below(SUSPECT, WIDTH))
+
+    def outline(view: int) -> Mask | None:
+        others = [photos[(view + step) % len(photos)] for step in (-1, 1)]
+        travels = np.any([_difference(photos[view], other) < UNLIKE / 2 for other in others], 0)
+        found = _joined_to_nadir(sphere.dilate(sphere.erode(strange[view] | (usual & travels), 1), 1 + MARGIN))
+        evidence = found & strange[view]
+        # A bag on the floor may be strange too, but it neither covers the nadir nor comes along to the next photo.
+        carried = found[below(ROOT, WIDTH)].mean() > 0.5 or _area(evidence & usual) > _area(evidence) / 2
+        # All that lies between a part of it and the nadir is taken too: legs and highlights leave gaps.
+        return np.logical_or.accumulate(found, 0) if carried and _area(evidence) > LEAST_AREA else None
+
+    return in_parallel(outline, views)
 
 
-def _find_tripod(
-    view: int, photos: list[Bytes], inverses: list[Floats], usable: list[Mask], poses: Floats
-) -> Mask | None:
-    pose = poses[view]
+def _strangeness(view: int, photos: list[Bytes], inverses: list[Floats], usable: list[Mask], poses: Floats) -> Floats:
+    """How unlike each pixel [h, w] is to what the most agreeable witness sees there; infinite if none does."""
+    pose, least = poses[view], np.full(inverses[view].shape, np.inf, np.float32)
     height = height_above_floor(inverses[view], pose, (usable[view] & ~below(SUSPECT, WIDTH)).astype(np.float32))
     if height is None:
-        return None
+        return least
     # A tripod looks the same from everywhere, so stereo may have put it far beneath the floor.
     floor = (-sphere.ray_grid(WIDTH) @ pose[2, :3] / height).astype(np.float32)
     guesses = np.where(inverses[view] < 0.8 * floor, floor, inverses[view]), floor.clip(0)
     gaps = np.linalg.norm(poses[:, :3, 3] - pose[:3, 3], axis=1)
     # From about a camera's height away, the floor under this tripod is clear of the witness's own.
     witnesses = [other for other in np.argsort(np.abs(gaps - 1.2 * height)) if gaps[other] > 0.05 * height]
-    own = photos[view]
-    least = np.full(floor.shape, np.inf, np.float32)
     for other in witnesses[:WITNESSES]:
         clear = usable[other] & ~below(SUSPECT, WIDTH)
         for guess in guesses:
             seen = sight(guess, pose, inverses[other], poses[other])
-            difference = _difference(own, sphere.fetch(photos[other], seen.columns, seen.rows))
+            difference = _difference(photos[view], sphere.fetch(photos[other], seen.columns, seen.rows))
             visible = sphere.fetch(clear.view(np.uint8), seen.columns, seen.rows, cv2.INTER_NEAREST) > 0
             least = np.where(visible & (seen.gap > -10), np.minimum(least, difference), least)
-    unseen = np.isinf(least)
-    differs = ~unseen & (least > UNLIKE) & below(HIGHEST, WIDTH) & usable[view]
-    differs = sphere.dilate(sphere.erode(differs, 1), 1)
-    # Where no witness sees the floor, the tripod is what looks the same in another photo.
-    travels = np.any([_difference(own, photos[other]) < UNLIKE / 2 for other in witnesses[:WITNESSES]], 0)
-    joined = sphere.dilate(differs | (unseen & travels & below(SUSPECT, WIDTH)), MARGIN)
-    parts = cv2.connectedComponents(np.tile(joined, 2).view(np.uint8))[1]
+    return least
+
+
+def _joined_to_nadir(mask: Mask) -> Mask:
+    parts = cv2.connectedComponents(np.tile(mask, 2).view(np.uint8))[1]  # twice round, to join across the seam
     rooted = np.isin(parts, parts[np.tile(below(ROOT, WIDTH), 2)]) & (parts > 0)
-    tripod = rooted[:, :WIDTH] | rooted[:, WIDTH:]
-    if ((tripod & differs) * sphere.solid_angles(WIDTH)).sum() * (2 * np.pi / WIDTH) ** 2 < LEAST_AREA:
-        return None
-    # All that lies between a part of it and the nadir is taken too: legs and highlights leave gaps.
-    return np.logical_or.accumulate(tripod, 0)
+    return rooted[:, :WIDTH] | rooted[:, WIDTH:]
+
+
+def _area(mask: Mask) -> float:
+    return float((mask * sphere.solid_angles(WIDTH)).sum() * (2 * np.pi / WIDTH) ** 2)
 
 
 def _difference(first: Bytes, second: Bytes) -> Floats:

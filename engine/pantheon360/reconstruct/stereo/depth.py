@@ -9,10 +9,11 @@ from pantheon360.arrays import Floats, Ints
 from pantheon360.cache.tone import to_common
 from pantheon360.compiled import in_parallel
 from pantheon360.events import Reporter
-from pantheon360.reconstruct.crosscheck import confidences, neighbours
+from pantheon360.reconstruct.crosscheck import UNSEEN, confidences, neighbours
 from pantheon360.reconstruct.exposure import match_exposures
 from pantheon360.reconstruct.scene import Panorama, poses_of
 from pantheon360.reconstruct.stereo.edges import snap_edges
+from pantheon360.reconstruct.stereo.guess import Guess, guess_layouts
 from pantheon360.reconstruct.stereo.level import UNKNOWN, Level
 from pantheon360.reconstruct.stereo.main_planes import find_main_planes, in_camera
 from pantheon360.reconstruct.stereo.patchmatch import POLISH, SEARCH
@@ -52,7 +53,10 @@ def _steps(panoramas: list[Panorama], walls: Floats) -> Iterator[None]:
     photos = list(map(to_common, photos, match_exposures(photos, level.inverses(), usable, poses)))
 
     level = Level(photos, usable, poses, [state.planes for state in level.states], MIDDLE, level.nearest)
-    yield from _refine(level, SEARCH, walls)
+    yield from _refine(level, SEARCH)
+    guesses = guess_layouts(panoramas, level)
+    level.nearest = max([level.nearest, *(1.5 * float(guess.inverse.max()) for guess in guesses if guess)])
+    _complete(level, walls, guesses)
     usable = [each.usable(MIDDLE) for each in panoramas]
     tripods = find_tripods([state.photo for state in level.states], level.inverses(), usable, poses)
     for panorama, tripod in zip(panoramas, tripods, strict=True):
@@ -61,15 +65,13 @@ def _steps(panoramas: list[Panorama], walls: Floats) -> Iterator[None]:
     width = FINE if max(photo.shape[1] for photo in photos) > MIDDLE else MIDDLE
     usable = [each.usable(width) for each in panoramas]
     level = Level(photos, usable, poses, [state.planes for state in level.states], width, level.nearest)
-    yield from _refine(level, POLISH, walls)
-    photos = [state.photo for state in level.states]
+    yield from _refine(level, POLISH)
+    _complete(level, walls, guesses)
     for _ in range(EDGE_ROUNDS):
-        _snap(level, confidences(photos, level.inverses(), usable, poses))
+        _snap(level, _confidences(level, level.inverses(), guesses))
     # What shifts by under a quarter of a pixel from photo to photo is as good as sky.
     inverses = [each * (each * gap * width > 0.5 * np.pi) for each in level.inverses()]
-    for panorama, inverse, confidence in zip(
-        panoramas, inverses, confidences(photos, inverses, usable, poses), strict=True
-    ):
+    for panorama, inverse, confidence in zip(panoramas, inverses, _confidences(level, inverses, guesses), strict=True):
         panorama.inverse, panorama.confidence = inverse, confidence
 
 
@@ -79,15 +81,14 @@ def _match(level: Level, moves: Ints, turns: range) -> Iterator[None]:
         yield
 
 
-def _refine(level: Level, last_moves: Ints, walls: Floats) -> Iterator[None]:
+def _refine(level: Level, last_moves: Ints) -> Iterator[None]:
     yield from _match(level, SEARCH, range(2))
     level.confer()
     yield from _match(level, last_moves, range(2, 4))
     level.confer()
-    _complete(level, walls)
 
 
-def _complete(level: Level, walls: Floats) -> None:
+def _complete(level: Level, walls: Floats, guesses: list[Guess | None]) -> None:
     """Give every pixel that is not sure the plane of its superpixel."""
     thinned = (
         np.random.default_rng(0).random(level.rays.shape[:2])
@@ -105,6 +106,9 @@ def _complete(level: Level, walls: Floats) -> None:
         state, pose = level.states[view], level.poses[view]
         nearby = [clouds[each] for each in (view, *level.neighbours[view])]
         points, normals, distances = (np.concatenate(part) for part in zip(*nearby, strict=True))
+        guess = guesses[view]
+        if guess:  # where so little matches, much of it does by chance
+            state.sureness = state.sureness * (1 - guess.weight)
         shared = in_camera(find_main_planes(points, normals, distances, walls), pose)
         planes = choose_planes(
             level.rig(view),
@@ -112,12 +116,22 @@ def _complete(level: Level, walls: Floats) -> None:
             state.planes,
             state.sureness,
             state.sky,
+            guess,
             shared,
             pose[:3, :3].T @ walls,
         )
         state.planes = np.where(state.sureness[..., None] > SURE, state.planes, planes)
 
     in_parallel(complete, level.views)
+
+
+def _confidences(level: Level, inverses: list[Floats], guesses: list[Guess | None]) -> list[Floats]:
+    photos, usable = [state.photo for state in level.states], [state.usable for state in level.states]
+    checked = confidences(photos, inverses, usable, level.poses)
+    # Guessed layouts agree with each other only where they are blank, which must not outweigh all else.
+    return [
+        each + (UNSEEN - each) * guess.weight if guess else each for each, guess in zip(checked, guesses, strict=True)
+    ]
 
 
 def _snap(level: Level, trusts: list[Floats]) -> None:
@@ -129,7 +143,13 @@ def _snap(level: Level, trusts: list[Floats]) -> None:
     def snap(view: int) -> None:
         state, trust = level.states[view], trusts[view]
         state.planes = snap_edges(
-            state.planes, inverses[view], state.photo, trust * state.usable, trust < DOUBTFUL, level.rig(view)
+            state.planes,
+            inverses[view],
+            state.photo,
+            state.sky,
+            trust * state.usable,
+            trust < DOUBTFUL,
+            level.rig(view),
         )
 
     in_parallel(snap, level.views)

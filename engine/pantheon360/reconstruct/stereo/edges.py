@@ -14,6 +14,7 @@ from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.compiled import ONE, TINY, ZERO, clamp, dot, f32, inline, kernel, spread
 from pantheon360.reconstruct.stereo.cube import colour_gap, pixels_per_radian
 from pantheon360.reconstruct.stereo.patchmatch import Rig, plane_cost
+from pantheon360.reconstruct.stereo.sky import SKY_PULL
 from pantheon360.reconstruct.stereo.window import SAMPLES, new_scratch, open_window, spiral
 
 VOTERS = 40
@@ -23,14 +24,16 @@ DISSENT = f32(0.5)  # the cost of a plane that no voter has
 COLOUR_SPREAD = f32(12.0)  # levels
 
 
-def snap_edges(planes: Floats, inverse: Floats, photo: Bytes, trust: Floats, doubtful: Mask, rig: Rig) -> Floats:
+def snap_edges(
+    planes: Floats, inverse: Floats, photo: Bytes, sky: Floats, trust: Floats, doubtful: Mask, rig: Rig
+) -> Floats:
     """Better `planes` [H, W, 3] near the edges of `inverse` [H, W] and where `doubtful`. `trust` weighs the votes."""
     height, width = doubtful.shape
     step = np.abs(sphere.dilate(inverse, 1) + sphere.erode(inverse, 1) - 2 * inverse)
     edges = step > 2 * (2 * np.pi / width / rig.baseline + 0.01 * inverse)
     colours = cv2.cvtColor(photo, cv2.COLOR_RGB2RGBA).view(np.int32)[..., 0]
     snapped = planes.copy()
-    maps = planes, colours, trust, doubtful | sphere.dilate(edges, REACH // 2), sphere.angle_table(width), snapped
+    maps = planes, colours, sky, trust, doubtful | sphere.dilate(edges, REACH // 2), sphere.angle_table(width), snapped
     voters = np.ascontiguousarray(spiral(VOTERS, REACH, 0.8).T)
     spread(_snap, height, maps, rig.views, voters, new_scratch(RADIUS * 2 * np.pi / width), f32(rig.baseline))
     return snapped
@@ -43,7 +46,7 @@ def _agree(first: Any, second: Any, pixel: Any) -> Any:
 
 @kernel
 def _snap(start: int, stop: int, maps: Any, views: Any, voters: Floats, offsets: Floats, baseline: Any) -> None:
-    planes, colours, trust, doubtful, angles, snapped = maps
+    planes, colours, sky, trust, doubtful, angles, snapped = maps
     cube, sources, to_sources = views
     height, width = doubtful.shape
     pixel = ONE / (baseline * pixels_per_radian(cube))
@@ -73,7 +76,7 @@ def _snap(start: int, stop: int, maps: Any, views: Any, voters: Floats, offsets:
                 tried[count], count, backing = inverses[k], count + 1, ZERO
                 for n in range(VOTERS):
                     backing += votes[n] * _agree(inverses[k], inverses[n], pixel)
-                cost = DISSENT * (ONE - backing / total)
+                cost = DISSENT * (ONE - backing / total) + (SKY_PULL * sky[y, x] if inverses[k] > 0 else ZERO)
                 if cost < least:
                     plane = offered[k, 0], offered[k, 1], offered[k, 2]
                     cost += plane_cost(window, plane, sources, to_sources, scratch, cells)

@@ -21,6 +21,7 @@ RADIUS = 4.0  # of the matching window, in pixels
 GOOD_MATCH = 0.4
 TEXTURED = 10.0  # the variance of grey levels from which a match pins a distance down
 BOUND_WIDTH = 256
+POLE = 11  # pixels
 
 
 @dataclass
@@ -97,7 +98,10 @@ class Level:
             their_cost = sphere.fetch(self.states[other].cost, seen.columns, seen.rows, cv2.INTER_NEAREST)
             confirmed |= (np.abs(seen.gap) < 1) & (seen.leverage > 0.1) & (their_cost < 1.1 * GOOD_MATCH)
         confirmed &= (state.cost < GOOD_MATCH) & state.usable
-        confirmed &= sphere.blur(confirmed.astype(np.float32), 2.0) > 0.5  # specks agree by chance
+        # Specks agree by chance; a thin pole does so along its length.
+        share = confirmed.astype(np.float32)
+        upright = sphere.seamless(lambda image: cv2.blur(image, (1, POLE)), share, POLE)
+        confirmed &= (sphere.blur(share, 2.0) > 0.5) | (upright > 0.75)
         sureness = confirmed * np.minimum(state.variance / TEXTURED, 1)
         state.sky = sky_likeness(state.photo, state.variance, inverses[view], sureness, self.poses[view])
         state.sureness = sureness * (1 - state.sky)

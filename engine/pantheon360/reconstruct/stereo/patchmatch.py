@@ -37,10 +37,11 @@ MAX_SOURCES = 3
 SMOOTHNESS = f32(0.03)  # the cost of a depth edge against each of four neighbours
 BEST_SHARE = f32(0.4)
 PIERCING = f32(0.25)  # the cost of lying beyond the bound
+SETTLED = f32(0.3)  # a pixel that matches this well stops searching widely
 STEEPEST = f32(0.06)  # cosine between a ray and the normal of the most slanted plane
-# A pixel tries its own plane, the one before it in the sweep, one from near or far, a nudged one, or a random one.
-KEEP, ADOPT, NEAR, FAR, SHIFT, TILT, GUESS = range(7)
-SEARCH = np.array([KEEP, ADOPT, NEAR, FAR, SHIFT, TILT, GUESS])
+# A pixel tries its own plane, the one before it in the sweep, one from nearby, a nudged one, one from afar, or a random one.
+KEEP, ADOPT, NEAR, SHIFT, TILT, FAR, GUESS = range(7)
+SEARCH = np.array([KEEP, ADOPT, NEAR, SHIFT, TILT, FAR, GUESS, GUESS, GUESS, GUESS])
 POLISH = np.array([KEEP, ADOPT, NEAR, SHIFT, TILT])
 
 
@@ -167,6 +168,8 @@ def _improve(
     state = _random(index((turn * 8191 + y) * 16381 + x) * index(0x9E3779B97F4A7C15))[0]
     least, match = f32(9), ONE
     for move in moves:
+        if move >= FAR and match < SETTLED:
+            break
         plane = before if move == ADOPT else best
         if move > ADOPT:
             plane, state = _propose(move, best, ray, old, x, y, scene, pixel, state)

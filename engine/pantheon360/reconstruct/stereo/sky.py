@@ -6,6 +6,7 @@ from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats
 from pantheon360.reconstruct.ground import height_above_floor
 
+SKY_PULL = np.float32(0.25)  # the matching cost of any other plane for what looks like sky
 OPEN_AIR = 6  # outdoors, a quarter of what stands on the horizon is more camera heights away than this
 CLOUD_VARIANCE = 60  # of grey levels in a matching window
 
@@ -19,6 +20,14 @@ def sky_likeness(photo: Bytes, variance: Floats, inverse: Floats, sureness: Floa
     likeness = bright * (rise > 0) * np.clip(2 - 2 * variance / CLOUD_VARIANCE, 0, 1)
     height = height_above_floor(inverse, pose, sureness)
     horizon = inverse[(rise > 0) & (rise < 0.35) & (sureness > 0.5)]
-    if height and horizon.size and np.quantile(horizon, 0.25) * height * OPEN_AIR < 1:
-        return likeness * np.clip((blue - red + 25) / 15, 0, 1)
-    return likeness * np.clip((blue - red - 40) / 20, 0, 1)
+    outdoors = height and horizon.size and np.quantile(horizon, 0.25) * height * OPEN_AIR < 1
+    likeness *= np.clip((blue - red + 25) / 15 if outdoors else (blue - red - 40) / 20, 0, 1)
+    return _to_the_skyline(likeness, photo) if likeness.any() else likeness
+
+
+def _to_the_skyline(likeness: Floats, photo: Bytes) -> Floats:
+    """Windows that touch a roof or a branch are not smooth, so the sky is carried on by its colour."""
+    wide = sphere.erode(likeness, 2)
+    sums = sphere.blur(np.dstack([photo * wide[..., None], wide]), 4)
+    unlike = np.abs(sums[..., :3] / (sums[..., 3:] + 1e-9) - photo).sum(-1)
+    return np.maximum(likeness, np.clip(2 - unlike / 30, 0, 1) * np.minimum(50 * sums[..., 3], 1))

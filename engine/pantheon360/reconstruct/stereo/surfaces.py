@@ -15,8 +15,10 @@ from pantheon360 import sphere
 from pantheon360.arrays import Array, Floats, Ints
 from pantheon360.compiled import ONE, ZERO, dot, f32, kernel
 from pantheon360.reconstruct.stereo.cube import byte
+from pantheon360.reconstruct.stereo.guess import Guess
 from pantheon360.reconstruct.stereo.patchmatch import STEEPEST, Rig, plane_cost
 from pantheon360.reconstruct.stereo.segments import SAMPLES, STEP, Segments
+from pantheon360.reconstruct.stereo.sky import SKY_PULL
 from pantheon360.reconstruct.stereo.window import SAMPLES as WINDOW_SAMPLES
 from pantheon360.reconstruct.stereo.window import new_scratch, open_window
 
@@ -24,18 +26,20 @@ RADIUS = 3.0  # pixels
 EDGE_COST = 1.5  # of one pixel of depth edge where the colour does not change, against a pixel's matching cost
 CREASE_COST = 0.6
 CONTRAST = 6.0  # the Lab difference at which a border becomes a likely place for either
-LEAST_COHESION = 0.15
+LEAST_COHESION = 0.1
 ANCHOR = f32(0.4)  # the cost of missing a sure point
 REGION_SIZES = (3, 6, 12, 24) * 6  # in superpixels: how far one proposal spreads a plane
-SKY_PULL = 0.25  # the cost of any other plane for what looks like sky
 SLANT_COST = 0.3
+GUESS_PULL = 0.8  # the cost of leaving a guessed layout that has full weight
 IMPOSSIBLE = f32(5)
 
 
 class Labelling:
     """One plane for each segment, and what they cost."""
 
-    def __init__(self, rig: Rig, segments: Segments, planes: Floats, sureness: Floats, sky: Floats) -> None:
+    def __init__(
+        self, rig: Rig, segments: Segments, planes: Floats, sureness: Floats, sky: Floats, guess: Guess | None
+    ) -> None:
         """`planes` [H, W, 3] are PatchMatch's, and `sureness` [H, W] says from 0 to 1 which to believe."""
         self.rig, self.segments = rig, segments
         width = sureness.shape[1]
@@ -48,6 +52,8 @@ class Labelling:
         surest = np.take_along_axis(segments.samples, self.sure.argmax(1)[:, None], 1)[:, 0]
         self.anchors = rays[surest], self.points[np.arange(len(surest)), self.sure.argmax(1)]
         self.own = planes.reshape(-1, 3)[surest]
+        self.guessed = guess.planes_along(segments.centres) if guess else self.own
+        self.doubt = (GUESS_PULL * guess.weight if guess else 0) * (1 - self.support)
         self.planes = self.own.copy()
         self.costs = self._matching_costs(self.planes, np.arange(len(surest)))
         self.open = self.support < 0.7  # the rest keep their own plane
@@ -66,6 +72,9 @@ class Labelling:
         normals = sphere.normalized(planes[chosen])
         slant = np.clip(1 - np.einsum("si,si->s", normals, self.segments.centres[chosen]) / 0.35, 0, 1)
         costs += SLANT_COST * slant * (np.abs(normals @ rig.up) < 0.98) * normals.any(1)
+        centres = self.segments.centres[chosen]
+        offered, guessed = (np.einsum("si,si->s", each, centres) for each in (planes[chosen], self.guessed[chosen]))
+        costs += self.doubt[chosen] * np.minimum(np.abs(offered - guessed) / (0.3 * np.abs(guessed) + self.pixel), 1)
         return costs * self.segments.areas[chosen]
 
     def _border_costs(self, first: Floats, second: Floats, borders: Ints) -> Floats:
@@ -131,10 +140,19 @@ class Labelling:
 
 
 def choose_planes(
-    rig: Rig, segments: Segments, planes: Floats, sureness: Floats, sky: Floats, shared: Floats, axes: Floats
+    rig: Rig,
+    segments: Segments,
+    planes: Floats,
+    sureness: Floats,
+    sky: Floats,
+    guess: Guess | None,
+    shared: Floats,
+    axes: Floats,
 ) -> Floats:
     """A plane [H, W, 3] for every pixel. `shared` [K, 3] are the scene's main planes, in the camera's axes."""
-    labelling = Labelling(rig, segments, planes, sureness, sky)
+    labelling = Labelling(rig, segments, planes, sureness, sky, guess)
+    if guess:
+        labelling.offer(labelling.guessed)
     everywhere = [np.broadcast_to(plane, labelling.planes.shape) for plane in [np.zeros(3), *shared]]
     for proposal in everywhere:
         labelling.offer(proposal)
