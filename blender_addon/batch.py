@@ -79,6 +79,8 @@ def _work(options: argparse.Namespace) -> jobs.Job[None]:
         scene.camera = scene.objects[options.camera]
     # Without a .blend the scene is Blender's default one, whose camera has nothing to do with the photos.
     path = options.path or (None if options.camera or (scene.camera and bpy.data.filepath) else "auto")
+    if path and options.take is not None and not options.encode:
+        raise UserError("The parts of a --take need a .blend with a camera.")
     if options.camera or path:
         scene.timeline_markers.clear()  # they would switch to other cameras
 
@@ -90,7 +92,7 @@ def _work(options: argparse.Namespace) -> jobs.Job[None]:
             yield from building.build_cache(scene, options.photos)
         if earlier:
             settings.cache.parent = earlier
-    if path and options.take is None and path not in [name for name, *_ in PRESETS]:
+    if path and path not in [name for name, *_ in PRESETS]:
         camera_paths.import_path(scene, _absolute(path))
         path = None
     if options.frames:

@@ -16,6 +16,14 @@ from .programs import Event, run_program
 
 VERSION: str = tomllib.loads(Path(__file__).with_name("blender_manifest.toml").read_text("utf-8"))["version"]
 _ADVICE = "Try again. If it keeps failing, press Install Engine in the add-on's preferences."
+# The engine's messages name its own options and commands.
+_PLACES = {
+    "`neural` extra": "the Neural Models panel",
+    "models download": "the Neural Models panel",
+    "--projection": "3D Cache > Options",
+    "--reconstructor": "3D Cache > Options",
+    "--checkpoint": "360° Video > Options",
+}
 
 
 @dataclass(frozen=True)
@@ -89,4 +97,8 @@ def run_engine(*arguments: object) -> Job[Event]:
         _require_version(engine, versions[0] if versions else "unknown")
         _checked.add(engine)
     command = [*engine.command, *arguments, "--json", "--exit-with-parent"]
-    return (yield from run_program("The engine", command, _ADVICE))
+    try:
+        return (yield from run_program("The engine", command, _ADVICE))
+    except UserError as error:
+        places = dict.fromkeys(place for words, place in _PLACES.items() if words in str(error))
+        raise UserError(" ".join([str(error), *(f"In Blender, see {place}." for place in places)])) from error

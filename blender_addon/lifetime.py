@@ -28,6 +28,10 @@ def _before_save(blend: str, *_: Any) -> None:
     places += [(entry, "path") for scene in bpy.data.scenes for entry in settings_of(scene).inputs]
     places += [(settings_of(scene), "last_video") for scene in bpy.data.scenes if settings_of(scene).last_video]
     if not bpy.data.filepath:
+        # Until now every chosen path had to be absolute.
+        groups = [settings_of(scene) for scene in bpy.data.scenes]
+        chosen = [(group, name) for group in groups for name in ("output", "caches", "checkpoint")]
+        places += [place for place in chosen if Path(getattr(*place).removeprefix("//")).is_absolute()]
         places += playback.stored_paths()
     _saving[:] = [
         (owner, name, folders.resolve(getattr(owner, name))) for owner, name in places if not owner.id_data.library

@@ -1,10 +1,13 @@
 """A child process whose output is collected without ever blocking Blender."""
 
 import os
+import signal
 import subprocess
+import sys
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import IO
 
 # Blender's own Python must not leak into the engine's.
@@ -26,6 +29,7 @@ class Process:
             errors="replace",
             env=environment | {"PYTHONUTF8": "1"},
             creationflags=_NO_CONSOLE,
+            start_new_session=True,
         )
         self._lines: deque[str] = deque()
         self._readers = [
@@ -51,7 +55,13 @@ class Process:
         return None if any(reader.is_alive() for reader in self._readers) else self._child.poll()
 
     def stop(self) -> None:
-        assert self._child.stdin
+        """Ends the child's own children too: the installers have some."""
+        if self._child.poll() is None:
+            if sys.platform == "win32":
+                command = ["taskkill", "/F", "/T", "/PID", str(self._child.pid)]
+                subprocess.run(command, capture_output=True, creationflags=_NO_CONSOLE)
+            else:
+                with suppress(ProcessLookupError, PermissionError):  # it ended just now
+                    os.killpg(self._child.pid, signal.SIGKILL)
         self._child.stdin.close()
-        self._child.kill()
         self._child.wait()

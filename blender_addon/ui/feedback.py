@@ -36,7 +36,7 @@ def draw_install(layout: bpy.types.UILayout) -> None:
     elif bpy.app.online_access_override:
         draw_text(layout, "Installing needs a download, and Blender was started in offline mode.")
     else:
-        draw_text(layout, "That is a download, so first:")
+        draw_text(layout, "To download the engine, first:")
         layout.prop(bpy.context.preferences.system, "use_online_access", toggle=True, icon="INTERNET")
 
 

@@ -32,8 +32,9 @@ def test_project_works_after_first_save_save_as_and_a_move(room, scene, addon, t
     studio.keyed_camera(studio.VIEWS[:1])
     scene.pantheon360.output = str(project / "takes")
     bpy.ops.pantheon360.generate()
-    scene.pantheon360.output = "//more takes"
     bpy.ops.wm.save_as_mainfile(filepath=str(project / "shot.blend"))
+    assert scene.pantheon360.output == "//takes"
+    scene.pantheon360.output = "//more takes"
     bpy.ops.wm.save_as_mainfile(filepath=str(project / "scenes" / "copy.blend"), copy=True)
     assert stored_paths(addon)[0] == "//cache"
     bpy.ops.wm.save_as_mainfile(filepath=str(project / "scenes" / "shot.blend"))

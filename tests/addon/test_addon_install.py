@@ -141,7 +141,8 @@ def test_install_refuses_first_when_offline_or_short_of_space(new_user, addon, m
 
 def test_zip_of_the_source_names_the_right_file(tmp_path):  # report 1
     """In a Blender of its own, whose clean exit is worth checking too."""
-    source = shutil.make_archive(tmp_path / "source", "zip", Path(__file__).parents[2], "blender_addon")
+    shutil.copytree(Path(__file__).parents[2] / "blender_addon", tmp_path / "project-main" / "blender_addon")
+    source = shutil.make_archive(tmp_path / "source", "zip", tmp_path, "project-main")
     script = studio.script_with_addon(source, tmp_path) + (
         "try: bpy.ops.pantheon360.install_engine()\nexcept RuntimeError as error: print(error)"
     )

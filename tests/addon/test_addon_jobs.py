@@ -25,10 +25,12 @@ def generate_in_background(cache, addon, advance_until):
 def test_stalled_engine_leaves_blender_free_and_is_stopped(
     generate_in_background, scripted_engine, addon, tmp_path, end
 ):
-    """Reports 8 and 10. The engine holds a connection to the test, which closes only when its process is gone."""
+    """Reports 8 and 10. The engine and a child of its own hold a connection, which closes when both are gone."""
     with socket.create_server(("127.0.0.1", 0)) as server:
         scripted_engine(
-            f"import socket; held = socket.create_connection({server.getsockname()})\n"
+            f"import socket, subprocess; held = socket.create_connection({server.getsockname()})\n"
+            "held.set_inheritable(True)\n"
+            "subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(90)'], close_fds=False)\n"
             "say('progress', stage='Loading', done=0, total=9); time.sleep(600)"
         )
         status = generate_in_background(until=lambda: addon.status.status.stage == "Loading")
@@ -56,6 +58,7 @@ def test_stalled_engine_leaves_blender_free_and_is_stopped(
         ("import missing_library", "No module named 'missing_library'. Try again"),
         ("say('progress', stage='Frames', done=1, total=3); os._exit(3)", "code 3: it gave no reason. Try again"),
         ("say('error', message='a.jpg: is not 2:1.'); sys.exit(1)", "a.jpg: is not 2:1."),
+        ("say('error', message='Pass --projection.')", "Pass --projection. In Blender, see 3D Cache > Options."),
         ("bytearray(1 << 60)", "lack of memory. Lower the width"),
         ("os._exit(137)", "lack of memory. Lower the width"),
     ],
