@@ -4,6 +4,7 @@ Kernels release the GIL and take a range of work, and plain threads share the ra
 loads no OpenMP runtime beside torch's and pycolmap's, and it balances uneven rows.
 """
 
+import logging
 import math
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 
 from pantheon360.events import SILENT, Reporter
 
@@ -29,6 +31,23 @@ index: Any = np.uint64
 ZERO, HALF, ONE, TINY, PI = f32(0), f32(0.5), f32(1), f32(1e-20), f32(math.pi)
 
 Vector = tuple[Any, Any, Any]
+
+
+class _CompileNotice(event.Listener):
+    """Explains the first run's wait, once."""
+
+    told = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.told:
+            self.told = True
+            logging.getLogger(__package__).info("Compiling for this computer. Later runs skip this.")
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
 
 
 def kernel(function: Function) -> Function:
@@ -88,6 +107,12 @@ def unit(a: Vector) -> Vector:
 @inline
 def clamp(value: Any, low: Any, high: Any) -> Any:
     return min(max(value, low), high)
+
+
+@inline
+def byte(packed: Any, position: int) -> Any:
+    """One channel of a packed colour, as a float."""
+    return f32(np.int32((packed >> (8 * position)) & 255))
 
 
 Motion = tuple[Vector, Vector, Vector, Vector]

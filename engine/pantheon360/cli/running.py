@@ -1,6 +1,7 @@
 """What every command shares: its reporter, its end, and how it fails."""
 
 import inspect
+import logging
 import os
 import sys
 import threading
@@ -18,6 +19,17 @@ Json = Annotated[bool, typer.Option("--json", help="Report as JSON lines on stan
 ExitWithParent = Annotated[bool, typer.Option("--exit-with-parent", help="Stop at once when standard input closes.")]
 
 
+class _Notes(logging.Handler):
+    """Shows what is logged by code too deep to be handed a reporter."""
+
+    def __init__(self, display: Display) -> None:
+        super().__init__()
+        self._display = display
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._display.note(record.getMessage())
+
+
 def job(command: Callable[..., None]) -> Callable[..., None]:
     """Give `command` the flags --json and --exit-with-parent, and a `Display` as its first argument."""
 
@@ -26,6 +38,9 @@ def job(command: Callable[..., None]) -> Callable[..., None]:
         if exit_with_parent:
             _watch_parent()
         display: Display = JsonLines() if json else Terminal()
+        log = logging.getLogger("pantheon360")
+        log.handlers = [_Notes(display)]
+        log.setLevel(logging.INFO)
         try:
             with redirect_stdout(sys.stderr):  # libraries print too, and standard output is for events
                 command(display, **arguments)

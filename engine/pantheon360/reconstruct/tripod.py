@@ -1,4 +1,4 @@
-"""Finding what carries the camera: whatever, joined to the nadir, differs from the floor that other photos see there."""
+"""Finding what carries the camera: whatever, joined to the nadir, differs from the floor in other photos."""
 
 import cv2
 import numpy as np

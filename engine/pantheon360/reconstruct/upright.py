@@ -46,7 +46,7 @@ def find_lines(photo: Bytes, mask: Mask | None) -> Lines:
     usable = ~sphere.dilate(~sphere.resize_mask(mask, 512), 1)
     size = min(FACE, grey.shape[1] // 2)
     face_rays, detector = sphere.perspective_rays(size, FIELD_OF_VIEW), cv2.createLineSegmentDetector()
-    ends = [np.zeros((0, 2, 3))]
+    ends: list[Floats] = [np.zeros((0, 2, 3))]
     for view in CUBE_VIEWS:
         segments = detector.detect(sphere.sample(grey, sphere.rotate(face_rays, view)))[0]
         if segments is not None:

@@ -8,6 +8,8 @@ from pantheon360.arrays import Array, Bytes, Floats
 from pantheon360.compiled import HALF, ONE, TINY, ZERO, clamp, f32, inline, kernel, spread
 
 FAR = f32(0.02)  # 1/m: beyond this distance, farther is no better
+SUFFICIENT = f32(1 / 3)  # a cell with this much coverage needs nothing from coarser ones
+TENT = (f32(0.25), f32(0.75), f32(0.75), f32(0.25))
 
 
 def fill_image(colour: Bytes, coverage: Floats, inverse: Floats) -> None:
@@ -18,7 +20,7 @@ def fill_image(colour: Bytes, coverage: Floats, inverse: Floats) -> None:
     spread(_shrink_image, len(pyramid[0]), colour, coverage, inverse, pyramid[0])
     while len(pyramid[-1]) > 1:
         pyramid.append(_coarser(pyramid[-1].shape))
-        _shrink(pyramid[-2], pyramid[-1])
+        spread(_shrink, len(pyramid[-1]), *pyramid[-2:], pieces=1 + len(pyramid[-1]) // 64)
     for coarse, fine in zip(pyramid[:0:-1], pyramid[-2::-1], strict=True):
         _complete(coarse, fine)
     spread(_complete_image, len(colour), pyramid[0], colour, coverage)
@@ -27,6 +29,11 @@ def fill_image(colour: Bytes, coverage: Floats, inverse: Floats) -> None:
 def _coarser(shape: tuple[int, ...]) -> Floats:
     """Cells of red, green, blue, inverse distance and coverage."""
     return np.empty(((shape[0] + 1) // 2, (shape[1] + 1) // 2, 5), np.float32)
+
+
+@inline
+def _wrapped(column: int, width: int) -> int:
+    return column + width if column < 0 else column % width if column >= width else column
 
 
 @inline
@@ -59,14 +66,17 @@ def _shrink_image(start: int, stop: int, colour: Bytes, coverage: Floats, invers
 
 
 @kernel
-def _shrink(fine: Floats, coarse: Floats) -> None:
+def _shrink(start: int, stop: int, fine: Floats, coarse: Floats) -> None:
     height, width = fine.shape[:2]
-    for y in range(coarse.shape[0]):
+    for y in range(start, stop):
         for x in range(coarse.shape[1]):
             sums = ZERO, ZERO, ZERO, ZERO, ZERO, ZERO
-            for child in range(4):
-                j, i = min(2 * y + child // 2, height - 1), min(2 * x + child % 2, width - 1)
-                sums = _gathered(sums, fine[j, i, 0], fine[j, i, 1], fine[j, i, 2], fine[j, i, 3], fine[j, i, 4])
+            # A tent over 4x4 cells: with a box, a fill would shimmer as its hole slid across the grid.
+            for down in range(4):
+                for across in range(4):
+                    j, i = clamp(2 * y + down - 1, 0, height - 1), _wrapped(2 * x + across - 1, width)
+                    share = TENT[down] * TENT[across] * fine[j, i, 4]
+                    sums = _gathered(sums, fine[j, i, 0], fine[j, i, 1], fine[j, i, 2], fine[j, i, 3], share)
             _store(coarse, x, y, sums)
 
 
@@ -77,7 +87,7 @@ def _enlarged(coarse: Floats, x: int, y: int) -> Any:
     sums = ZERO, ZERO, ZERO, ZERO, ZERO, ZERO
     for corner in range(4):
         j = clamp(y // 2 + corner // 2 * (y % 2 * 2 - 1), 0, height - 1)
-        i = (x // 2 + corner % 2 * (x % 2 * 2 - 1)) % width
+        i = _wrapped(x // 2 + corner % 2 * (x % 2 * 2 - 1), width)
         weight = (f32(0.75) - HALF * f32(corner // 2)) * (f32(0.75) - HALF * f32(corner % 2))
         sums = _gathered(sums, coarse[j, i, 0], coarse[j, i, 1], coarse[j, i, 2], coarse[j, i, 3], weight)
     share = ONE / (sums[4] + TINY)
@@ -88,9 +98,9 @@ def _enlarged(coarse: Floats, x: int, y: int) -> Any:
 def _complete(coarse: Floats, fine: Floats) -> None:
     for y in range(fine.shape[0]):
         for x in range(fine.shape[1]):
-            if fine[y, x, 4] < 1:
+            if fine[y, x, 4] < SUFFICIENT:
                 around = _enlarged(coarse, x, y)
-                own = min(ONE, fine[y, x, 4] * f32(3))
+                own = min(ONE, fine[y, x, 4] / SUFFICIENT)
                 for channel in range(4):
                     fine[y, x, channel] = around[channel] + own * (fine[y, x, channel] - around[channel])
 

@@ -60,8 +60,8 @@ def _shortest(turns: Any) -> Any:
 
 
 @inline
-def _box(us: Any, vs: Any, width: int) -> tuple[int, int, int, int]:
-    """First and past-last row, then column, around corners at the image shares `us`, `vs`. Columns may pass the seam."""
+def _box(us: Any, vs: Any, width: int) -> tuple[Any, Any, Any, Any]:
+    """First and past-last row, then column, around the image shares `us`, `vs`. Columns may pass the seam."""
     second = us[0] + _shortest(us[1] - us[0])
     third = second + _shortest(us[2] - us[1])
     fourth = third + _shortest(us[3] - us[2])

@@ -10,7 +10,7 @@ import numpy as np
 import pycolmap
 
 from pantheon360 import sphere
-from pantheon360.arrays import Bytes, Floats, Mask
+from pantheon360.arrays import Array, Bytes, Floats, Mask
 from pantheon360.reconstruct.upright import CUBE_VIEWS, Lines, find_camera_axes, find_lines
 
 WIDTH = 2048  # of the panorama in which features are found
@@ -56,7 +56,7 @@ def find_features(photo: Bytes, mask: Mask | None, recorded_up: Floats | None = 
 
 def add_features(known: Features, photo: Bytes, mask: Mask | None, lenses: list[Lens]) -> Features:
     """`known`, followed by what `lenses` find."""
-    grey = cv2.cvtColor(sphere.resize(photo, min(WIDTH, photo.shape[1])), cv2.COLOR_RGB2GRAY)
+    grey: Array = cv2.cvtColor(sphere.resize(photo, min(WIDTH, photo.shape[1])), cv2.COLOR_RGB2GRAY)
     usable = sphere.erode(sphere.resize_mask(mask, 512), 2)
     found = [_on_view(grey, known.axes @ sphere.LEVEL @ view, lens) for lens in lenses for view in lens.views]
     rays, descriptors, sizes = (np.concatenate(column) for column in zip(*found, strict=True))

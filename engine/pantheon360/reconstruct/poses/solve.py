@@ -41,7 +41,7 @@ def solve_poses(features: list[Features], look_closer: Callable[[int], Features]
         closer = dict(zip(photos, in_parallel(look_closer, photos, report, "Looking closer"), strict=True))
         features = [closer.get(index, each) for index, each in enumerate(features)]
         pairs |= _relate_all(features, weak, report)
-    poses = np.tile(np.eye(4), (len(features), 1, 1))
+    poses: Floats = np.tile(np.eye(4), (len(features), 1, 1))
     if not pairs:
         return Solution([], poses)
     rays = [each.rays for each in features]

@@ -12,7 +12,7 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Array, Bytes, Floats, Mask
-from pantheon360.compiled import HALF, ONE, ZERO, Vector, clamp, f32, index, inline
+from pantheon360.compiled import HALF, ONE, ZERO, Vector, byte, clamp, f32, index, inline
 
 MARGIN = 18  # pixels by which each face reaches past its own quarter turn, so that windows fit inside
 # Layers of a cube [5, 6, S, S] of int32. The grey ones hold the four bytes that a bilinear fetch needs.
@@ -36,7 +36,7 @@ def _faces(panorama: Array, interpolation: int) -> Array:
     return sphere.fetch(panorama, *_maps(panorama.shape[1]), interpolation)
 
 
-def _quads(grey: Bytes) -> Array:
+def _quads(grey: Array) -> Array:
     padded = np.pad(grey, [(0, 1), (0, 1)], "edge")
     return cv2.merge([grey, padded[:-1, 1:], padded[1:, :-1], padded[1:, 1:]]).view(np.int32)[..., 0]
 
@@ -91,16 +91,11 @@ def face_pixel(on_face: Vector, size: int) -> tuple[Any, Any]:
 
 @inline
 def look_up(cube: Array, face: int, on_face: Vector) -> tuple[int, int, Any]:
-    """The packed colour, the packed colour of its surroundings and the inverse distance that the cube holds in one direction."""
+    """The packed colour, that of its surroundings, and the inverse distance, in one direction."""
     x, y = face_pixel(on_face, cube.shape[3])
     row, column = index(np.int32(y + HALF)), index(np.int32(x + HALF))
     inverse = np.int32(cube[INVERSE, index(face), row, column]).view(np.float32)
     return cube[COLOUR, index(face), row, column], cube[TINT, index(face), row, column], inverse
-
-
-@inline
-def byte(packed: Any, position: int) -> Any:
-    return f32(np.int32((packed >> (8 * position)) & 255))
 
 
 @inline

@@ -17,7 +17,6 @@ from pantheon360.reconstruct.stereo.guess import Guess, guess_layouts
 from pantheon360.reconstruct.stereo.level import UNKNOWN, Level
 from pantheon360.reconstruct.stereo.main_planes import find_main_planes, in_camera
 from pantheon360.reconstruct.stereo.patchmatch import POLISH, SEARCH
-from pantheon360.reconstruct.stereo.segments import find_segments
 from pantheon360.reconstruct.stereo.surfaces import choose_planes
 from pantheon360.reconstruct.tripod import SUSPECT, below, find_tripods
 
@@ -110,16 +109,7 @@ def _complete(level: Level, walls: Floats, guesses: list[Guess | None]) -> None:
         if guess:  # where so little matches, much of it does by chance
             state.sureness = state.sureness * (1 - guess.weight)
         shared = in_camera(find_main_planes(points, normals, distances, walls), pose)
-        planes = choose_planes(
-            level.rig(view),
-            find_segments(state.photo),
-            state.planes,
-            state.sureness,
-            state.sky,
-            guess,
-            shared,
-            pose[:3, :3].T @ walls,
-        )
+        planes = choose_planes(level.rig(view), state, guess, shared, pose[:3, :3].T @ walls)
         state.planes = np.where(state.sureness[..., None] > SURE, state.planes, planes)
 
     in_parallel(complete, level.views)

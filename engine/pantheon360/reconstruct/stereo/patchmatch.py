@@ -18,6 +18,7 @@ from pantheon360.compiled import (
     ZERO,
     Vector,
     along,
+    byte,
     clamp,
     dot,
     f32,
@@ -30,7 +31,7 @@ from pantheon360.compiled import (
     spread,
     unit,
 )
-from pantheon360.reconstruct.stereo.cube import byte, pixels_per_radian
+from pantheon360.reconstruct.stereo.cube import pixels_per_radian
 from pantheon360.reconstruct.stereo.window import SAMPLES, Window, new_scratch, open_window, view_cost
 
 MAX_SOURCES = 3
@@ -39,7 +40,7 @@ BEST_SHARE = f32(0.4)
 PIERCING = f32(0.25)  # the cost of lying beyond the bound
 SETTLED = f32(0.3)  # a pixel that matches this well stops searching widely
 STEEPEST = f32(0.06)  # cosine between a ray and the normal of the most slanted plane
-# A pixel tries its own plane, the one before it in the sweep, one from nearby, a nudged one, one from afar, or a random one.
+# The planes that a pixel tries: its own, the last in the sweep, a near one, nudged ones, a far one, a random one.
 KEEP, ADOPT, NEAR, SHIFT, TILT, FAR, GUESS = range(7)
 SEARCH = np.array([KEEP, ADOPT, NEAR, SHIFT, TILT, FAR, GUESS, GUESS, GUESS, GUESS])
 POLISH = np.array([KEEP, ADOPT, NEAR, SHIFT, TILT])
@@ -109,7 +110,7 @@ def _propose(
     state, b = _random(state)
     if move in (NEAR, FAR):
         reach = f32(6) if move == NEAR else f32(old.shape[0]) * f32(0.15) * abs(a * b) + f32(12)
-        return _plane_at(old, x + np.int32(a * reach), y + np.int32(b * reach)), state
+        return _plane_at(old, x + int(a * reach), y + int(b * reach)), state
     inverse = dot(plane, ray)
     if move == SHIFT:
         return _through(unit(along(plane, ray, f32(1e-9))), ray, max(inverse + a * b * b * f32(2) * pixel, ZERO)), state

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pantheon360.arrays import Floats
 from pantheon360.compiled import in_parallel
 from pantheon360.errors import UserError
 from pantheon360.events import Reporter
@@ -34,7 +35,7 @@ def reconstruct_stereo(panoramas: list[Panorama], camera_height: float, report: 
             panorama.pose = pose
         reconstruct_layout(panoramas, camera_height, report)
         return
-    walls = np.eye(3)
+    walls: Floats = np.eye(3)
     if not solving:
         lines = in_parallel(lambda each: find_lines(each.photo, each.mask), panoramas)
         pooled = Lines.joined([each.rotated(pose[:3, :3]) for each, pose in zip(lines, poses, strict=True)])

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from pantheon360 import sphere
-from pantheon360.arrays import Bytes, Floats, Ints
+from pantheon360.arrays import Array, Bytes, Floats, Ints
 from pantheon360.compiled import f32, kernel
 
 STEP = 10  # pixels between seeds
@@ -32,7 +32,7 @@ class Segments:
 
 def find_segments(photo: Bytes) -> Segments:
     width = photo.shape[1]
-    lab = cv2.cvtColor(sphere.blur(photo, 0.5).astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
+    lab: Array = cv2.cvtColor(sphere.blur(photo, 0.5).astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
     raw = _cluster(lab)
     flat = (np.cumsum(np.bincount(raw.ravel()) > 0) - 1)[raw.ravel()]
     labels = flat.reshape(raw.shape)
@@ -57,12 +57,12 @@ def find_segments(photo: Bytes) -> Segments:
     contrasts = np.minimum(np.linalg.norm(means[borders[:, 0]] - means[borders[:, 1]], axis=1), 3 * steps)
     return Segments(
         labels,
-        np.bincount(flat, row_areas),
+        np.bincount(flat, row_areas).astype(float),
         samples,
         sphere.normalized(_sums(flat, rays)),
         borders,
         sphere.normalized(_sums(border, rays[first] + rays[second])),
-        np.bincount(border, lengths),
+        np.bincount(border, lengths).astype(float),
         contrasts,
     )
 

@@ -5,6 +5,7 @@ to the superpixel's own sure points, and how well it meets its neighbours, and i
 """
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import maxflow
@@ -12,89 +13,103 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pantheon360 import sphere
-from pantheon360.arrays import Array, Floats, Ints
-from pantheon360.compiled import ONE, ZERO, dot, f32, kernel
-from pantheon360.reconstruct.stereo.cube import byte
+from pantheon360.arrays import Floats, Ints
+from pantheon360.compiled import ONE, ZERO, byte, dot, f32, kernel
 from pantheon360.reconstruct.stereo.guess import Guess
+from pantheon360.reconstruct.stereo.level import State
 from pantheon360.reconstruct.stereo.patchmatch import STEEPEST, Rig, plane_cost
-from pantheon360.reconstruct.stereo.segments import SAMPLES, STEP, Segments
+from pantheon360.reconstruct.stereo.segments import SAMPLES, STEP, find_segments
 from pantheon360.reconstruct.stereo.sky import SKY_PULL
 from pantheon360.reconstruct.stereo.window import SAMPLES as WINDOW_SAMPLES
 from pantheon360.reconstruct.stereo.window import new_scratch, open_window
 
-RADIUS = 3.0  # pixels
-EDGE_COST = 1.5  # of one pixel of depth edge where the colour does not change, against a pixel's matching cost
-CREASE_COST = 0.6
-CONTRAST = 6.0  # the Lab difference at which a border becomes a likely place for either
-LEAST_COHESION = 0.1
-ANCHOR = f32(0.4)  # the cost of missing a sure point
-REGION_SIZES = (3, 6, 12, 24) * 6  # in superpixels: how far one proposal spreads a plane
-SLANT_COST = 0.3
-GUESS_PULL = 0.8  # the cost of leaving a guessed layout that has full weight
+RADIUS = 3.0  # of the matching window, in pixels
+SETTLED = 0.7  # a segment with this share of sure pixels keeps its own plane
+
+# Costs for each pixel of a segment, in the units of its matching cost.
+ANCHOR = f32(0.4)  # of missing a sure point
+GUESS_PULL = 0.8  # of leaving a guessed layout that has full weight
+SLANT_COST = 0.3  # of a plane seen edge-on
 IMPOSSIBLE = f32(5)
+POOR = 0.5
+
+# Costs for each pixel of a border where the colour does not change.
+EDGE_COST, CREASE_COST = 1.5, 0.6
+STEP_PARALLAX, LEAP_PARALLAX = 3, 60  # pixels, at which a depth edge costs once and twice EDGE_COST
+CONTRAST = 6.0  # the Lab difference at which a border becomes a likely place for an edge or a crease
+LEAST_COHESION = 0.1
+
+REGION_SIZES = (3, 6, 12, 24) * 6  # in segments: how far one proposal spreads a plane
+SHELLS = np.geomspace(0.02, 0.8, 30)  # shares of the nearest inverse distance
+
+
+def choose_planes(rig: Rig, state: State, guess: Guess | None, shared: Floats, axes: Floats) -> Floats:
+    """A plane [H, W, 3] for every pixel. The scene's main planes `shared` [K, 3] and `axes` are in the camera's."""
+    labelling = Labelling(rig, state, guess)
+    everywhere = [np.broadcast_to(plane, labelling.planes.shape) for plane in [np.zeros(3), *shared]]
+    for proposal in chain(
+        [labelling.guessed], everywhere, labelling.shell_proposals(), labelling.local_proposals(axes), everywhere[:6]
+    ):
+        labelling.offer(proposal)
+    return labelling.planes[labelling.segments.labels]
+
+
+def _dots(first: Floats, second: Floats) -> Floats:
+    return np.einsum("...i,...i->...", first, second)
 
 
 class Labelling:
     """One plane for each segment, and what they cost."""
 
-    def __init__(
-        self, rig: Rig, segments: Segments, planes: Floats, sureness: Floats, sky: Floats, guess: Guess | None
-    ) -> None:
-        """`planes` [H, W, 3] are PatchMatch's, and `sureness` [H, W] says from 0 to 1 which to believe."""
+    def __init__(self, rig: Rig, state: State, guess: Guess | None) -> None:
+        segments, width = find_segments(state.photo), state.photo.shape[1]
         self.rig, self.segments = rig, segments
-        width = sureness.shape[1]
         self.pixel = 2 * np.pi / (width * rig.baseline)  # the inverse distance of one pixel of parallax
-        rays = sphere.ray_grid(width).reshape(-1, 3)
-        self.sure = sureness.reshape(-1)[segments.samples]
-        self.points = (planes.reshape(-1, 3)[segments.samples] * rays[segments.samples]).sum(-1)
         self.angles, self.window = sphere.angle_table(width), new_scratch(RADIUS * 2 * np.pi / width)
-        self.support, self.sky = segments.means(sureness), segments.means(sky)
-        surest = np.take_along_axis(segments.samples, self.sure.argmax(1)[:, None], 1)[:, 0]
-        self.anchors = rays[surest], self.points[np.arange(len(surest)), self.sure.argmax(1)]
-        self.own = planes.reshape(-1, 3)[surest]
-        self.guessed = guess.planes_along(segments.centres) if guess else self.own
+        rays, planes = (each.reshape(-1, 3)[segments.samples] for each in (sphere.ray_grid(width), state.planes))
+        self.points, self.sure = _dots(planes, rays), state.sureness.reshape(-1)[segments.samples]
+        surest = np.arange(len(rays)), self.sure.argmax(1)
+        self.anchors = rays[surest], self.points[surest]
+        self.support, self.sky = segments.means(state.sureness), segments.means(state.sky)
+        self.planes = planes[surest]
+        self.guessed = guess.planes_along(segments.centres) if guess else planes[surest]
         self.doubt = (GUESS_PULL * guess.weight if guess else 0) * (1 - self.support)
-        self.planes = self.own.copy()
-        self.costs = self._matching_costs(self.planes, np.arange(len(surest)))
-        self.open = self.support < 0.7  # the rest keep their own plane
+        self.costs = self._segment_costs(self.planes, surest[0])
         cohesion = LEAST_COHESION + (1 - LEAST_COHESION) * np.exp(-segments.border_contrasts / CONTRAST)
         self.strengths = segments.border_lengths * cohesion
 
-    def _matching_costs(self, planes: Floats, chosen: Ints) -> Floats:
+    def _segment_costs(self, planes: Floats, chosen: Ints) -> Floats:
         costs = np.empty(len(chosen), np.float32)
-        rig, samples = self.rig, self.segments.samples
-        arguments = *rig.views, self.angles, self.window
-        _segment_costs(
-            chosen, planes, samples, self.points, self.sure, f32(self.pixel), f32(rig.nearest), *arguments, costs
-        )
-        costs += SKY_PULL * self.sky[chosen] * planes[chosen].any(1)
-        # Carried past an object's rim, a plane seen edge-on becomes a long sail. Floors are often seen so.
-        normals = sphere.normalized(planes[chosen])
-        slant = np.clip(1 - np.einsum("si,si->s", normals, self.segments.centres[chosen]) / 0.35, 0, 1)
-        costs += SLANT_COST * slant * (np.abs(normals @ rig.up) < 0.98) * normals.any(1)
-        centres = self.segments.centres[chosen]
-        offered, guessed = (np.einsum("si,si->s", each, centres) for each in (planes[chosen], self.guessed[chosen]))
-        costs += self.doubt[chosen] * np.minimum(np.abs(offered - guessed) / (0.3 * np.abs(guessed) + self.pixel), 1)
-        return costs * self.segments.areas[chosen]
+        samples = self.segments.samples, self.points, self.sure
+        scale = f32(self.pixel), f32(self.rig.nearest)
+        _match_segments(chosen, planes, samples, scale, self.rig.views, self.angles, self.window, costs)
+        planes, centres = planes[chosen], self.segments.centres[chosen]
+        finite, normals = planes.any(1), sphere.normalized(planes)
+        costs += SKY_PULL * self.sky[chosen] * finite
+        # Carried past an object's rim, a plane seen edge-on becomes a long sail. Only floors are often seen so.
+        slant = np.clip(1 - _dots(normals, centres) / 0.35, 0, 1)
+        costs += SLANT_COST * slant * (np.abs(normals @ self.rig.up) < 0.98) * finite
+        guessed = _dots(self.guessed[chosen], centres)
+        stray = np.abs(_dots(planes, centres) - guessed) / (0.3 * np.abs(guessed) + self.pixel)
+        return (costs + self.doubt[chosen] * np.minimum(stray, 1)) * self.segments.areas[chosen]
 
     def _border_costs(self, first: Floats, second: Floats, borders: Ints) -> Floats:
-        gap = first - second
-        step = np.abs(np.einsum("bi,bi->b", gap, self.segments.border_rays[borders])) / (3.0 * self.pixel)
-        bend = np.sqrt(np.einsum("bi,bi->b", gap, gap)) / (60.0 * self.pixel)
-        return self.strengths[borders] * (
-            EDGE_COST * (np.minimum(step, 1) + 1.0 * np.minimum(step / 20, 1)) + CREASE_COST * np.minimum(bend, 1)
-        )
+        gap = (first - second) / self.pixel
+        parallax = np.abs(_dots(gap, self.segments.border_rays[borders]))
+        edge = np.minimum(parallax / STEP_PARALLAX, 1) + np.minimum(parallax / LEAP_PARALLAX, 1)
+        crease = np.minimum(np.sqrt(_dots(gap, gap)) / LEAP_PARALLAX, 1)
+        return self.strengths[borders] * (EDGE_COST * edge + CREASE_COST * crease)
 
     def offer(self, proposal: Floats) -> None:
-        """Let each open segment take its plane in `proposal` [S, 3] where, all together, that costs less."""
+        """Let each unsettled segment take its plane in `proposal` [S, 3] where, all together, that costs less."""
         proposal = np.ascontiguousarray(proposal, np.float32)
-        facing = np.einsum("si,si->s", proposal, self.segments.centres)
-        free = self.open & (facing >= 0) & (facing < self.rig.nearest) & (proposal != self.planes).any(1)
+        facing = _dots(proposal, self.segments.centres)
+        free = (self.support < SETTLED) & (facing >= 0) & (facing < self.rig.nearest) & (proposal != self.planes).any(1)
         chosen = np.flatnonzero(free)
         if not len(chosen):
             return
         costs = self.costs.copy()
-        costs[chosen] = self._matching_costs(proposal, chosen)
+        costs[chosen] = self._segment_costs(proposal, chosen)
         proposal = np.where(free[:, None], proposal, self.planes)
         borders = np.flatnonzero(free[self.segments.borders].any(1))
         a, b = self.segments.borders[borders].T
@@ -134,53 +149,17 @@ class Labelling:
 
     def shell_proposals(self) -> Iterator[Floats]:
         """Spheres around the camera, for segments that match poorly: foliage has a distance but no plane."""
-        for inverse in self.rig.nearest * np.geomspace(0.02, 0.8, 30):
-            poor = self.costs > 0.5 * self.segments.areas
+        for inverse in self.rig.nearest * SHELLS:
+            poor = self.costs > POOR * self.segments.areas
             yield np.where(poor[:, None], self.segments.centres * inverse, self.planes)
 
 
-def choose_planes(
-    rig: Rig,
-    segments: Segments,
-    planes: Floats,
-    sureness: Floats,
-    sky: Floats,
-    guess: Guess | None,
-    shared: Floats,
-    axes: Floats,
-) -> Floats:
-    """A plane [H, W, 3] for every pixel. `shared` [K, 3] are the scene's main planes, in the camera's axes."""
-    labelling = Labelling(rig, segments, planes, sureness, sky, guess)
-    if guess:
-        labelling.offer(labelling.guessed)
-    everywhere = [np.broadcast_to(plane, labelling.planes.shape) for plane in [np.zeros(3), *shared]]
-    for proposal in everywhere:
-        labelling.offer(proposal)
-    for proposal in labelling.shell_proposals():
-        labelling.offer(proposal)
-    for proposal in labelling.local_proposals(axes):
-        labelling.offer(proposal)
-    for proposal in everywhere[:6]:
-        labelling.offer(proposal)
-    return labelling.planes[segments.labels]
-
-
 @kernel
-def _segment_costs(
-    chosen: Ints,
-    planes: Floats,
-    samples: Ints,
-    points: Floats,
-    sure: Floats,
-    pixel: Any,
-    nearest: Any,
-    cube: Array,
-    sources: Any,
-    to_sources: Floats,
-    angles: Floats,
-    offsets: Floats,
-    costs: Floats,
+def _match_segments(
+    chosen: Ints, planes: Floats, sampled: Any, scale: Any, views: Any, angles: Floats, offsets: Floats, costs: Floats
 ) -> None:
+    """`sampled` holds, [S, SAMPLES] each, the samples' flat indices, inverse distances and sureness."""
+    (samples, points, sure), (pixel, nearest), (cube, sources, to_sources) = sampled, scale, views
     width = angles.shape[1] // 2
     scratch, cells = offsets.copy(), np.empty(2 * WINDOW_SAMPLES, np.int32)
     for n, segment in enumerate(chosen):

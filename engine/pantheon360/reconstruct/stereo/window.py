@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from pantheon360.arrays import Array, Floats, Ints
-from pantheon360.compiled import HALF, ONE, TINY, ZERO, Motion, Vector, dot, f32, index, inline, move
+from pantheon360.compiled import HALF, ONE, TINY, ZERO, Motion, Vector, byte, dot, f32, index, inline, move
 from pantheon360.reconstruct.stereo.cube import (
     COLOUR,
     SHARP,
     SOFT,
-    byte,
     colour_gap,
     depth_gap,
     face_axes,
