@@ -9,7 +9,7 @@ from pantheon360 import sphere
 from pantheon360.arrays import Array, Bytes, Floats, Ints
 from pantheon360.cache.model import Pixels
 from pantheon360.render.fill import fill_image
-from pantheon360.render.patches import SAME_SURFACE, SKY, make_patches
+from pantheon360.render.patches import SKY, make_patches
 
 # The photo is kept at widths a factor of √2 apart around the output's, so that a surface is read at about the
 # size at which it is shown: with all the photo's detail from near, and without aliasing from afar.
@@ -18,7 +18,7 @@ OUTPUT_LEVEL = 3
 MARGIN = 2  # pixels around each level, for the bicubic filter
 MAX_GEOMETRY_WIDTH = 4096
 LEAST_CONFIDENCE = 0.04  # trust under this marks pixels that are better filled than shown
-DEEP_EDGE = 0.3  # the share by which inverse distance jumps
+EDGE, DEEP_EDGE = 0.02, 0.3  # shares by which inverse distance jumps
 # Trust in the pixels on either side of a depth edge, which mix the colours of both.
 ON_EDGE, BEHIND_EDGE = 0.15, 0.1
 RIM_OPACITY = 0.6  # which smooths outlines
@@ -69,15 +69,15 @@ def _trust(pixels: Pixels, inverse: Floats) -> tuple[Bytes, Bytes]:
     nearer, farther = sphere.dilate(inverse, 1) - inverse, inverse - sphere.erode(inverse, 1)
     slant = np.minimum(np.minimum(nearer, farther) / (inverse + SKY) * (width / (2 * np.pi)), 10)  # its tangent
     trust = opacity / (1 + 0.2 * slant**2)
-    trust[nearer - farther > SAME_SURFACE * inverse] *= BEHIND_EDGE
-    rim = farther - nearer > SAME_SURFACE * inverse
+    trust[nearer - farther > EDGE * inverse] *= BEHIND_EDGE
+    rim = farther - nearer > EDGE * inverse
     trust[rim] *= ON_EDGE
     opacity[rim] *= RIM_OPACITY
     trust = np.maximum(trust, 1.2 * LEAST_CONFIDENCE)
     # Beside a deep edge the mixed pixels would be left behind as an outline, so they are not shown if clean
     # background lies next to them.
     deep = nearer - farther > DEEP_EDGE * inverse
-    fringe = sphere.dilate(deep, 1) & (farther <= SAME_SURFACE * inverse)
+    fringe = sphere.dilate(deep, 1) & (farther <= EDGE * inverse)
     trust[fringe & sphere.dilate(sphere.erode(~deep, 2), 3)] = 0
     if pixels.mask is not None:
         # Fading out towards a mask hides its outline.

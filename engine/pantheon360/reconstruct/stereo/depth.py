@@ -23,7 +23,7 @@ from pantheon360.reconstruct.tripod import SUSPECT, below, find_tripods
 COARSE, MIDDLE, FINE = 256, 512, 1024
 NEAREST = 8  # the first search reaches in to this fraction of the distance between photos
 SURE = 0.5
-EDGE_ROUNDS = 3
+EDGE_ROUNDS = 4
 DOUBTFUL = 0.3  # confidence
 STEPS_PER_PHOTO = 6
 

@@ -9,7 +9,7 @@ from pantheon360 import sphere
 from pantheon360.arrays import Array, Bytes, Floats, Ints
 from pantheon360.compiled import f32, kernel
 
-STEP = 10  # pixels between seeds
+STEP = 7  # pixels between seeds
 COMPACTNESS = f32(6.0)  # the Lab difference that weighs as much as one step of distance
 SAMPLES = 6
 

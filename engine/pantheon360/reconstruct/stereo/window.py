@@ -119,7 +119,7 @@ def view_cost(window: Window, plane: Vector, cube: Array, motion: Motion, scratc
     # The other camera is behind the plane.
     facing = ONE + dot(plane, (_column(motion, 0), _column(motion, 1), _column(motion, 2)))
     if facing <= f32(0.02):
-        return HIDDEN + INTRUSION
+        return HIDDEN
     across = face_axes(move(motion, east, dot(plane, east)), face)
     frame = centre, across, face_axes(move(motion, north, dot(plane, north)), face)
     _fetch(cube, SOFT if dot(point, point) < f32(0.4) else SHARP, face, frame, scratch, cells)
