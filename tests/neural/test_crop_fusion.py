@@ -162,7 +162,7 @@ def test_crops_of_any_scale_and_shift_become_one_seamless_map_in_metres(views, o
     assert median_error(panorama.inverse, truth) < 0.02
     assert ((sphere.resize(panorama.inverse, truth.shape[1]) > 0) != (truth > 0)).mean() < 0.02
     errors = (panorama.inverse * synthetic.cast(view.pose, MONOCULAR_CROPS.width, pillar=not outdoors)[0])[-60:]
-    assert np.quantile(np.abs(np.roll(errors, 1, 1) - errors), 0.999) < 0.005
+    assert np.quantile(np.abs(np.roll(errors, 1, 1) - errors), 0.999) < 0.007  # the crops differ by twice that
 
 
 def test_crops_with_no_surface_give_no_map():

@@ -175,7 +175,7 @@ def test_the_budget_follows_free_memory():
 
     assert on(40) == Budget()
     assert on(11.5).offload and on(11.5).decode_chunk >= 5
-    assert on(7.5).offload and on(7.5).decode_chunk < on(11.5).decode_chunk
+    assert on(7).offload and on(7).decode_chunk < on(11.5).decode_chunk
     assert not on(11.5, "mps").offload
     with pytest.raises(UserError, match=r"needs about \d\.\d GB of memory, and this machine has: Card, 4\.0 GB free"):
         on(4)

@@ -2,6 +2,7 @@
 
 import runpy
 import shutil
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,8 @@ import pytest
 import torch
 from diffusers import AutoencoderKLTemporalDecoder, UNetSpatioTemporalConditionModel
 from safetensors.numpy import save_file
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import (
     CLIPVisionConfig,
     CLIPVisionModelWithProjection,
@@ -17,16 +20,35 @@ from transformers import (
 )
 
 import synthetic
+from pantheon360.diffusion import budget
 from pantheon360.diffusion.budget import Budget, Sizes, measure
 from pantheon360.diffusion.checkpoint import open_checkpoint
 from pantheon360.diffusion.conditioning import condition, denoise
 from pantheon360.diffusion.networks import load_networks
+from pantheon360.diffusion.seams import wrap_convolutions
 from pantheon360.diffusion.windows import Stage
 from pantheon360.neural.catalogue import MONOCULAR, SVD
 from pantheon360.neural.device import Device
 from pantheon360.reconstruct.pi3 import Pi3
 
 pytestmark = pytest.mark.usefixtures("full_size")
+BUILDERS = {
+    "unet": lambda: UNetSpatioTemporalConditionModel(sample_size=96),
+    "vae": lambda: AutoencoderKLTemporalDecoder(
+        down_block_types=("DownEncoderBlock2D",) * 4, block_out_channels=(128, 256, 512, 512), layers_per_block=2
+    ),
+    "image_encoder": lambda: CLIPVisionModelWithProjection(
+        CLIPVisionConfig(
+            hidden_size=1280,
+            intermediate_size=5120,
+            num_hidden_layers=32,
+            num_attention_heads=16,
+            patch_size=14,
+            hidden_act="gelu",
+            projection_dim=1024,
+        )
+    ),
+}
 
 
 @pytest.fixture
@@ -59,24 +81,7 @@ def test_depth_anything_small_reconstructs_a_photo(scratch, tmp_path, command):
 
 
 def test_svd_loads_and_takes_a_step_at_1024x512(scratch):
-    builders = {
-        "unet": lambda: UNetSpatioTemporalConditionModel(sample_size=96),
-        "vae": lambda: AutoencoderKLTemporalDecoder(
-            down_block_types=("DownEncoderBlock2D",) * 4, block_out_channels=(128, 256, 512, 512), layers_per_block=2
-        ),
-        "image_encoder": lambda: CLIPVisionModelWithProjection(
-            CLIPVisionConfig(
-                hidden_size=1280,
-                intermediate_size=5120,
-                num_hidden_layers=32,
-                num_attention_heads=16,
-                patch_size=14,
-                hidden_act="gelu",
-                projection_dim=1024,
-            )
-        ),
-    }
-    for name, build in builders.items():
+    for name, build in BUILDERS.items():
         build().half().save_pretrained(SVD.folder / name, variant="fp16")
     assert sum((SVD.folder / name).stat().st_size for name in SVD.files) == pytest.approx(SVD.size, abs=1e6)
     checkpoint = open_checkpoint()
@@ -94,3 +99,44 @@ def test_svd_loads_and_takes_a_step_at_1024x512(scratch):
     networks = replace(networks, unet=None)
     (picture,) = networks.decode(clean[0, :1])
     assert picture.shape == (512, 1024, 3) and picture.std() > 1
+
+
+class Tally(TorchDispatchMode):
+    """The most bytes that new tensors hold at once. torch's MemTracker counts the same, but takes minutes here."""
+
+    def __init__(self):
+        super().__init__()
+        self.alive, self.peak = weakref.WeakKeyDictionary(), 0
+
+    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        result = operation(*arguments, **options or {})
+        for each in result if isinstance(result, tuple) else [result]:
+            if isinstance(each, torch.Tensor) and not operation.is_view:
+                self.alive[each.untyped_storage()] = each.untyped_storage().nbytes()
+        self.peak = max(self.peak, sum(self.alive.values()))
+        return result
+
+
+def peak_bytes(run):
+    with torch.no_grad(), Tally() as tally:
+        run()
+    return tally.peak
+
+
+def test_the_memory_estimates_cover_the_tensors_of_a_full_window():
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        unet, vae = BUILDERS["unet"](), BUILDERS["vae"]()
+        wrap_convolutions(unet)
+        wrap_convolutions(vae)
+        inputs = torch.empty(1, 25, 8, 64, 128), torch.ones(1), torch.empty(1, 8, 1024), torch.ones(1, 3)
+        latent_map, picture_map = 25 * 64 * 128 * 320 * 4, 512 * 1024 * 128 * 4
+        counted = [peak_bytes(lambda: unet(*inputs)) / latent_map]
+        unet.enable_forward_chunking()
+        counted += [
+            peak_bytes(lambda: unet(*inputs)) / latent_map,
+            peak_bytes(lambda: vae.decode(torch.empty(8, 4, 64, 128), num_frames=8)) / (8 * picture_map),
+            peak_bytes(lambda: vae.encode(torch.empty(1, 3, 512, 1024))) / picture_map,
+        ]
+    estimates = [budget.UNET_MAPS, budget.CHUNKED_UNET_MAPS, budget.DECODER_MAPS, budget.ENCODER_MAPS]
+    print(counted)
+    assert all(0.75 * estimate < count <= estimate for count, estimate in zip(counted, estimates, strict=True))

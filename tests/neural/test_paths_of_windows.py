@@ -10,6 +10,7 @@ from PIL import Image
 
 import synthetic
 from pantheon360 import sphere
+from pantheon360.diffusion.behind import fill_behind
 from pantheon360.diffusion.every_frame import Shelf, paint_path
 from pantheon360.diffusion.guides import Guide, read_guide, scaffold_files
 from pantheon360.diffusion.key_views import KEY_SPACING, invent, key_poses
@@ -88,6 +89,29 @@ def test_a_path_that_starts_away_from_the_photos_is_approached_from_one(tmp_path
     made = painted(painter, cache, poses, tmp_path)
     assert len(made) == 5 and max(map(gap, made, photos(poses))) < 1.5
     assert painter.windows[0].guides[0].known.all() and gap(painter.windows[0].guides[0].colour, photos([START])[0]) < 2
+
+
+def test_a_short_loop_away_from_the_photos_closes_on_its_own_first_picture(tmp_path, cache):
+    poses = line(9)[[4, 5, 4]]
+    painter = KnowingPainter(SETTINGS, photos(line(9)))
+    made = painted(painter, cache, poses, tmp_path)
+    assert len(made) == 3 and np.array_equal(painter.windows[-1].guides[-1].colour, made[0])
+    assert len(painted(painter, cache, poses[:1], tmp_path / "still")) == 1
+
+
+@given(st.integers(0, 127), st.integers(4, 30))
+def test_a_hole_beside_a_near_thing_continues_the_wall_behind_it_at_any_heading(turn, breadth):
+    wall = np.tile(np.linspace(0.3, 0.4, 128, dtype=np.float32), (64, 1))
+    inverse, known = wall.copy(), np.ones((64, 128), bool)
+    inverse[:, 20:40], inverse[:, 40 : 40 + breadth], known[:, 40 : 40 + breadth] = 1, 0, False
+    filled = np.roll(fill_behind(np.roll(inverse, turn, 1), np.roll(known, turn, 1)), -turn, 1)
+    assert filled[~known] == pytest.approx(wall[~known], rel=0.01) and np.array_equal(filled[known], inverse[known])
+
+
+def test_the_hole_under_a_tripod_becomes_floor():
+    floor = sphere.inverted(synthetic.render(START).distance)
+    known = np.repeat(np.arange(128)[:, None] < 110, 256, 1)
+    assert fill_behind(floor * known, known) == pytest.approx(floor, rel=0.12)
 
 
 def test_a_scaffolds_holes_are_its_alpha_its_masks_or_its_black_and_the_sky_is_the_caches(tmp_path):

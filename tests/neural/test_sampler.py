@@ -5,6 +5,7 @@ import pytest
 import tiny
 import torch
 from diffusers import EulerDiscreteScheduler, StableVideoDiffusionPipeline
+from diffusers.pipelines.stable_video_diffusion.pipeline_stable_video_diffusion import _resize_with_antialiasing
 from knowing import SCALING, KnowingUnet, plain_networks
 from PIL import Image
 from transformers import CLIPImageProcessorPil
@@ -12,7 +13,7 @@ from transformers import CLIPImageProcessorPil
 import synthetic
 from pantheon360.diffusion.conditioning import condition
 from pantheon360.diffusion.guides import Guide
-from pantheon360.diffusion.networks import to_signed
+from pantheon360.diffusion.networks import squashed, to_signed
 from pantheon360.diffusion.sampler import noise_levels, sample_latents, sample_window, unet_passes
 from pantheon360.diffusion.settings import ARGUS, STOCK, Settings
 from pantheon360.diffusion.windows import Stage
@@ -154,6 +155,13 @@ def test_steering_starts_from_the_noised_reprojection_and_holds_only_what_is_kno
     assert start == 35 and torch.allclose(unet.calls[0].scaled * (start**2 + 1) ** 0.5, noised, atol=1e-4)
     released = sample_window(plain_networks(unet), changed(STOCK, steps=25), guides, False, seeded())
     assert np.abs(released - 127.5).max() < 1
+
+
+@pytest.mark.parametrize("shape", [(512, 1024), (256, 256)])
+def test_clip_sees_pictures_shrunk_as_in_the_diffusers_pipeline(shape):
+    pictures = np.random.default_rng(0).integers(0, 256, (2, *shape, 3), np.uint8)
+    theirs = _resize_with_antialiasing(to_signed(pictures), (224, 224))
+    assert torch.allclose(2 * squashed(pictures, 224) - 1, theirs, atol=1e-4)
 
 
 def test_the_noise_levels_are_those_of_svd():

@@ -18,6 +18,8 @@ def models(
     yes: Annotated[bool, typer.Option("--yes", help="Accept the size and the licence without being asked.")] = False,
 ) -> None:
     """List, download or remove the neural stages' weights."""
+    from rich.prompt import Confirm
+
     from pantheon360.jobs import models as jobs
 
     if action == "list":
@@ -37,7 +39,7 @@ def models(
         return
     report.note(model.terms)
     report.note(jobs.describe(model).verdict)
-    if not (yes or model.installed or (sys.stdin.isatty() and typer.confirm("Download it?", err=True))):
+    if not (yes or model.installed or (sys.stdin.isatty() and Confirm.ask("Download it?"))):
         raise UserError(f"{model.title} was not downloaded. Pass --yes to accept its size and licence.")
     jobs.download_model(name, report=report)
     report.done([model.folder])

@@ -15,7 +15,7 @@ from pantheon360.neural.device import Device
 from pantheon360.neural.loading import CONFIG, weight_files
 
 # Peak activations, as multiples of one top-level feature map of the network. A full-size test counts them.
-UNET_MAPS, CHUNKED_UNET_MAPS, DECODER_MAPS, ENCODER_MAPS = 30, 24, 12, 6
+UNET_MAPS, CHUNKED_UNET_MAPS, DECODER_MAPS, ENCODER_MAPS = 28, 16, 9, 6
 SPARE = 1.15  # for the allocator's gaps and the libraries' work space
 DECODE_CHUNKS = (8, 5, 3, 1)  # frames at a time; fewer flicker more
 # Operations for each latent cell of each frame at SVD's size: the UNet, its attention for each other cell, the VAE.

@@ -37,7 +37,7 @@ def condition(
     anchor = guides[0].colour
     seen = anchor[None] if settings.tokens == "whole" else Crops(len(anchor) // 2, ((0, CLIP_YAWS),)).cut(anchor)
     time_ids = torch.tensor([[settings.fps - 1, settings.motion, settings.augmentation]], device=latents.device)
-    return Condition(latents[None], networks.embed(to_signed(seen))[None], time_ids)
+    return Condition(latents[None], networks.embed(seen)[None], time_ids)
 
 
 def scaffold_pictures(settings: Settings, guides: Sequence[Guide], ends_on_anchor: bool) -> tuple[Tensor, Tensor]:

@@ -11,7 +11,7 @@ from pantheon360.arrays import Bytes, Floats
 from pantheon360.cache.model import Cache
 from pantheon360.diffusion.colour import match_tones
 from pantheon360.diffusion.guides import Guide, read_guide
-from pantheon360.diffusion.windows import AT_PHOTO, Paints, Stage, plan_windows
+from pantheon360.diffusion.windows import AT_PHOTO, Paints, Stage, Window, plan_windows
 from pantheon360.events import Reporter
 from pantheon360.media.files import reading, replacing
 
@@ -53,8 +53,11 @@ def paint_path(
     closed = len(poses) > 1 and np.allclose(poses[0], poses[-1], rtol=0, atol=SAME_POSE)
     approach = _approach(stage, poses[0], depth, length)
     lead, route = len(approach), np.concatenate([approach, poses])
-    anchors = {*stage.at_photos(route[:, :3, 3], depth), *([len(route) - 1] if closed else [])}
-    windows = plan_windows(len(route), length, sorted(anchors))
+    anchors = {*stage.at_photos(poses[:, :3, 3], depth), *([len(poses) - 1] if closed else [])}
+    windows = [Window(0, lead, False)] if lead else []
+    if not lead or len(poses) > 1:
+        planned = plan_windows(len(poses), length, sorted(anchors))
+        windows += [Window(each.first + lead, each.last + lead, each.ends_on_anchor) for each in planned]
     if missing := [each.ends_on_anchor for number, each in enumerate(windows) if not shelf.file(number).exists()]:
         painter.announce(missing)
 

@@ -54,7 +54,7 @@ def read_guide(file: Path, cached: Guide) -> Guide:
     picture, opaque = images.read_colour(file)
     if opaque is None:
         mask = file.parent / "masks" / file.name
-        opaque = images.read_mask(mask) if mask.is_file() else picture.any(-1)
+        opaque = images.read_mask(mask) if mask.is_file() else picture.max(-1) > 0
     solid = sphere.resize_mask(opaque, width)
     known = solid | (cached.known & ~cached.solid)
     colour = np.where(solid[..., None], sphere.resize(picture, width), cached.colour)

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from diffusers import AutoencoderKLTemporalDecoder, UNetSpatioTemporalConditionModel
-from diffusers.pipelines.stable_video_diffusion.pipeline_stable_video_diffusion import _resize_with_antialiasing
 from torch import Tensor
+from torch.nn import functional
 from transformers import CLIPVisionModelWithProjection
 from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
@@ -24,6 +25,16 @@ from pantheon360.neural.loading import load_network
 def to_signed(pictures: Bytes) -> Tensor:
     """sRGB [T, H, W, 3] as float32 [T, 3, H, W] in -1..1."""
     return torch.tensor(pictures).permute(0, 3, 1, 2).contiguous() / 127.5 - 1
+
+
+def squashed(pictures: Bytes, size: int) -> Tensor:
+    """sRGB [N, H, W, 3] as [N, 3, size, size] in 0..1, by the filters SVD was trained with. diffusers' are private."""
+    down, across = (max((side / size - 1) / 2, 0.001) for side in pictures.shape[1:3])
+    taps = max(int(4 * across), 3) | 1, max(int(4 * down), 3) | 1
+    blurred = np.stack([cv2.GaussianBlur(each / np.float32(255), taps, across, sigmaY=down) for each in pictures])
+    return functional.interpolate(
+        torch.from_numpy(blurred).permute(0, 3, 1, 2), size, mode="bicubic", align_corners=True
+    )
 
 
 @dataclass(frozen=True)
@@ -66,10 +77,10 @@ class Networks:
             pictures.append(((signed.float() + 1) * 127.5).round().clamp(0, 255).byte().permute(0, 2, 3, 1).cpu())
         return np.ascontiguousarray(torch.cat(pictures).numpy())
 
-    def embed(self, pictures: Tensor) -> Tensor:
-        """One CLIP token [N, D] for each of `pictures` [N, 3, H, W] in -1..1, resized as SVD was trained."""
+    def embed(self, pictures: Bytes) -> Tensor:
+        """One CLIP token [N, D] for each of the sRGB `pictures` [N, H, W, 3]."""
         clip = self.ready(self.clip)
-        resized = (_resize_with_antialiasing(pictures, (clip.config.image_size,) * 2) + 1) / 2
+        resized = squashed(pictures, clip.config.image_size)
         mean, deviation = (torch.tensor(each)[:, None, None] for each in (OPENAI_CLIP_MEAN, OPENAI_CLIP_STD))
         tokens = clip(((resized - mean) / deviation).to(self.device.kind, clip.dtype)).image_embeds
         return finite(tokens.float(), "CLIP")

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from transformers.utils.logging import disable_progress_bar
 
 from pantheon360.errors import UserError
 from pantheon360.media.files import reading
@@ -22,6 +23,7 @@ def weight_files(folder: Path) -> list[Path]:
 def load_network(kind: Any, folder: Path, dtype: torch.dtype) -> Any:
     """An instance of the class `kind`, on the CPU and ready for inference."""
     file = weight_files(folder)[0]
+    disable_progress_bar()  # it would draw over ours
     with reading(folder / CONFIG, "a network's settings"), reading(file, f"the weights of a {kind.__name__}"):
         network, outcome = kind.from_pretrained(
             folder,

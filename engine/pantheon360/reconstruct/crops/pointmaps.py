@@ -75,7 +75,7 @@ def _common_scales(crops: Crops, inverse_depths: Floats, valid: Mask) -> Floats:
     rows, targets = list(0.01 * unit), [0.0] * len(valid)
     for one, other in np.unique(overlaps.crops, axis=1).T:
         rows.append(unit[one] - unit[other])
-        targets.append(np.median((second - first)[([one, other] == overlaps.crops.T).all(1)]))
+        targets.append(np.median((second - first)[(overlaps.crops[0] == one) & (overlaps.crops[1] == other)]))
     return np.exp(np.linalg.lstsq(np.array(rows), np.array(targets))[0]).astype(np.float32)
 
 
