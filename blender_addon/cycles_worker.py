@@ -8,7 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import bpy
+import numpy as np
 from mathutils import Matrix
+
+BORDER_MARGIN = 16  # pixels, for thin parts that a single sample misses
 
 
 def report(event: str, **fields: Any) -> None:
@@ -36,9 +39,10 @@ def set_up_film(scene: Any, task: dict[str, Any]) -> None:
     set_format(render.image_settings, "PNG", "RGBA", "8")
     if not sys.modules["_cycles"].with_openimagedenoise:  # Debian builds Blender without it
         cycles.use_denoising = False
+    # Most of the frame is empty or plain emission, and needs no more than the fewest samples that Cycles allows.
+    cycles.use_adaptive_sampling, cycles.adaptive_min_samples = True, cycles.adaptive_min_samples or 16
     if task["with_points"]:  # every ray through its pixel's centre, as in the engine
         cycles.use_denoising, cycles.pixel_filter_type, cycles.filter_width = False, "BLACKMAN_HARRIS", 0.01
-        cycles.use_adaptive_sampling = True
 
 
 def set_format(settings: Any, file_format: str, mode: str, bits: str) -> None:
@@ -98,6 +102,29 @@ def set_up_objects(scene: Any, task: dict[str, Any]) -> Any:
     return scene.camera
 
 
+def render_around_objects(scene: Any) -> None:
+    """Objects mostly fill a small part of the sphere, so find it with one sample and render only that in full."""
+    render, cycles = scene.render, scene.cycles
+    quality = cycles.samples, cycles.use_denoising
+    render.use_border, cycles.samples, cycles.use_denoising = False, 1, False
+    bpy.ops.render.render(write_still=True)
+    cycles.samples, cycles.use_denoising = quality
+
+    image: Any = bpy.data.images.load(render.filepath)
+    pixels = np.empty((render.resolution_y, render.resolution_x, 4), np.float32)
+    image.pixels.foreach_get(pixels.ravel())
+    bpy.data.images.remove(image)
+    covered = pixels[..., 3] > 0
+    if not covered.any():
+        return
+    for axis, used in (("x", covered.any(0)), ("y", covered.any(1))):
+        first, last = np.flatnonzero(used)[[0, -1]]
+        setattr(render, f"border_min_{axis}", max(0, (first - BORDER_MARGIN) / used.size))
+        setattr(render, f"border_max_{axis}", min(1, (last + BORDER_MARGIN) / used.size))
+    render.use_border, render.use_crop_to_border = True, False
+    bpy.ops.render.render(write_still=True)
+
+
 def render_frames(task: dict[str, Any]) -> None:
     bpy.ops.wm.open_mainfile(filepath=task["blend"], load_ui=False)
     scene, folder = bpy.data.scenes[task["scene"]], Path(task["folder"])
@@ -109,7 +136,10 @@ def render_frames(task: dict[str, Any]) -> None:
         scene.frame_current, camera.matrix_basis, depth_scale.default_value = frame, Matrix(matrix), scale
         scene.render.filepath = str(folder / f"{frame:05}.png")
         with bpy.context.temp_override(scene=scene):
-            bpy.ops.render.render(write_still=True)
+            if task["with_points"]:
+                bpy.ops.render.render(write_still=True)
+            else:
+                render_around_objects(scene)
         report("preview", path=scene.render.filepath)
 
 

@@ -40,7 +40,7 @@ def check_path(scene: bpy.types.Scene) -> Job[None]:
     if unseen.max() >= _SHARES[-1]:
         worst = f"{unseen.max():.0%} of frame {frames[unseen.argmax()]}"
         status.warnings.append(f"No photo saw {worst} (red). Keep the path nearer the photos.")
-    status.result = f"The photos saw at least {1 - unseen.max():.1%} of each frame"
+    status.result = f"The photos saw {1 - unseen.max():.1%} of the worst frame"
 
 
 def _remove_beads(cache: Any) -> None:

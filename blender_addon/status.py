@@ -4,6 +4,9 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+# Events that queued up while Blender was busy arrive all at once.
+_SECONDS_THAT_TELL_THE_PACE = 3
+
 
 @dataclass
 class Status:
@@ -32,10 +35,11 @@ class Status:
             self._first_step = self._last_step
 
     def seconds_per_step(self) -> float | None:
-        """The current stage's pace, once two of its steps are finished."""
-        if not self._first_step or self._last_step[1] <= self._first_step[1]:
+        """The current stage's pace, once it has been watched for long enough."""
+        if not self._first_step:
             return None
-        return (self._last_step[0] - self._first_step[0]) / (self._last_step[1] - self._first_step[1])
+        seconds, steps = (last - first for first, last in zip(self._first_step, self._last_step, strict=True))
+        return seconds / steps if steps and seconds >= _SECONDS_THAT_TELL_THE_PACE else None
 
     def describe(self) -> str:
         text = f"{self.stage} {self.done}/{self.total}" if self.total else self.stage

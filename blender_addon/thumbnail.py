@@ -1,14 +1,13 @@
 """The latest frame, small, for the panel."""
 
+import shutil
 import time
 from pathlib import Path
 from typing import Any
 
 import bpy
 import bpy.utils.previews
-import numpy as np
 
-_WIDTH = 384
 _previews: Any = None
 shown: Path | None = None
 _next_look = 0.0
@@ -24,25 +23,19 @@ def show(frame: Path | None) -> None:
     global shown, _next_look
     started = time.monotonic()
     if frame is None:
-        shown = None
+        shown, _next_look = None, 0
     elif frame != shown and started >= _next_look and frame.is_file():
-        image: Any = bpy.data.images.load(str(frame))
-        try:
-            image.scale(_WIDTH, _WIDTH // 2)
-            pixels = np.empty(_WIDTH * _WIDTH // 2 * 4, np.float32)
-            image.pixels.foreach_get(pixels)
-        finally:
-            bpy.data.images.remove(image)
-        preview = _previews["latest"]
-        preview.image_size = (_WIDTH, _WIDTH // 2)
-        preview.image_pixels_float.foreach_set(pixels)
-        shown, _next_look = frame, started + max(1, 20 * (time.monotonic() - started))
+        # Loading an Image instead would redraw every 3D view. Blender files a thumbnail for each path, so use one.
+        copy = shutil.copyfile(frame, Path(bpy.app.tempdir) / "pantheon360_latest.png")
+        _previews.clear()
+        preview = _previews.load("latest", str(copy), "IMAGE", force_reload=True)
+        len(preview.image_pixels)  # loads it now, where the panel would show a spinner meanwhile
+        shown, _next_look = frame, started + max(2, 20 * (time.monotonic() - started))
 
 
 def register() -> None:
     global _previews
     _previews = bpy.utils.previews.new()
-    _previews.new("latest")
 
 
 def unregister() -> None:
