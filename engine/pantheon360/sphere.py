@@ -173,6 +173,13 @@ def erode(panorama: Array, radius: int) -> Array:
     return ~dilate(~panorama, radius) if panorama.dtype == bool else -dilate(-panorama, radius)
 
 
+def joined_to(region: Mask, seeds: Mask) -> Mask:
+    """The parts of `region` [H, W] that hold any of `seeds` [H, W]. A part may run across the seam."""
+    parts = cv2.connectedComponents(np.tile(region, 2).view(np.uint8))[1]
+    first, second = np.hsplit(np.isin(parts, parts[np.tile(seeds & region, 2)]), 2)
+    return first | second
+
+
 def resize_mask(mask: Mask | None, width: int) -> Mask:
     """True [width/2, width] where all that a pixel covers is True. None is True everywhere."""
     if mask is None:

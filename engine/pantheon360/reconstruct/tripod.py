@@ -36,7 +36,8 @@ def find_tripods(photos: list[Bytes], inverses: list[Floats], usable: list[Mask]
     def outline(view: int) -> Mask | None:
         others = [photos[(view + step) % len(photos)] for step in (-1, 1)]
         travels = np.any([_difference(photos[view], other) < UNLIKE / 2 for other in others], 0)
-        found = _joined_to_nadir(sphere.dilate(sphere.erode(strange[view] | (usual & travels), 1), 1 + MARGIN))
+        grown = sphere.dilate(sphere.erode(strange[view] | (usual & travels), 1), 1 + MARGIN)
+        found = sphere.joined_to(grown, below(ROOT, WIDTH))
         evidence = found & strange[view]
         # A bag on the floor may be strange too, but it neither covers the nadir nor comes along to the next photo.
         carried = found[below(ROOT, WIDTH)].mean() > 0.5 or _area(evidence & usual) > _area(evidence) / 2
@@ -66,12 +67,6 @@ def _strangeness(view: int, photos: list[Bytes], inverses: list[Floats], usable:
             visible = sphere.fetch(clear.view(np.uint8), seen.columns, seen.rows, cv2.INTER_NEAREST) > 0
             least = np.where(visible & (seen.gap > -10), np.minimum(least, difference), least)
     return least
-
-
-def _joined_to_nadir(mask: Mask) -> Mask:
-    parts = cv2.connectedComponents(np.tile(mask, 2).view(np.uint8))[1]  # twice round, to join across the seam
-    rooted = np.isin(parts, parts[np.tile(below(ROOT, WIDTH), 2)]) & (parts > 0)
-    return rooted[:, :WIDTH] | rooted[:, WIDTH:]
 
 
 def _area(mask: Mask) -> float:

@@ -8,7 +8,6 @@ from scipy.sparse.csgraph import connected_components
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Mask
 from pantheon360.reconstruct.crops.cutting import Crops, sharpened
-from pantheon360.reconstruct.crops.overhead import joined_to
 from pantheon360.reconstruct.crops.overlaps import Overlaps, find_overlaps
 
 CROPS = Crops(518, ((0, 8), (-60, 4), (60, 4)))
@@ -37,7 +36,7 @@ def fuse_disparities(crops: Crops, disparities: Floats, usable: Mask, up: Floats
     # Where the network ran down to zero on a far wall, any crop that did not is the better witness.
     weights = (solid + 1e-3) * joined[:, None, None]
     inverse = np.maximum(crops.blend(scales * relative + shifts, weights), 1 / FARTHEST)
-    sky = joined_to(crops.share(solid) < 0.5, sphere.ray_grid(crops.width) @ up > 0)
+    sky = sphere.joined_to(crops.share(solid) < 0.5, sphere.ray_grid(crops.width) @ up > 0)
     return sharpened(np.where(sky, np.float32(0), inverse))
 
 

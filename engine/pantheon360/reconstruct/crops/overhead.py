@@ -29,7 +29,7 @@ def complete(inverse: Floats, reached: Mask, photo: Bytes, pose: Floats, paralla
     rim = slice(top, top + max(2, round(RIM_ROWS * height)))
     known = inverse > 0
     rows = np.arange(height)[:, None]
-    sky = joined_to(~known & (rows >= top) & (rise > LOWEST_SKY), rows < rim.stop)
+    sky = sphere.joined_to(~known & (rows >= top) & (rise > LOWEST_SKY), rows < rim.stop)
     if sky[rim].mean() < LEAST_SKY:
         sky[:] = False
     filled = inpaint(inverse, known)
@@ -46,13 +46,6 @@ def complete(inverse: Floats, reached: Mask, photo: Bytes, pose: Floats, paralla
         sky |= (holes > 0) & (ndimage.mean(far, holes, np.arange(holes.max() + 1)) > 0.5)[holes]
     filled[:top] = np.where(known[:top], inverse[:top], above)
     return np.where(sky & ~known, np.float32(0), filled)
-
-
-def joined_to(region: Mask, seeds: Mask) -> Mask:
-    """The parts of `region` [H, W] that hold any of `seeds` [H, W]. A part may run across the seam."""
-    parts = cv2.connectedComponents(np.tile(region, 2).view(np.uint8))[1]
-    first, second = np.hsplit(np.isin(parts, parts[np.tile(seeds & region, 2)]), 2)
-    return first | second
 
 
 def _ceiling_height(inverse: Floats, pose: Floats, rim_heights: Floats) -> float:

@@ -2,7 +2,6 @@
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
@@ -29,7 +28,7 @@ def find_sky(photo: Bytes, usable: Mask) -> Mask | None:
     lightness, warmth = lab[..., 0], lab[..., 2]
     plausible = ((lightness > 0.75 * overhead[0]) | (warmth < min(BLUE, overhead[2]) / 2)) & usable
     smooth = plausible & (_slope(sphere.blur(lab, 1.0)) < STEEPEST)
-    region = _joined_to(~sphere.dilate(~smooth, 1), top)
+    region = sphere.joined_to(~sphere.dilate(~smooth, 1), top)
     if not region.any() or not (overhead[2] < BLUE or _is_overcast(lab, overhead, region, usable, degrees)):
         return None
     # Sky also shows between branches and past wires, in the colours of the open sky nearby.
@@ -40,7 +39,7 @@ def find_sky(photo: Bytes, usable: Mask) -> Mask | None:
     markers = np.where(sky, 1, 2 * ground).astype(np.int32)
     sky = cv2.watershed(sphere.pad(photo, 8), sphere.pad(markers, 8))[8:-8, 8:-8] == 1
     # What does not stand on the ground is a cloud.
-    return ~_joined_to(~sky & (usable | (degrees < 0)), np.broadcast_to(degrees < 0, sky.shape))
+    return ~sphere.joined_to(~sky & (usable | (degrees < 0)), np.broadcast_to(degrees < 0, sky.shape))
 
 
 def is_canopy(lines: Lines) -> bool:
@@ -64,10 +63,3 @@ def _is_overcast(lab: Floats, overhead: Floats, region: Mask, usable: Mask, degr
 def _slope(lab: Floats) -> Floats:
     down, across = np.gradient(lab, axis=(0, 1))
     return np.sqrt((down**2 + across**2).sum(-1))
-
-
-def _joined_to(mask: Mask, seeds: Mask) -> Mask:
-    """The parts of `mask` [H, W] that touch `seeds`, across the seam too."""
-    parts = ndimage.label(np.tile(mask, 2))[0]
-    joined = np.isin(parts, np.unique(parts[np.tile(seeds & mask, 2)]))
-    return np.logical_or(*np.split(joined, 2, axis=1))

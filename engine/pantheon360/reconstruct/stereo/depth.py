@@ -37,6 +37,7 @@ def estimate_depth(panoramas: list[Panorama], walls: Floats, report: Reporter) -
 
 def _steps(panoramas: list[Panorama], walls: Floats) -> Iterator[None]:
     poses, photos = poses_of(panoramas), [each.photo for each in panoramas]
+    poses[:, :3, 3] -= poses[0, :3, 3].round(-3)  # map coordinates are too large for float32
     gap = np.median([np.linalg.norm(poses[i][:3, 3] - poses[j][:3, 3]) for i, (j,) in enumerate(neighbours(poses, 1))])
     # Until the tripod is found, all that may be tripod is left out.
     usable = [each.usable(MIDDLE) & ~below(SUSPECT, MIDDLE) for each in panoramas]
