@@ -55,6 +55,13 @@ def test_the_default_path_starts_as_the_first_photo_and_visits_the_others():
     assert np.allclose(path.control_points, [pose[:3, 3] for pose in synthetic.POSES])
 
 
+def test_photos_named_out_of_order_are_visited_along_the_way():
+    cache = synthetic.room_cache([pose_at(x, -0.5) for x in (0.5, -2, 2, -1)], width=128)
+    steps = np.diff(resolve_path(PathRequest("through"), cache).positions[:, 0])
+    assert (steps < 0).all() or (steps > 0).all()
+    assert abs(steps.sum()) == pytest.approx(4)
+
+
 def test_through_goes_round_what_stands_between_two_photos():
     path = resolve_path(PathRequest("through"), synthetic.room_cache(EITHER_SIDE_OF_THE_PILLAR))
     assert np.allclose(path.positions[[0, -1]], [pose[:3, 3] for pose in EITHER_SIDE_OF_THE_PILLAR])

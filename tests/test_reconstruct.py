@@ -16,6 +16,7 @@ from pantheon360.events import Reporter
 from pantheon360.reconstruct.build import build_cache
 from pantheon360.reconstruct.inputs import Inputs, Shot
 from pantheon360.reconstruct.poses.pairs import agrees
+from pantheon360.reconstruct.stereo.specks import without_specks
 from pantheon360.reconstruct.upright import find_camera_axes, find_lines
 from pantheon360.render.reproject import Reprojector
 
@@ -170,3 +171,10 @@ def test_true_matches_agree_with_their_motion_and_not_with_its_mirror(seed):
     a, b = sphere.normalized(points), sphere.normalized(sphere.to_world(points, motion))
     assert agrees(a, b, motion, 1e-4).all()
     assert not agrees(a, b, sphere.make_pose(motion[:3, :3], -motion[:3, 3]), 1e-4).any()
+
+
+def test_specks_go_and_thin_poles_stay():
+    inverse = np.full((128, 256), 0.2, np.float32)
+    inverse[30:100, 50] = inverse[60:63, 120:124] = inverse[70:72, -1] = inverse[70:72, 0] = 1
+    tidied = without_specks(inverse, np.zeros_like(inverse), 0.005)
+    assert np.argwhere(tidied > 0.5).tolist() == [[row, 50] for row in range(30, 100)]

@@ -18,6 +18,7 @@ CLEARANCE = 0.15
 SAME_SPOT = 0.02
 SPEED = 0.2  # per second
 
+ZIGZAG = 1.4  # times the length of the way that always goes on to the nearest photo
 SHORTEST_SECONDS = 4.0
 SIZES = 0.85 ** np.arange(20)
 TURNS = np.radians([0, 30, -30, 60, -60, 90, -90, 120, -120, 150, -150, 180])
@@ -59,7 +60,7 @@ def plan_move(preset: str | None, cache: Cache, surfaces: Surfaces) -> Move:
     if preset == "through":
         if len(stops) == 1:
             raise UserError("The path 'through' needs photos taken in two or more places. Try --path loop.")
-        curve, heading = route(stops, surfaces, CLEARANCE * depth), headings[0]
+        curve, heading = route(_without_zigzags(stops), surfaces, CLEARANCE * depth), headings[0]
     else:
         shape = SHAPES[preset]
         start, heading = (spots[0], headings[0]) if shape.travels else (spots[central], headings[central])
@@ -87,6 +88,18 @@ def _distinct(spots: Floats, tolerance: float) -> Floats:
         if np.linalg.norm(spot - kept[-1]) > tolerance:
             kept.append(spot)
     return np.array(kept)
+
+
+def _without_zigzags(stops: Floats) -> Floats:
+    """`stops` [K, 3] in their own order, unless that is plainly not the one they were walked in, as with file names."""
+    gaps = np.linalg.norm(stops[:, None] - stops, axis=-1)
+    order = [int(gaps.sum(1).argmax())]
+    while len(order) < len(stops):
+        order.append(int(np.where(np.isin(np.arange(len(stops)), order), np.inf, gaps[order[-1]]).argmin()))
+    # A walk may go there and back, but then its steps are short.
+    walked, shortest = np.diagonal(gaps, 1).sum(), gaps[order[:-1], order[1:]].sum()
+    leaps = np.diagonal(gaps, 1).max() > 1.2 * gaps[order[:-1], order[1:]].max()
+    return stops[order] if leaps and walked > ZIGZAG * shortest else stops
 
 
 def _fit(
