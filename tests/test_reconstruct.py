@@ -16,7 +16,7 @@ from pantheon360.events import Reporter
 from pantheon360.reconstruct.build import build_cache
 from pantheon360.reconstruct.inputs import Inputs, Shot
 from pantheon360.reconstruct.poses.pairs import agrees
-from pantheon360.reconstruct.stereo.specks import without_specks
+from pantheon360.reconstruct.stereo.tidy import without_specks, without_tears
 from pantheon360.reconstruct.upright import find_camera_axes, find_lines
 from pantheon360.render.reproject import Reprojector
 
@@ -178,3 +178,10 @@ def test_specks_go_and_thin_poles_stay():
     inverse[30:100, 50] = inverse[60:63, 120:124] = inverse[70:72, -1] = inverse[70:72, 0] = 1
     tidied = without_specks(inverse, np.zeros_like(inverse), 0.005)
     assert np.argwhere(tidied > 0.5).tolist() == [[row, 50] for row in range(30, 100)]
+
+
+def test_a_depth_edge_stays_only_where_the_photo_has_one():
+    inverse, photo = np.full((64, 128), 0.2, np.float32), np.full((64, 128, 3), 100, np.uint8)
+    inverse[:, 40:90], photo[:, 90:] = 0.5, 200
+    steps = np.abs(np.diff(without_tears(inverse, photo, 0.005)[32]))
+    assert steps[:80].max() < 0.05 and steps[89] == pytest.approx(0.3)

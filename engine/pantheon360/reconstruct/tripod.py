@@ -36,7 +36,8 @@ def find_tripods(photos: list[Bytes], inverses: list[Floats], usable: list[Mask]
     def outline(view: int) -> Mask | None:
         others = [photos[(view + step) % len(photos)] for step in (-1, 1)]
         travels = np.any([_difference(photos[view], other) < UNLIKE / 2 for other in others], 0)
-        grown = sphere.dilate(sphere.erode(strange[view] | (usual & travels), 1), 1 + MARGIN)
+        likely = usual & (travels | ((votes >= 2) & below(SUSPECT, WIDTH)))
+        grown = sphere.dilate(sphere.erode(strange[view] | likely, 1), 1 + MARGIN)
         found = sphere.joined_to(grown, below(ROOT, WIDTH))
         evidence = found & strange[view]
         # A bag on the floor may be strange too, but it neither covers the nadir nor comes along to the next photo.

@@ -17,8 +17,8 @@ from pantheon360.reconstruct.stereo.guess import Guess, guess_layouts
 from pantheon360.reconstruct.stereo.level import UNKNOWN, Level
 from pantheon360.reconstruct.stereo.main_planes import find_main_planes, in_camera
 from pantheon360.reconstruct.stereo.patchmatch import POLISH, SEARCH
-from pantheon360.reconstruct.stereo.specks import without_specks
 from pantheon360.reconstruct.stereo.surfaces import choose_planes
+from pantheon360.reconstruct.stereo.tidy import without_specks, without_tears
 from pantheon360.reconstruct.tripod import SUSPECT, below, find_tripods
 
 COARSE, MIDDLE, FINE = 256, 512, 1024
@@ -73,7 +73,10 @@ def _steps(panoramas: list[Panorama], walls: Floats) -> Iterator[None]:
     pixel = float(2 * np.pi / (width * gap))
     # What shifts by under a quarter of a pixel from photo to photo is as good as sky.
     inverses = [each * (each > pixel / 4) for each in level.inverses()]
-    inverses = [without_specks(each, state.sky, pixel) for each, state in zip(inverses, level.states, strict=True)]
+    inverses = [
+        without_tears(without_specks(each, state.sky, pixel), state.photo, pixel)
+        for each, state in zip(inverses, level.states, strict=True)
+    ]
     for panorama, inverse, confidence in zip(panoramas, inverses, _confidences(level, inverses, guesses), strict=True):
         panorama.inverse, panorama.confidence = inverse, confidence
 

@@ -24,13 +24,17 @@ DISSENT = f32(0.5)  # the cost of a plane that no voter has
 COLOUR_SPREAD = f32(12.0)  # levels
 
 
+def depth_edges(inverse: Floats, pixel: float) -> Mask:
+    """Both sides of the steps in `inverse` [H, W]. `pixel` is the inverse distance of one pixel of parallax."""
+    return np.abs(sphere.dilate(inverse, 1) + sphere.erode(inverse, 1) - 2 * inverse) > 2 * (pixel + 0.01 * inverse)
+
+
 def snap_edges(
     planes: Floats, inverse: Floats, photo: Bytes, sky: Floats, trust: Floats, doubtful: Mask, rig: Rig
 ) -> Floats:
     """Better `planes` [H, W, 3] near the edges of `inverse` [H, W] and where `doubtful`. `trust` weighs the votes."""
     height, width = doubtful.shape
-    step = np.abs(sphere.dilate(inverse, 1) + sphere.erode(inverse, 1) - 2 * inverse)
-    edges = step > 2 * (2 * np.pi / width / rig.baseline + 0.01 * inverse)
+    edges = depth_edges(inverse, 2 * np.pi / width / rig.baseline)
     colours = cv2.cvtColor(photo, cv2.COLOR_RGB2RGBA).view(np.int32)[..., 0]
     snapped = planes.copy()
     maps = planes, colours, sky, trust, doubtful | sphere.dilate(edges, REACH // 2), sphere.angle_table(width), snapped
