@@ -1,5 +1,8 @@
 """The paper's geometry-only video: the cache's points with gap-free footprints, on black."""
 
+import cv2
+import numpy as np
+
 from pantheon360.arrays import Floats
 from pantheon360.cache.model import Cache
 from pantheon360.render.frame import Frame
@@ -15,4 +18,4 @@ class Scaffold:
         drawing, _ = self.warper.draw(pose)
         distance = drawing.distance
         known = distance > 0
-        return Frame(drawing.colour * known[..., None], known, distance)
+        return Frame(np.asarray(cv2.copyTo(drawing.colour, known.view(np.uint8)), np.uint8), known, distance)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pantheon360 import sphere
-from pantheon360.arrays import Array, Bytes, Floats
+from pantheon360.arrays import Array, Bytes, Floats, Ints
 from pantheon360.cache.model import Points
 from pantheon360.compiled import (
     CORES,
@@ -29,6 +29,7 @@ from pantheon360.compiled import (
 )
 
 BATCH = 256
+CELLS = 40  # along each axis; their number fits 16 bits, which NumPy sorts by radix
 MAX_BUFFERS = 4  # each thread draws into a buffer of its own, and they are merged
 U, V, DISTANCE, REACH_U, REACH_V = (n * BATCH for n in range(5))
 
@@ -37,8 +38,9 @@ class PointSplatter:
     def __init__(self, points: Points, width: int) -> None:
         self.angles = sphere.angle_table(width)
         self.shape = width // 2, width
-        spheres = np.vstack([points.positions.T, points.radii]).astype(np.float32)
-        colours = np.pad(points.colours, [(0, 0), (0, 1)]).view(np.uint32)[:, 0]
+        order = _by_place(points.positions)
+        spheres = np.vstack([points.positions.T, points.radii]).astype(np.float32).take(order, 1)
+        colours = np.pad(points.colours, [(0, 0), (0, 1)]).view(np.uint32)[order, 0]
         parts = min(CORES, MAX_BUFFERS)
         self.parts = [
             (np.ascontiguousarray(some), np.ascontiguousarray(tints))
@@ -59,6 +61,13 @@ class PointSplatter:
             np.maximum(nearest, other, out=nearest)
         colour = nearest.view(np.uint8).reshape(*self.shape, 8)[..., :3]
         return np.ascontiguousarray(colour), np.ascontiguousarray(nearest.view(np.float32)[:, 1::2])
+
+
+def _by_place(positions: Floats) -> Ints:
+    """An order [N] that keeps neighbours together, so that they touch the same memory and take the same branches."""
+    low, high = np.quantile(positions[:: len(positions) // 10_000 + 1], [0.01, 0.99], axis=0).astype(np.float32)
+    cells = ((positions - low) * (CELLS / (high - low + TINY))).clip(0, CELLS - 1).astype(np.uint16)
+    return np.argsort((cells[:, 2] * CELLS + cells[:, 1]) * CELLS + cells[:, 0], kind="stable")
 
 
 @inline

@@ -29,7 +29,7 @@ def without_specks(inverse: Floats, sky: Floats, pixel: float) -> Floats:
 def without_tears(inverse: Floats, photo: Bytes, pixel: float) -> Floats:
     """`inverse` [H, W] with a ramp for each depth edge that `photo` does not show.
 
-    Such an edge is mostly false, as on gloss. If it is real, its two sides look alike, so stretching them does not show.
+    Such an edge is mostly false, as on gloss. If it is real, its two sides look alike, so stretching is unseen.
     """
     grey = cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY).astype(np.float32)
     plain = (sphere.dilate(grey, 1) - sphere.erode(grey, 1) < NO_EDGE) & (inverse > 0)
