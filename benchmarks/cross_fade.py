@@ -43,7 +43,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cache", type=Path)
     parser.add_argument("output", type=Path)
-    parser.add_argument("--yaw", type=float, default=90, help="degrees to the right of the direction of travel")
+    parser.add_argument("--yaw", type=float, default=10, help="degrees to the right of the first photo's centre")
     options = parser.parse_args()
     cache = load_cache(options.cache)
     renderer, fade = Reprojector(cache, WIDTH), CrossFade(cache, WIDTH)
@@ -57,7 +57,13 @@ def main() -> None:
         for left, label in ((8, "Cross-fade"), (VIEW + 8, "Pantheon360")):
             ImageDraw.Draw(pictures[-1]).text((left, 6), label, font_size=18, stroke_width=2, stroke_fill="black")
     pictures[0].save(
-        options.output, save_all=True, append_images=pictures[1:] + pictures[-2:0:-1], duration=80, quality=55
+        options.output,
+        save_all=True,
+        append_images=pictures[1:] + pictures[-2:0:-1],
+        duration=80,
+        quality=65,
+        kmin=0,
+        kmax=1,
     )
 
 
