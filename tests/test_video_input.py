@@ -1,3 +1,5 @@
+from itertools import islice
+
 import cv2
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from pantheon360 import UserError, load_cache, sphere
 from pantheon360.footage.key_frames import choose_key_frames
 from pantheon360.footage.odometry import Trajectory
 from pantheon360.media.video_in import open_video
+from pantheon360.reconstruct.build import build_cache
 from pantheon360.reconstruct.inputs import gather_inputs
 
 BT709, BT601, BT2020 = 1, 6, 9  # H.273's numbers for the matrices
@@ -134,3 +137,13 @@ def test_a_mask_beside_a_video_covers_its_frames(tmp_path):
     assert mask[:144].all() and not mask[144:].any()
     with pytest.raises(UserError, match="To use a video, name it"):
         gather_inputs([tmp_path])
+
+
+def test_a_walk_down_a_repeating_corridor_keeps_its_order(shared, tmp_path):
+    video = open_video(shared / "specimens/richoh1_0_3.mp4", "auto")
+    pictures = [video.colour(frame) for frame in islice(video.frames(), 200)]
+    cache = build_cache(gather_inputs([clips.write_clip(tmp_path / "corridor.mp4", pictures)]))
+    steps = np.diff([view.pose[:3, 3] for view in cache.views], axis=0)
+    lengths = np.linalg.norm(steps, axis=1)
+    assert len(steps) >= 3 and np.linalg.norm(steps.sum(0)) > 0.95 * lengths.sum()
+    assert lengths.max() < 2 * lengths.min()

@@ -71,9 +71,8 @@ def _load(shot: Shot) -> Panorama:
     inverse = None
     if pixels.distance is not None:
         inverse = sphere.inverted(sphere.resize(pixels.distance, width, cv2.INTER_NEAREST))
-    return Panorama(
-        shot.name, sphere.resize(pixels.photo, width), mask, shot.pose, inverse, recorded_up=shot.recorded_up
-    )
+    photo = sphere.resize(pixels.photo, width)
+    return Panorama(shot.name, photo, mask, shot.pose, inverse, recorded_up=shot.recorded_up, tracked=shot.tracked)
 
 
 def _match_exposures(panoramas: list[Panorama]) -> None:

@@ -31,6 +31,7 @@ class Shot:
     pose: Floats | None = None  # [4, 4] camera to world, if it was given
     has_depth: bool = False
     recorded_up: Floats | None = None  # [3] camera axes, by the camera's sensor; stale if the photo was levelled since
+    tracked: Floats | None = None  # [4, 4] from following one unbroken video, at a scale of its own
 
 
 @dataclass(frozen=True)
@@ -63,12 +64,15 @@ def gather_inputs(
     ]
     shots = []
     for source in sources:
-        shots += _key_frames(source, report) if isinstance(source, Video) else [_shot(source, None, report)]
+        if isinstance(source, Video):
+            shots += _key_frames(source, report, alone=len(sources) == 1)
+        else:
+            shots.append(_shot(source, None, report))
     limits.check(paths[0], len(shots), limits.PHOTOS, "photos")
     return Inputs(shots)
 
 
-def _key_frames(video: Video, report: Reporter) -> list[Shot]:
+def _key_frames(video: Video, report: Reporter, alone: bool) -> list[Shot]:
     # Imported only now: photos need none of its solvers.
     from pantheon360.footage.key_frames import choose_key_frames
     from pantheon360.footage.odometry import follow_camera
@@ -82,7 +86,16 @@ def _key_frames(video: Video, report: Reporter) -> list[Shot]:
     def read(number: int) -> Pixels:
         return Pixels(video.colour(video.frame_at(int(trajectory.stamps[number]))), mask)
 
-    return [Shot(f"{video.path.name} frame {number}", video.width, partial(read, number)) for number in numbers]
+    unbroken = alone and not trajectory.lost[numbers[0] + 1 : numbers[-1] + 1].any()
+    return [
+        Shot(
+            f"{video.path.name} frame {number}",
+            video.width,
+            partial(read, number),
+            tracked=trajectory.poses[number] if unbroken else None,
+        )
+        for number in numbers
+    ]
 
 
 def _folder_contents(folder: Path) -> list[Path]:

@@ -23,6 +23,7 @@ class Panorama:
     inverse: Floats | None = None  # float32 inverse distance in 1/m; 0 is sky
     confidence: Floats | None = None  # float32 in 0..1, the size of `inverse`
     recorded_up: Floats | None = None  # [3] in the camera's axes, as its tilt sensor had it
+    tracked: Floats | None = None  # [4, 4] a first pose, from following a video
     tripod: Mask | None = None  # True on what carries the camera
     exposure: Floats = field(default_factory=NEUTRAL.copy)  # [K, 3] see `cache.tone`
 

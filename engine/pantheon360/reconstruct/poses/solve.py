@@ -48,13 +48,23 @@ def solve_poses(features: list[Features], look_closer: Callable[[int], Features]
     placed, anchors = _grow(rays, pairs, poses)
     moved = [each for each in placed if each not in anchors]
     if len(moved) > 1:
-        before = poses.copy()
-        tracks = link(rays, _rematch(features, poses, moved, pairs, report))
-        for tolerance in (2 * TOLERANCE, TOLERANCE):
-            poses = adjust(*triangulate(tracks, poses, tolerance), poses)
+        before, poses = poses, _refine(features, poses, moved, pairs, report)
         for twin, anchor in anchors.items():
             poses[twin] = poses[anchor] @ np.linalg.inv(before[anchor]) @ before[twin]
     return Solution(sorted(placed), poses)
+
+
+def solve_tracked(features: list[Features], poses: Floats, report: Reporter) -> Solution:
+    """Refine a video's own `poses` [N, 4, 4]. Matched by looks alone, one bay of a corridor passes for the next."""
+    photos = list(range(len(features)))
+    return Solution(photos, _refine(features, poses, photos, {}, report))
+
+
+def _refine(features: list[Features], poses: Floats, photos: list[int], pairs: Pairs, report: Reporter) -> Floats:
+    tracks = link([each.rays for each in features], _rematch(features, poses, photos, pairs, report))
+    for tolerance in (2 * TOLERANCE, TOLERANCE):
+        poses = adjust(*triangulate(tracks, poses, tolerance), poses)
+    return poses
 
 
 def _relate_all(features: list[Features], candidates: list[tuple[int, int]], report: Reporter) -> Pairs:

@@ -9,7 +9,7 @@ from pantheon360.events import Reporter
 from pantheon360.reconstruct.ground import level, stand
 from pantheon360.reconstruct.layout import reconstruct_layout
 from pantheon360.reconstruct.poses.features import THOROUGH, add_features, find_features
-from pantheon360.reconstruct.poses.solve import solve_poses
+from pantheon360.reconstruct.poses.solve import solve_poses, solve_tracked
 from pantheon360.reconstruct.scene import Panorama, poses_of
 from pantheon360.reconstruct.stereo.depth import estimate_depth
 from pantheon360.reconstruct.upright import Lines, find_axes, find_lines
@@ -50,9 +50,12 @@ def _place(panoramas: list[Panorama], report: Reporter) -> list[Panorama]:
     features = in_parallel(
         lambda each: find_features(each.photo, each.mask, each.recorded_up), panoramas, report, "Finding features"
     )
-    solution = solve_poses(
-        features, lambda i: add_features(features[i], panoramas[i].photo, panoramas[i].mask, THOROUGH), report
-    )
+    if panoramas[0].tracked is not None:
+        solution = solve_tracked(features, np.array([each.tracked for each in panoramas]), report)
+    else:
+        solution = solve_poses(
+            features, lambda i: add_features(features[i], panoramas[i].photo, panoramas[i].mask, THOROUGH), report
+        )
     if not solution.placed:
         raise UserError(f"{_names(panoramas)}: no two of these photos could be matched. {ADVICE}")
     for index in solution.placed:
