@@ -2,6 +2,7 @@
 
 import errno
 import json
+import logging
 import subprocess
 import sys
 from dataclasses import replace
@@ -214,3 +215,8 @@ def test_leaving_what_the_photos_saw_is_a_warning(tmp_path, command):
 def test_values_out_of_range_are_refused(tmp_path, command, room_folder, option):
     assert option[0].strip("-") in command("generate", room_folder, "-o", tmp_path / "a", *option, code=1)["message"]
     assert not list(tmp_path.iterdir())
+
+
+def test_a_finished_command_no_longer_listens_to_the_log(command, room_folder, tmp_path):
+    command("path", room_folder, "--frames", 2, "-o", tmp_path / "path.json")
+    assert not logging.getLogger("pantheon360").handlers

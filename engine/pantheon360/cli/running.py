@@ -38,8 +38,8 @@ def job(command: Callable[..., None]) -> Callable[..., None]:
         if exit_with_parent:
             _watch_parent()
         display: Display = JsonLines() if json else Terminal()
-        log = logging.getLogger("pantheon360")
-        log.handlers = [_Notes(display)]
+        log, notes = logging.getLogger("pantheon360"), _Notes(display)
+        log.addHandler(notes)
         log.setLevel(logging.INFO)
         try:
             with redirect_stdout(sys.stderr):  # libraries print too, and standard output is for events
@@ -58,6 +58,8 @@ def job(command: Callable[..., None]) -> Callable[..., None]:
             raise
         else:
             return
+        finally:
+            log.removeHandler(notes)
         raise typer.Exit(1)
 
     shared = {"json": Json, "exit_with_parent": ExitWithParent}
