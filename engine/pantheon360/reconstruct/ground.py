@@ -6,22 +6,22 @@ from scipy import ndimage
 from pantheon360 import sphere
 from pantheon360.arrays import Floats
 from pantheon360.reconstruct.scene import Panorama, poses_of
-from pantheon360.reconstruct.upright import CAMERA_UP, Lines, find_axes
+from pantheon360.reconstruct.upright import Lines, find_axes
 
 WIDTH = 256
 STEEPEST, SHALLOWEST = np.radians(75), np.radians(15)  # below the horizon, where the floor is looked for
 LEAST_SHARE = 0.25  # of the most seen level surface: a bed may fill more of the view than the floor beside it
+NO_FLOOR = "No floor is in sight, so the scale is arbitrary."
 
 
-def level(panoramas: list[Panorama], lines: list[Lines], ups: Floats | None = None) -> None:
+def level(panoramas: list[Panorama], lines: list[Lines], ups: Floats) -> None:
     """Turn the world so that the photos' upright lines run along +Z and their walls along X and Y.
 
     `lines` and the first guesses `ups` [N, 3] are in each camera's axes.
     """
     rotations = poses_of(panoramas)[:, :3, :3]
-    guesses = np.einsum("nij,nj->ni", rotations, np.broadcast_to(CAMERA_UP, (len(lines), 3)) if ups is None else ups)
-    pooled = Lines.joined([each.rotated(rotation) for each, rotation in zip(lines, rotations, strict=True)])
-    axes, _ = find_axes(pooled, sphere.normalized(np.median(guesses, 0)))
+    guesses = np.einsum("nij,nj->ni", rotations, ups)
+    axes, _ = find_axes(Lines.pooled(lines, rotations), sphere.normalized(np.median(guesses, 0)))
     # Of the four ways round, the one in which the first photo looks most nearly along +Y.
     ways = [axes @ sphere.LEVEL @ sphere.look(quarter * np.pi / 2) @ sphere.LEVEL.T for quarter in range(4)]
     axes = min(ways, key=lambda way: way[:, 1] @ rotations[0, :, 2])

@@ -30,7 +30,9 @@ class Lines:
         return Lines(self.normals @ rotation.T, self.middles @ rotation.T, self.lengths)
 
     @staticmethod
-    def joined(parts: list["Lines"]) -> "Lines":
+    def pooled(lines: list["Lines"], rotations: Floats) -> "Lines":
+        """Several cameras' `lines` in the world, by their camera-to-world `rotations` [N, 3, 3]."""
+        parts = [each.rotated(rotation) for each, rotation in zip(lines, rotations, strict=True)]
         return Lines(*(np.concatenate([getattr(p, name) for p in parts]) for name in ("normals", "middles", "lengths")))
 
     def support(self, directions: Floats, tolerance: float) -> Floats:

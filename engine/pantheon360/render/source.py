@@ -39,7 +39,6 @@ def prepare_source(pixels: Pixels, width: int) -> Source:
     distance = sphere.resize(pixels.distance, geometry_width, cv2.INTER_NEAREST_EXACT)
     patches = make_patches(distance, sphere.resize_mask(pixels.mask, geometry_width))
     inverse = sphere.inverted(distance)
-    inverse = sphere.inverted(distance)
     trust, opacity = _trust(pixels, inverse)
 
     widths = [2 * max(2, round(width * 2 ** ((level - OUTPUT_LEVEL) / 2) / 2)) for level in range(LEVELS)]

@@ -15,8 +15,8 @@ from pantheon360.reconstruct.crops.groups import fuse_in_groups
 from pantheon360.reconstruct.crops.merging import GUESSED, merge
 from pantheon360.reconstruct.crops.overhead import complete
 from pantheon360.reconstruct.crops.pointmaps import Fused, PointMaps, fuse_point_maps
-from pantheon360.reconstruct.crops.scale import NO_FLOOR, scale_by_floor
-from pantheon360.reconstruct.ground import level, stand
+from pantheon360.reconstruct.crops.scale import scale_by_floor
+from pantheon360.reconstruct.ground import NO_FLOOR, level, stand
 from pantheon360.reconstruct.scene import Panorama, poses_of
 from pantheon360.reconstruct.stereo.reconstructor import reconstruct_stereo
 from pantheon360.reconstruct.upright import find_camera_axes, find_lines

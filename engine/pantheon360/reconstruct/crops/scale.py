@@ -4,10 +4,8 @@ import numpy as np
 
 from pantheon360.arrays import Floats
 from pantheon360.events import Reporter
-from pantheon360.reconstruct.ground import WIDTH, height_above_floor
+from pantheon360.reconstruct.ground import NO_FLOOR, WIDTH, height_above_floor
 from pantheon360.reconstruct.scene import Panorama
-
-NO_FLOOR = "No floor is in sight, so the scale is arbitrary."
 
 
 def scale_by_floor(inverse: Floats, panorama: Panorama, camera_height: float, report: Reporter) -> Floats:

@@ -6,7 +6,7 @@ from pantheon360.arrays import Floats
 from pantheon360.compiled import in_parallel
 from pantheon360.errors import UserError
 from pantheon360.events import Reporter
-from pantheon360.reconstruct.ground import level, stand
+from pantheon360.reconstruct.ground import NO_FLOOR, level, stand
 from pantheon360.reconstruct.layout import reconstruct_layout
 from pantheon360.reconstruct.poses.features import THOROUGH, add_features, find_features
 from pantheon360.reconstruct.poses.solve import solve_poses, solve_tracked
@@ -38,11 +38,10 @@ def reconstruct_stereo(panoramas: list[Panorama], camera_height: float, report: 
     walls: Floats = np.eye(3)
     if not solving:
         lines = in_parallel(lambda each: find_lines(each.photo, each.mask), panoramas)
-        pooled = Lines.joined([each.rotated(pose[:3, :3]) for each, pose in zip(lines, poses, strict=True)])
-        walls = find_axes(pooled, np.median(poses[:, :3, 1], 0))[0]
+        walls = find_axes(Lines.pooled(lines, poses[:, :3, :3]), np.median(poses[:, :3, 1], 0))[0]
     estimate_depth(panoramas, walls, report)
     if solving and not stand(panoramas, camera_height):
-        report.warning("No floor is in sight, so the scale is arbitrary: the closest photos are about 1 m apart.")
+        report.warning(NO_FLOOR)
 
 
 def _place(panoramas: list[Panorama], report: Reporter) -> list[Panorama]:
