@@ -42,6 +42,7 @@ class Cache:
     views: list[View]  # the inputs in their order, then invented views
     loose_points: Points | None = None  # imported from a PLY; they belong to no view
     reconstructor: str = ""
+    revision: str = ""  # of the folder that it was loaded from: changes with every save, but not with a move
 
     @property
     def photos(self) -> list[View]:

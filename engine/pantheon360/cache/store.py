@@ -22,7 +22,7 @@ from pantheon360.cache.points import shuffled, view_points
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
 from pantheon360.media import images, transforms
-from pantheon360.media.files import check_replaceable, foreign, inside, locked_folder
+from pantheon360.media.files import check_replaceable, foreign, inside, locked_folder, printable
 from pantheon360.media.transforms import CACHE_KEY, FILE_NAME
 
 FORMAT = 1
@@ -72,6 +72,7 @@ def check_cache_output(folder: Path, overwrite: bool) -> None:
     if folder.is_file():
         raise UserError(f"{folder}: is a file, but a cache is a folder. Choose another output.")
     check_replaceable(folder / FILE_NAME, overwrite, is_cache)
+    _files_in_place(folder)  # a newer format cannot say which files are its own
     if not (folder / FILE_NAME).exists() and not (folder / STAGING / FILE_NAME).exists():
         for name in (POINTS_FILE, *LAYERS):
             if (folder / name).exists():
@@ -82,17 +83,15 @@ def save_cache(cache: Cache, folder: Path, overwrite: bool = False, report: Repo
     """Write `cache`, which may have been loaded from this same folder. Other files in the folder are left alone."""
     with locked_folder(folder):
         check_cache_output(folder, overwrite)
-        _finish_save(folder)
-        staging = inside(folder, STAGING)
-        try:
-            _stage(cache, staging, report)
-            for name in _read_manifest(staging).files - _files_in_place(folder):
-                if inside(folder, name).exists():
-                    raise foreign(folder / name)
-        except BaseException:
-            shutil.rmtree(staging, ignore_errors=True)
-            raise
-        _finish_save(folder)
+        _save(cache, folder, report)
+
+
+def update_cache(cache: Cache, folder: Path, report: Reporter = SILENT) -> None:
+    """Write a changed `cache` back to the `folder` it was loaded from, unless another job has saved there since."""
+    folder = cache_folder(folder)
+    with locked_folder(folder):
+        _check_unchanged(folder, cache.revision)
+        _save(cache, folder, report)
 
 
 def load_cache(folder: Path) -> Cache:
@@ -103,7 +102,7 @@ def load_cache(folder: Path) -> Cache:
             _finish_save(folder)
     if not (folder / FILE_NAME).is_file():
         raise UserError(f"{folder}: is not a 3D Cache. Build one with `pantheon360 reconstruct`.")
-    opened = revision(folder)
+    opened = _revision(folder)
     manifest = _read_manifest(folder)
     for name in manifest.files:
         if not inside(folder, name).is_file():
@@ -115,13 +114,19 @@ def load_cache(folder: Path) -> Cache:
     ]
     if not views and not manifest.loose_points:
         raise UserError(f"{folder}: holds neither photos nor points. Build it again.")
-    return Cache(views, read_ply(folder / POINTS_FILE, "z") if manifest.loose_points else None, manifest.reconstructor)
+    points = read_ply(folder / POINTS_FILE, "z") if manifest.loose_points else None
+    _check_unchanged(folder, opened)
+    return Cache(views, points, manifest.reconstructor, opened)
 
 
-def revision(folder: Path) -> str:
-    """Changes with every save, and stays the same when the cache is moved."""
-    manifest = cache_folder(folder) / FILE_NAME
+def _revision(folder: Path) -> str:
+    manifest = folder / FILE_NAME
     return hashlib.sha256(manifest.read_bytes() + str(manifest.stat().st_mtime_ns).encode()).hexdigest()
+
+
+def _check_unchanged(folder: Path, opened: str) -> None:
+    if (folder / STAGING / FILE_NAME).exists() or _revision(folder) != opened:
+        raise UserError(f"{folder}: was rebuilt while this job was reading it. Run the job again.")
 
 
 def _read_manifest(folder: Path) -> Manifest:
@@ -146,8 +151,7 @@ def _read_view(folder: Path, view: StoredView, opened: str) -> Pixels:
             images.read_distance(folder / view.confidence_file_path).clip(0, 1) if view.confidence_file_path else None,
         )
     finally:
-        if (folder / STAGING / FILE_NAME).exists() or revision(folder) != opened:
-            raise UserError(f"{folder}: was rebuilt while this job was reading it. Run the job again.")
+        _check_unchanged(folder, opened)
     # The kernels index these arrays unchecked.
     layers = [layer for layer in (pixels.photo, pixels.mask, pixels.distance) if layer is not None]
     if (
@@ -157,6 +161,17 @@ def _read_view(folder: Path, view: StoredView, opened: str) -> Pixels:
     ):
         raise UserError(f"{folder / view.file_path}: it or its maps are not of the size saved. Build the cache again.")
     return pixels
+
+
+def _save(cache: Cache, folder: Path, report: Reporter) -> None:
+    _finish_save(folder)
+    staging = inside(folder, STAGING)
+    try:
+        _stage(cache, staging, report)
+    except BaseException:
+        shutil.rmtree(staging, ignore_errors=True)
+        raise
+    _finish_save(folder)
 
 
 def _stage(cache: Cache, staging: Path, report: Reporter) -> None:
@@ -172,6 +187,10 @@ def _stage(cache: Cache, staging: Path, report: Reporter) -> None:
     clouds = [cloud for cloud, view in zip(clouds, cache.views, strict=True) if not view.invented]
     loose = cache.loose_points
     write_ply(staging / POINTS_FILE, shuffled([loose]) if loose else shuffled(clouds, DISPLAY_POINTS))
+    names = {file.relative_to(staging).as_posix() for file in staging.rglob("*.*")}
+    for name in names - _files_in_place(staging.parent):
+        if inside(staging.parent, name).exists():
+            raise foreign(staging.parent / name)
     transforms.write_transforms(
         staging / FILE_NAME,
         [entry for entry, view in zip(entries, cache.views, strict=True) if not view.invented],
@@ -197,7 +216,9 @@ def _stage_view(staging: Path, point_count: int, index: int, view: View) -> tupl
             write(staging / name, layer)
             names[key] = name
     sizes = transforms.intrinsics(pixels.photo.shape[1])
-    entry = transforms.frame_entry(view.pose, name=view.name, **names, **sizes, exposure=view.exposure.tolist())
+    entry = transforms.frame_entry(
+        view.pose, name=printable(view.name), **names, **sizes, exposure=view.exposure.tolist()
+    )
     return entry, view_points(view, pixels, point_count)
 
 

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from pantheon360.cli.reporters import Display, JsonLines, Terminal
-from pantheon360.errors import UserError
+from pantheon360.errors import UserError, is_out_of_memory
 
 Json = Annotated[bool, typer.Option("--json", help="Report as JSON lines on standard output.")]
 ExitWithParent = Annotated[bool, typer.Option("--exit-with-parent", help="Stop at once when standard input closes.")]
@@ -46,16 +46,17 @@ def job(command: Callable[..., None]) -> Callable[..., None]:
                 command(display, **arguments)
         except UserError as error:
             display.error(str(error))
-        except OSError as error:
-            display.error(f"{error.filename}: {error.strerror}." if error.filename else str(error))
-        except MemoryError:
-            display.error("The computer ran out of memory. Try a smaller --width, or fewer or smaller photos.")
         except KeyboardInterrupt:
             display.error("Interrupted.")
             raise typer.Exit(130) from None
         except Exception as error:
-            display.error(f"This is a fault in Pantheon360: {type(error).__name__}: {error}")
-            raise
+            if is_out_of_memory(error):
+                display.error("The computer ran out of memory. Try a smaller --width, or fewer or smaller photos.")
+            elif isinstance(error, OSError):
+                display.error(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+            else:
+                display.error(f"This is a fault in Pantheon360: {type(error).__name__}: {error}")
+                raise
         else:
             return
         finally:

@@ -62,7 +62,7 @@ def make_video(
         return render_every_frame(painter, diffusion.scaffold, cache, _digest(cache), poses, output, report, UNEDITED)
     if painter:
         cache = painter.invent(cache, poses)
-    return render(cache, _digest(cache) if output.folder else "", poses, output, generators.reproject, report)
+    return render(cache, _digest(cache), poses, output, generators.reproject, report)
 
 
 def _build(capture: Capture, report: Reporter) -> Cache:

@@ -27,12 +27,15 @@ class Edits:
     overlay: Path | None = None  # NNNNN.png with alpha and depth/NNNNN.exr in metres, numbered as the frames are
 
     def load(self, folder: Path) -> Cache:
-        """The cache in `folder`, without what is erased."""
+        return self.applied_to(load_cache(folder))
+
+    def applied_to(self, cache: Cache) -> Cache:
+        """`cache` without what is erased."""
         if not self.erase:
-            return load_cache(folder)
+            return cache
         from pantheon360.cache.erase import erase
 
-        return erase(load_cache(folder), self.erase)
+        return erase(cache, self.erase)
 
     def identity(self) -> str:
         """Changes when a file does, so that an interrupted take is not continued with other edits."""

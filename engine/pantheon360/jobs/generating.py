@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pantheon360.cache.model import Cache, View
-from pantheon360.cache.store import cache_folder, load_cache, revision, save_cache
+from pantheon360.cache.store import load_cache, update_cache
 from pantheon360.events import SILENT, Reporter
 from pantheon360.jobs import generators
 from pantheon360.jobs.diffusing import DEFAULT_DIFFUSION, Diffusion, choose_painter, render_every_frame
@@ -25,26 +25,26 @@ def generate(
 ) -> Rendered:
     """Render finished frames from the cache folder `cache`. What diffusion invents is saved into it."""
     painter = choose_painter(generator, diffusion, output, report)
-    stored, opened, identity = load_cache(cache), edits.load(cache), revision(cache)
+    stored = load_cache(cache)
+    opened = edits.applied_to(stored)
     poses = poses_along(path, opened, output.fps)
 
     def keep(views: list[View]) -> Cache:
-        nonlocal stored, identity
-        # Reading `stored` fails if another job has saved since, and it has none of the edits.
-        save_cache(replace(stored, views=stored.views + views), cache_folder(cache), overwrite=True, report=report)
-        stored, identity = load_cache(cache), revision(cache)
-        return edits.load(cache)
+        nonlocal stored
+        update_cache(replace(stored, views=stored.views + views), cache, report)
+        stored = load_cache(cache)
+        return edits.applied_to(stored)
 
     if painter and diffusion.paints_frames:
-        return render_every_frame(painter, diffusion.scaffold, opened, identity, poses, output, report, edits)
+        return render_every_frame(painter, diffusion.scaffold, opened, stored.revision, poses, output, report, edits)
     if painter:
         opened = painter.invent(opened, poses, keep)
-    return render(opened, identity, poses, output, generators.reproject, report, edits)
+    return render(opened, stored.revision, poses, output, generators.reproject, report, edits)
 
 
 def discard(cache: Path, *, report: Reporter = SILENT) -> int:
     """Remove the invented views from the cache folder `cache`, and return how many there were."""
     stored = load_cache(cache)
     if count := len(stored.views) - len(stored.photos):
-        save_cache(replace(stored, views=stored.photos), cache_folder(cache), overwrite=True, report=report)
+        update_cache(replace(stored, views=stored.photos), cache, report)
     return count

@@ -1,7 +1,8 @@
 """A cache and a path to a folder of frames, an MP4, or both."""
 
 import hashlib
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,16 +11,23 @@ import numpy as np
 from pantheon360 import __version__, limits
 from pantheon360.arrays import Floats
 from pantheon360.cache.model import Cache
-from pantheon360.cache.store import revision
 from pantheon360.choices import DEFAULT_FPS, DEFAULT_WIDTH_LIMIT, DRAFT_WIDTH_LIMIT
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
 from pantheon360.jobs import generators
 from pantheon360.jobs.edits import UNEDITED, Edits
 from pantheon360.jobs.streaming import stream_frames
-from pantheon360.media.frame_folder import Take, check_frames_output, earlier_take, writing_frames
-from pantheon360.media.transforms import FILE_NAME
-from pantheon360.media.video_out import check_video_output, even_width, frame_rate, is_video_name, writing_video
+from pantheon360.media.files import printable
+from pantheon360.media.frame_folder import FrameFolder, Take, check_frames_output, may_have_written, writing_frames
+from pantheon360.media.reel import Reel, writing_reel
+from pantheon360.media.video_out import (
+    VideoWriter,
+    check_video_output,
+    even_width,
+    frame_rate,
+    is_video_name,
+    writing_video,
+)
 from pantheon360.paths.camera_path import PathRequest, read_path
 
 NARROWEST = 32  # pixels
@@ -51,9 +59,11 @@ class Output:
         if self.folder:
             check_frames_output(self.folder, self.overwrite)
         if self.video:
-            # A take that was interrupted at its very end has its video already.
-            unfinished = self.folder and earlier_take(self.folder) and not (self.folder / FILE_NAME).exists()
-            check_video_output(self.video, self.overwrite or bool(unfinished))
+            check_video_output(self.video, self.replaces_video)
+
+    @property
+    def replaces_video(self) -> bool:
+        return self.overwrite or (self.mp4 is not None and may_have_written(self.path, self.mp4))
 
     @property
     def folder(self) -> Path | None:
@@ -78,7 +88,7 @@ def scaffold(
     output = replace(output, layers=output.folder is not None)
     opened = edits.load(cache)
     poses = poses_along(path, opened, output.fps)
-    return render(opened, revision(cache), poses, output, generators.scaffold, report, edits)
+    return render(opened, opened.revision, poses, output, generators.scaffold, report, edits)
 
 
 def render(
@@ -93,29 +103,34 @@ def render(
     """`identity` tells this cache from any other, so that an interrupted take is continued only from the same one."""
     width = _frame_width(cache, output, report)
     report.note(f"Rendering {len(poses)} frames at {width}x{width // 2} with {generator.__name__}.")
-    with ExitStack() as claims:
-        folder = video = None
-        if output.folder:
-            fingerprint = _fingerprint(poses, identity + edits.identity(), width, generator.__name__)
-            take = Take(
-                fingerprint=fingerprint, first_number=output.first_number, count=len(poses), layers=output.layers
-            )
-            folder = claims.enter_context(writing_frames(output.folder, take, output.overwrite))
-        remaining = poses[len(folder.take.unseen) :] if folder else poses
-        if len(remaining) < len(poses):
-            report.note(f"Continuing after the {len(poses) - len(remaining)} frames that were finished before.")
-        with ExitStack() as encoding:
-            if output.video:
-                overwrite = output.overwrite or (folder is not None and folder.resumed)
-                video = encoding.enter_context(writing_video(output.video, width, output.fps, overwrite))
-            frames = edits.overlaid(
-                generator(cache, remaining, width), output.first_number + len(poses) - len(remaining)
-            )
-            unseen = stream_frames(frames, len(poses), width, folder, video, report)
-        if folder:
-            folder.finish(poses, width, output.fps)
+    fingerprint = _fingerprint(poses, identity + edits.identity(), width, generator.__name__)
+    take = Take(fingerprint=fingerprint, first_number=output.first_number, count=len(poses), layers=output.layers)
+    with _claimed(output, take, poses, width) as (folder, video):
+        if done := len(take.unseen):
+            report.note(f"Continuing after the {done} frames that were finished before.")
+        frames = edits.overlaid(generator(cache, poses[done:], width), output.first_number + done)
+        unseen = stream_frames(frames, len(poses), width, folder, video, report)
     warn_if_unseen(unseen, output.first_number, report)
     return Rendered([place for place in (output.folder, output.video) if place], width, unseen)
+
+
+@contextmanager
+def _claimed(
+    output: Output, take: Take, poses: Floats, width: int
+) -> Iterator[tuple[FrameFolder | None, VideoWriter | Reel | None]]:
+    """What to write frames to. If `take` was interrupted there, it is given the frames that were finished."""
+    if not output.folder:
+        rate = frame_rate(output.fps)
+        take.fingerprint += f" at {rate}"
+        with writing_reel(output.path, take, width, rate, output.overwrite) as reel:
+            yield None, reel
+        return
+    overwrite = output.replaces_video
+    take.video = printable(output.mp4.name) if output.mp4 else ""
+    with writing_frames(output.folder, take, output.overwrite) as folder:
+        with writing_video(output.mp4, width, output.fps, overwrite) if output.mp4 else nullcontext() as video:
+            yield folder, video
+        folder.finish(poses, width, output.fps)
 
 
 def warn_if_unseen(unseen: list[float], first_number: int, report: Reporter) -> None:

@@ -11,6 +11,7 @@ from pantheon360 import sphere
 from pantheon360.events import Reporter
 from pantheon360.media import images
 from pantheon360.media.frame_folder import FrameFolder
+from pantheon360.media.reel import Reel
 from pantheon360.media.video_out import VideoWriter
 from pantheon360.render.frame import Frame
 
@@ -31,11 +32,12 @@ def stream_frames(
     count: int,
     width: int,
     folder: FrameFolder | None,
-    video: VideoWriter | None,
+    video: VideoWriter | Reel | None,
     report: Reporter,
 ) -> list[float]:
-    """Write `frames`, which follow those that `folder` has finished. Returns the unseen share of all `count`."""
-    unseen = list(folder.take.unseen) if folder else []
+    """Write `frames`, which follow those that were finished before. Returns the unseen share of all `count`."""
+    kept = video if isinstance(video, Reel) else folder
+    unseen = list(kept.take.unseen) if kept else []
     if folder and video and unseen:
         for index in report.track("Encoding earlier frames", range(len(unseen))):
             video.write(images.read_colour(folder.picture(index))[0])
@@ -52,8 +54,9 @@ def stream_frames(
         unseen.append(saved.result())
         if encoded:
             encoded.result()
+        if kept:
+            kept.record(unseen)
         if folder:
-            folder.record(unseen)
             report.preview(folder.picture(len(unseen) - 1))
         report.progress(STAGE, len(unseen), count)
 

@@ -1,12 +1,17 @@
 """Reading and writing files so that a failure names its file and leaves nothing that looks finished."""
 
+import os
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from pantheon360.errors import UserError
+from pantheon360.errors import UserError, is_out_of_memory
+
+PACKAGE = Path(__file__).parents[1]
+MISTAKES = (AssertionError, AttributeError, ImportError, IndexError, NameError, TypeError)
 
 
 @contextmanager
@@ -18,11 +23,26 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise UserError(f"{path}: the file is empty. Copy or export it again.")
     try:
         yield
-    except (UserError, MemoryError):
-        raise
+    except PermissionError as error:
+        raise UserError(f"{path}: you have no permission to read it.") from error
     except Exception as error:
+        if isinstance(error, UserError) or is_out_of_memory(error) or _is_our_mistake(error):
+            raise
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise UserError(f"{path}: cannot be read as {kind} ({cause}). Copy or export it again.") from error
+
+
+def _is_our_mistake(error: Exception) -> bool:
+    """Decoders raise these types too when a file is damaged, so it counts only if a line of ours failed."""
+    files = [Path(frame.filename) for frame in traceback.extract_tb(error.__traceback__)]
+    # Cython's frames have relative names. One that rejects its arguments was called wrongly.
+    last = next(filter(Path.is_absolute, reversed(files)))
+    return isinstance(error, MISTAKES) and last.is_relative_to(PACKAGE)
+
+
+def printable(name: str) -> str:
+    """A file's name as text that can be stored, even if its bytes are not UTF-8."""
+    return name.encode(errors="replace").decode()
 
 
 def inside(folder: Path, name: str) -> Path:
@@ -90,6 +110,10 @@ def foreign(path: Path) -> UserError:
 
 def check_replaceable(output: Path, overwrite: bool, is_ours: Callable[[Path], bool]) -> None:
     """Refuse to replace the file `output`, unless it is an earlier result and `overwrite` allows it."""
+    place = next(folder for folder in output.absolute().parents if os.path.exists(folder))  # noqa: PTH110 never raises
+    if not (place.is_dir() and os.access(place, os.W_OK | os.X_OK)):
+        cause = "is read-only" if place.is_dir() else "is a file, not a folder"
+        raise UserError(f"{output}: cannot be written, because {place} {cause}. Choose another output.")
     if not output.exists() or (output.is_file() and output.stat().st_size == 0):
         return
     if not (output.is_file() and is_ours(output)):

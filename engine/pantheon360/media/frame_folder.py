@@ -12,7 +12,15 @@ from pantheon360 import limits
 from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.errors import UserError
 from pantheon360.media import images, transforms
-from pantheon360.media.files import check_replaceable, foreign, inside, locked_folder, partial_of, write_whole
+from pantheon360.media.files import (
+    check_replaceable,
+    foreign,
+    inside,
+    locked_folder,
+    partial_of,
+    printable,
+    write_whole,
+)
 from pantheon360.media.transforms import FILE_NAME, FRAMES_KEY
 
 RECORD = ".pantheon360-take.json"
@@ -26,6 +34,16 @@ class Take(BaseModel):
     count: int = Field(ge=1, le=limits.FRAMES)
     layers: bool
     unseen: list[float] = []  # one share for each finished frame
+    video: str = ""  # the name of the MP4 that is encoded along with the frames
+
+    def is_same(self, other: "Take") -> bool:
+        """Whether the two have the same frames, however far each got."""
+        return self.model_copy(update={"unseen": other.unseen, "video": other.video}) == other
+
+    def record(self, folder: Path, unseen: list[float]) -> None:
+        """Count the first `len(unseen)` frames as finished."""
+        self.unseen = unseen
+        write_whole(folder / RECORD, self.model_dump_json().encode())
 
     def names(self, index: int) -> dict[str, str]:
         """The files of one frame, under their keys in transforms.json."""
@@ -38,8 +56,8 @@ class Take(BaseModel):
 
 
 class FrameFolder:
-    def __init__(self, folder: Path, take: Take, resumed: bool) -> None:
-        self.folder, self.take, self.resumed = folder, take, resumed
+    def __init__(self, folder: Path, take: Take) -> None:
+        self.folder, self.take = folder, take
 
     def picture(self, index: int) -> Path:
         return self.folder / self.take.names(index)["file_path"]
@@ -53,9 +71,7 @@ class FrameFolder:
         images.write_png(self.picture(index), colour)
 
     def record(self, unseen: list[float]) -> None:
-        """Count the first `len(unseen)` frames as finished."""
-        self.take.unseen = unseen
-        write_whole(self.folder / RECORD, self.take.model_dump_json().encode())
+        self.take.record(self.folder, unseen)
 
     def finish(self, poses: Floats, width: int, fps: float) -> None:
         """Write transforms.json for `poses` [N, 4, 4], which marks the take as whole."""
@@ -70,6 +86,12 @@ class FrameFolder:
 def earlier_take(folder: Path) -> Take | None:
     path = folder / RECORD
     return transforms.parse(path, transforms.read_json(path), Take) if path.exists() else None
+
+
+def may_have_written(folder: Path, video: Path) -> bool:
+    """Whether `video` is that of a take in `folder` that was stopped after its last frame, just short of its end."""
+    take = None if (folder / FILE_NAME).exists() else earlier_take(folder)
+    return take is not None and take.video == printable(video.name) and len(take.unseen) == take.count
 
 
 def check_frames_output(folder: Path, overwrite: bool) -> None:
@@ -96,9 +118,8 @@ def writing_frames(folder: Path, take: Take, overwrite: bool = False) -> Iterato
         for name in take.files():
             if inside(folder, name).exists() and name not in ours:
                 raise foreign(folder / name)
-        same = earlier is not None and earlier.model_copy(update={"unseen": []}) == take
-        frames = FrameFolder(folder, take, resumed=same and not (folder / FILE_NAME).exists())
-        if earlier and frames.resumed:
+        frames = FrameFolder(folder, take)
+        if earlier and earlier.is_same(take) and not (folder / FILE_NAME).exists():
             frames.record(earlier.unseen[: _frames_present(folder, earlier)])
         else:
             stale = [inside(folder, name) for name in ours]

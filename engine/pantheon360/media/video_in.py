@@ -63,7 +63,8 @@ class Video:
             if start is not None:
                 container.seek(start, stream=stream)
             for frame in container.decode(stream):
-                assert frame.pts is not None
+                if frame.pts is None:
+                    raise ValueError("a frame has no time")
                 if frame.is_corrupt:
                     raise ValueError(f"the picture is damaged at {frame.time:.1f} s")
                 if start is None or frame.pts >= start:

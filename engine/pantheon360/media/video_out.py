@@ -35,6 +35,11 @@ def frame_rate(fps: float) -> Fraction:
     return ntsc if fps > 20 and abs(ntsc - fps) < 0.005 else Fraction(fps).limit_denominator(1000)
 
 
+def key_frame_interval(rate: Fraction) -> int:
+    """The most frames from one key frame to the next."""
+    return max(1, round(KEY_FRAME_SECONDS * rate))
+
+
 def check_video_output(path: Path, overwrite: bool) -> None:
     if not is_video_name(path):
         raise UserError(f"{path}: a video's name must end in .mp4.")
@@ -49,12 +54,15 @@ class VideoWriter:
         codec = self.stream.codec_context
         codec.colorspace, codec.color_range = Colorspace.ITU709, ColorRange.MPEG
         codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
-        codec.gop_size = max(1, round(KEY_FRAME_SECONDS * rate))
+        codec.gop_size = key_frame_interval(rate)
         codec.thread_type = "FRAME"  # PyAV's default, slices, compresses worse
 
     def write(self, colour: Bytes) -> None:
         """Append sRGB [H, W, 3], scaled to the video's size if it has another."""
         self.container.mux(self.stream.encode(self.converted(colour)))
+
+    def finish(self) -> None:
+        self.container.mux(self.stream.encode())
 
     def converted(self, colour: Bytes) -> av.VideoFrame:
         # Left to itself, PyAV converts with the BT.601 matrix whatever the stream's tags say.
@@ -68,19 +76,26 @@ class VideoWriter:
 
 
 @contextmanager
+def tagging(path: Path) -> Iterator[OutputContainer]:
+    """When the block ends, `path` is written as a tagged MP4 of what the container was given."""
+    untagged = partial_of(path)
+    try:
+        untagged.unlink(missing_ok=True)
+        # An absolute name, so that FFmpeg takes no part of it for a protocol.
+        with av.open(str(untagged.absolute()), "w", "mp4", options={"movflags": "faststart"}) as container:
+            yield container
+        write_tagged(untagged, path)
+    finally:
+        untagged.unlink(missing_ok=True)
+
+
+@contextmanager
 def writing_mp4(path: Path, overwrite: bool = False) -> Iterator[OutputContainer]:
     """`path` appears, tagged, when the block ends without an error."""
     with locked(path), replacing(path) as tagged:
         check_video_output(path, overwrite)
-        untagged = partial_of(tagged)
-        try:
-            untagged.unlink(missing_ok=True)
-            # An absolute name, so that FFmpeg takes no part of it for a protocol.
-            with av.open(str(untagged.absolute()), "w", "mp4", options={"movflags": "faststart"}) as container:
-                yield container
-            write_tagged(untagged, tagged)
-        finally:
-            untagged.unlink(missing_ok=True)
+        with tagging(tagged) as container:
+            yield container
 
 
 @contextmanager
@@ -89,4 +104,4 @@ def writing_video(path: Path, width: int, fps: float, overwrite: bool = False) -
     with writing_mp4(path, overwrite) as container:
         writer = VideoWriter(container, width, frame_rate(fps))
         yield writer
-        container.mux(writer.stream.encode())
+        writer.finish()
