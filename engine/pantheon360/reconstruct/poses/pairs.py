@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints, Mask
+from pantheon360.reconstruct.poses.bundle import link, triangulate
 from pantheon360.reconstruct.poses.features import Features
 from pantheon360.reconstruct.poses.matching import match
 
@@ -33,9 +34,20 @@ class Pair:
         return Pair(np.linalg.inv(self.motion), self.matches[:, ::-1], self.evidence)
 
 
+Pairs = dict[tuple[int, int], Pair]  # by the numbers of the two photos
+
+
+def both_ways(pairs: Pairs) -> Pairs:
+    return pairs | {(j, i): pair.reversed() for (i, j), pair in pairs.items()}
+
+
 def relate(first: Features, second: Features) -> Pair | None:
     """None if the photos show nothing in common."""
-    matches = match(first, second)
+    return fit_pair(first, second, match(first, second))
+
+
+def fit_pair(first: Features, second: Features, matches: Ints) -> Pair | None:
+    """The motion that `matches` [M, 2] bear out, if any."""
     if len(matches) < LEAST_EVIDENCE:
         return None
     a, b = first.rays[matches[:, 0]], second.rays[matches[:, 1]]
@@ -52,6 +64,14 @@ def relate(first: Features, second: Features) -> Pair | None:
         return None
     turn = _pure_rotation(a[inliers], b[inliers])
     return Pair(motion if turn is None else sphere.make_pose(turn, np.zeros(3)), matches[inliers], evidence)
+
+
+def shared_points(first: Floats, second: Floats, pair: Pair) -> Floats:
+    """Where the matched rays of `first` and `second` meet [P, 3], in the first camera's axes and in baselines."""
+    if pair.same_spot:
+        return np.zeros((0, 3))
+    tracks = link([first, second], {(0, 1): pair.matches})
+    return triangulate(tracks, np.array([np.eye(4), np.linalg.inv(pair.motion)]), TOLERANCE)[1]
 
 
 def agrees(a: Floats, b: Floats, motion: Floats, tolerance: float) -> Mask:

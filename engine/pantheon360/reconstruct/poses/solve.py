@@ -12,17 +12,20 @@ from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints
 from pantheon360.compiled import in_parallel
 from pantheon360.events import Reporter
+from pantheon360.reconstruct.poses.bays import settle_bays
 from pantheon360.reconstruct.poses.bundle import Tracks, adjust, link, triangulate
 from pantheon360.reconstruct.poses.features import Features
 from pantheon360.reconstruct.poses.matching import match, match_guided
-from pantheon360.reconstruct.poses.pairs import TOLERANCE, Pair, agrees, relate
+from pantheon360.reconstruct.poses.pairs import TOLERANCE, Pair, Pairs, agrees, both_ways, relate, shared_points
 
 PARTNERS = 4  # each photo is matched in full with this many, so the work grows in step with the photos
 SHORTLIST_FEATURES = 400
 STRONG = 60  # evidence
 NEARBY = np.radians(2)  # features this close in one photo mostly lie at one distance
-
-Pairs = dict[tuple[int, int], Pair]
+REPEATING = (
+    "The place repeats itself, so the order of the photos helped to place them. "
+    "Give them in the order they were taken, and less than one repeat apart."
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,9 @@ def solve_poses(features: list[Features], look_closer: Callable[[int], Features]
         closer = dict(zip(photos, in_parallel(look_closer, photos, report, "Looking closer"), strict=True))
         features = [closer.get(index, each) for index, each in enumerate(features)]
         pairs |= _relate_all(features, weak, report)
+    pairs, by_order = settle_bays(features, pairs)
+    if by_order:
+        report.warning(REPEATING)
     poses: Floats = np.tile(np.eye(4), (len(features), 1, 1))
     if not pairs:
         return Solution([], poses)
@@ -97,7 +103,7 @@ def _grow(rays: list[Floats], pairs: Pairs, poses: Floats) -> tuple[list[int], d
 
     Returns its photos, and for each that stands on the spot of an earlier one, that one.
     """
-    links = pairs | {(j, i): pair.reversed() for (i, j), pair in pairs.items()}
+    links = both_ways(pairs)
     group = _groups(len(rays), pairs)
     placed = [max(links, key=lambda ij: (np.bincount(group)[group[ij[0]]], links[ij].evidence))[0]]
     anchors: dict[int, int] = {}
@@ -137,8 +143,7 @@ def _baseline(
     tracks, points = model
     beside = np.linalg.norm(poses[tracks.photo, :3, 3] - poses[known, :3, 3], axis=1) < 1e-9
     seen = sphere.to_camera(points[tracks.point[beside]], poses[known])
-    two = link([rays[known], rays[new]], {(0, 1): pair.matches})
-    shared = triangulate(two, np.array([np.eye(4), np.linalg.inv(pair.motion)]), TOLERANCE)[1]
+    shared = shared_points(rays[known], rays[new], pair)
     if not len(seen) or not len(shared):
         return None
     gaps, nearest = KDTree(sphere.normalized(seen)).query(sphere.normalized(shared))
