@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import synthetic
 from pantheon360 import sphere
 from pantheon360.events import SILENT
-from pantheon360.media.photos import read_photo
+from pantheon360.media.photos import open_photo
 from pantheon360.reconstruct.layout import reconstruct_layout
 from pantheon360.reconstruct.scene import Panorama
 
@@ -75,6 +75,6 @@ def test_a_picture_that_says_nothing_gets_a_floor_and_room_to_move(kind):
     ],
 )
 def test_ceilings_are_told_from_skies(shared, name, outdoors):
-    pixels = read_photo(shared / name)
+    pixels = open_photo(shared / name).read()
     inverse = lay_out(sphere.resize(pixels.photo, 2048), mask=sphere.resize_mask(pixels.mask, 2048)).inverse
     assert (np.median(inverse[RAYS[..., 1] > 0.9]) < 0.04) == outdoors
