@@ -15,7 +15,7 @@ from plyfile import PlyData
 import synthetic
 from pantheon360.cache.model import Cache
 from pantheon360.cache.ply import read_ply
-from pantheon360.cache.store import load_cache, save_cache
+from pantheon360.cache.store import load_cache, save_cache, update_cache
 from pantheon360.errors import UserError
 from pantheon360.media.files import locked_folder
 from pantheon360.paths.camera_path import read_path
@@ -180,3 +180,29 @@ def test_version_one_files_still_open(tmp_path, command):
     assert (len(path.poses), path.closed) == (4, True)
     command("generate", FIXTURES / "cache-v1", "--path", FIXTURES / "path-v1.json", "-o", tmp_path)
     assert len(json.loads((tmp_path / "transforms.json").read_text())["frames"]) == 4
+
+
+def test_writing_back_never_undoes_another_job_s_save(tmp_path, folder):
+    cloud = Cache([], read_ply(folder / "points.ply"))
+    save_cache(cloud, folder, overwrite=True)
+    loaded = load_cache(folder)
+    save_cache(NEW, folder, overwrite=True)
+    with pytest.raises(UserError, match="rebuilt while"):
+        update_cache(loaded, folder)
+    assert same(load_cache(folder), NEW)
+
+
+def test_a_photo_s_name_need_not_be_utf8(tmp_path):
+    save_cache(Cache([replace(OLD.views[0], name="caf\udce9.jpg")]), tmp_path)
+    assert load_cache(tmp_path).views[0].name == "caf?.jpg"
+
+
+def test_an_output_that_cannot_be_written_is_refused_before_the_inputs_are_read(tmp_path, folder, command):
+    below_a_file = folder / "points.ply" / "a"
+    edit_manifest(folder, '"pantheon360_cache": 1', '"pantheon360_cache": 2')
+    for name, output, cause in [
+        ("reconstruct", below_a_file, "is a file"),
+        ("video", below_a_file.with_suffix(".mp4"), "is a file"),
+        ("reconstruct", folder, "format 2"),
+    ]:
+        assert cause in command(name, tmp_path / "absent.jpg", "-o", output, "--overwrite", code=1)["message"]

@@ -48,11 +48,29 @@ def test_a_folder_gives_its_photos_in_natural_order(tmp_path, command, room_fold
     ]
 
 
-def test_a_mask_beside_a_photo_belongs_to_it(tmp_path):
+def test_frames_of_an_unfinished_take_are_not_photos(tmp_path, command, room_folder):
+    write_photos(tmp_path, "a.png")
+    command("generate", room_folder, "-o", tmp_path, "--frames", 2, "--width", 64)
+    (tmp_path / "transforms.json").unlink()
+    assert [shot.name for shot in gather_inputs([tmp_path]).shots] == ["a.png"]
+
+
+@pytest.mark.parametrize("name", ["a.mask.png", "a.mask.PNG", "a.jpg.mask.png"])
+def test_a_mask_beside_a_photo_belongs_to_it(tmp_path, name):
     write_photos(tmp_path, "a.jpg")
-    Image.fromarray(np.arange(16)[:, None].repeat(32, 1) < 12).save(tmp_path / "a.mask.png")
-    (shot,) = gather_inputs(sorted(tmp_path.iterdir())).shots
-    assert np.array_equal(shot.read().mask.all(1), np.arange(32) < 24)
+    Image.fromarray(np.arange(16)[:, None].repeat(32, 1) < 12).save(tmp_path / name)
+    named = sorted(tmp_path.iterdir())
+    posed = {"frames": [{"file_path": "a.jpg", "transform_matrix": POSE.tolist()}]}
+    (tmp_path / "posed.json").write_text(json.dumps(posed))
+    for inputs in (named, [tmp_path], [tmp_path / "posed.json"]):
+        (shot,) = gather_inputs(inputs).shots
+        assert np.array_equal(shot.read().mask.all(1), np.arange(32) < 24)
+
+
+def test_too_many_frames_are_refused_before_any_is_checked(tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps({"frames": [0] * 100_001}))
+    with pytest.raises(UserError, match=r"a\.json: 100,001 frames is over the limit"):
+        read_path(tmp_path / "a.json")
 
 
 def test_given_poses_and_depth_are_kept_exactly(tmp_path):

@@ -9,21 +9,25 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, PngImagePlugin
 
 import synthetic
 from pantheon360 import limits, sphere
 from pantheon360.errors import UserError
 from pantheon360.media import images
-from pantheon360.media.photos import open_photo, read_photo
+from pantheon360.media.photos import open_photo
 from pantheon360.media.projection import find_placement, recorded_up
 
 PHOTO = synthetic.render(synthetic.POSES[0], 256).photo
 LINEAR = np.where(PHOTO <= 10, PHOTO / 255 / 12.92, ((PHOTO / 255 + 0.055) / 1.055) ** 2.4).astype(np.float32)
 
 
-def write_exr(path, channels):
-    OpenEXR.File({}, {name: np.ascontiguousarray(values) for name, values in channels.items()}).write(str(path))
+def read_photo(path, projection="auto"):
+    return open_photo(path, projection).read()
+
+
+def write_exr(path, channels, **header):
+    OpenEXR.File(header, {name: np.ascontiguousarray(values) for name, values in channels.items()}).write(str(path))
 
 
 def gpano(full, size, offset=(0, 0), elements=False, **more):
@@ -239,3 +243,50 @@ def test_real_panoramas(shared, name, width, covered):
 def test_real_impostors(shared, name, cause):
     with pytest.raises(UserError, match=cause):
         read_photo(shared / "specimens" / name)
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.tif", "a.heic", "a.avif", "a.png", "plain.png", "late.png"])
+def test_gpano_tags_are_found_in_every_format(tmp_path, name):
+    xmp, chunks = gpano((256, 128), (128, 64), (64, 32)), PngImagePlugin.PngInfo()
+    (chunks.add_text if name == "plain.png" else chunks.add_itxt)("XML:com.adobe.xmp", xmp.decode())
+    path = saved(tmp_path / name, PHOTO[32:96, 64:192], xmp=xmp, tiffinfo={700: xmp}, pnginfo=chunks)
+    if name == "late.png":  # after the picture
+        content = path.read_bytes()
+        start, stop = content.index(b"iTXt") - 4, content.index(b"IDAT") - 4
+        path.write_bytes(content[:start] + content[stop:-12] + content[start:stop] + content[-12:])
+    assert read_photo(path).mask.mean() == 0.25
+
+
+def test_an_aces_exr_gives_the_same_picture(tmp_path):
+    # The Academy's matrix from linear sRGB to ACEScg, and that space's primaries and white.
+    to_aces = np.float32([[0.6131, 0.3395, 0.0474], [0.0702, 0.9164, 0.0134], [0.0206, 0.1096, 0.8698]])
+    aces = (0.713, 0.293, 0.165, 0.830, 0.128, 0.044, 0.32168, 0.33767)
+    write_exr(tmp_path / "a.exr", {"RGB": LINEAR @ to_aces.T}, chromaticities=aces)
+    assert np.abs(read_photo(tmp_path / "a.exr").photo - PHOTO.astype(int)).max() <= 1
+
+
+@pytest.mark.parametrize("name", ["Z", "ViewLayer.Depth.Z"])
+def test_depth_beside_colour_is_taken_from_its_own_channel(tmp_path, name):
+    others = {f"ViewLayer.Normal.{axis}": LINEAR[..., 0] for axis in "XYZ"}
+    write_exr(tmp_path / "a.exr", {"RGB": LINEAR, **others, name: np.full((128, 256), 7, np.float32)})
+    assert (images.read_distance(tmp_path / "a.exr") == 7).all()
+
+
+def test_a_camera_s_own_format_is_explained(tmp_path):
+    (tmp_path / "a.insv").write_bytes(b"\0\0\0\x18ftypavc1" + bytes(99))
+    with pytest.raises(UserError, match=r"a\.insv: .*camera's app"):
+        read_photo(tmp_path / "a.insv")
+
+
+def test_only_a_decoder_s_failure_is_blamed_on_the_file(tmp_path, monkeypatch):
+    def confused(*_, **__):
+        raise TypeError("a tag of the wrong type")
+
+    def exhausted(*_, **__):
+        raise cv2.error("(-4:Insufficient memory) Failed to allocate 9 bytes")
+
+    path = saved(tmp_path / "a.png", PHOTO)
+    for opener, expected in [(confused, UserError), (exhausted, cv2.error), (lambda: None, TypeError)]:
+        monkeypatch.setattr(Image, "open", opener)
+        with pytest.raises(expected):
+            read_photo(path)

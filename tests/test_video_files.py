@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+import clips
 from pantheon360.errors import UserError
 from pantheon360.media.spherical import write_tagged
 from pantheon360.media.video_out import frame_rate, writing_video
@@ -138,3 +139,15 @@ def test_encode_orders_by_number_and_refuses_a_gap(tmp_path, command):
     assert [frame.time for frame in decoded(tmp_path / "a.mp4")] == pytest.approx(np.arange(4) * 1001 / 30000)
     (tmp_path / "shot_10.png").unlink()
     assert "frame 10 is missing" in command("encode", tmp_path, "-o", tmp_path / "b.mp4", code=1)["message"]
+
+
+def test_tag_takes_any_text_and_names_what_it_cannot_copy(tmp_path, command):
+    plain = write_plain(tmp_path / "plain.mp4").read_bytes()
+    (tmp_path / "latin.mp4").write_bytes(plain.replace(b"Lavf", b"L\xe9vf"))
+    command("tag", tmp_path / "latin.mp4", "-o", tmp_path / "a.mp4")
+    (tmp_path / "spatial.mp4").write_bytes(plain.replace(b"mp4a", b"zzzz").replace(b"esds", b"free"))
+    assert "sound track" in command("tag", tmp_path / "spatial.mp4", "-o", tmp_path / "b.mp4")["events"][0]["message"]
+    (tmp_path / "odd.mp4").write_bytes(plain.replace(b"avc1", b"zzzz").replace(b"avcC", b"free"))
+    clips.write_clip(tmp_path / "master.mov", [GREEN], codec="prores", pix_fmt="yuv422p10le")
+    for name, cause in [("odd.mp4", "cannot be decoded"), ("master.mov", "prores")]:
+        assert cause in command("tag", tmp_path / name, "-o", tmp_path / "c.mp4", code=1)["message"]

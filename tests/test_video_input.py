@@ -13,6 +13,7 @@ import synthetic
 from pantheon360 import UserError, load_cache, sphere
 from pantheon360.footage.key_frames import choose_key_frames
 from pantheon360.footage.odometry import Trajectory
+from pantheon360.media.spherical import write_tagged
 from pantheon360.media.video_in import open_video
 from pantheon360.reconstruct.build import build_cache
 from pantheon360.reconstruct.inputs import gather_inputs
@@ -147,3 +148,19 @@ def test_a_walk_down_a_repeating_corridor_keeps_its_order(shared, tmp_path):
     lengths = np.linalg.norm(steps, axis=1)
     assert len(steps) >= 3 and np.linalg.norm(steps.sum(0)) > 0.95 * lengths.sum()
     assert lengths.max() < 2 * lengths.min()
+
+
+def test_spherical_metadata_settles_what_the_shape_cannot(tmp_path):
+    photo = clips.walk()[1][0]
+
+    def marked(picture, eyes=0, mapping=b"equi"):
+        write_tagged(clips.write_clip(tmp_path / "plain.mp4", [cv2.resize(picture, (384, 216))]), tmp_path / "a.mp4")
+        content = (tmp_path / "a.mp4").read_bytes().replace(b"uuid", b"free").replace(b"equi", mapping)
+        (tmp_path / "a.mp4").write_bytes(content.replace(b"st3d" + bytes(5), b"st3d" + bytes(4) + bytes([eyes])))
+        return tmp_path / "a.mp4"
+
+    assert synthetic.psnr(first_colour(marked(photo)), photo) > 28
+    assert synthetic.psnr(first_colour(marked(np.vstack([photo, photo[::-1]]), eyes=1)), photo) > 25
+    for marks in ({"eyes": 2}, {"mapping": b"cbmp"}):
+        with pytest.raises(UserError, match="is marked as a cube map"):
+            open_video(marked(photo, **marks))

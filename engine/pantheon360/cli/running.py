@@ -27,7 +27,8 @@ class _Notes(logging.Handler):
         self._display = display
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._display.note(record.getMessage())
+        show = self._display.warning if record.levelno >= logging.WARNING else self._display.note
+        show(record.getMessage())
 
 
 def job(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,20 +1,22 @@
 """Frames or a video made elsewhere to a tagged 360° MP4."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import av
+from av.container import OutputContainer
+from av.stream import Stream
 
 from pantheon360 import limits
 from pantheon360.choices import DEFAULT_FPS
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
 from pantheon360.media import images
-from pantheon360.media.files import reading
 from pantheon360.media.frame_folder import numbered_frames
-from pantheon360.media.projection import same_shape
-from pantheon360.media.spherical import check_whole
+from pantheon360.media.projection import SMALLEST_WIDTH, same_shape
+from pantheon360.media.video_in import check_video, opened, picture_of, sounds_of
 from pantheon360.media.video_out import even_width, writing_mp4, writing_video
 
 
@@ -26,6 +28,8 @@ def encode(
     sizes = [(header.width, header.height) for header in map(images.read_header, frames)]
     width, height = sizes[0]
     limits.check(frames[0], width, limits.FRAME_WIDTH, "pixels across")
+    if width < SMALLEST_WIDTH:
+        raise UserError(f"{frames[0]}: at {width}x{height} it is too small to be a 360° frame.")
     if not same_shape(width / height, 2):
         raise UserError(f"{frames[0]}: is {width}x{height}, but a 360° frame is twice as wide as high.")
     for frame, size in zip(frames, sizes, strict=True):
@@ -41,25 +45,32 @@ def encode(
 
 
 def tag(source: Path, output: Path, *, overwrite: bool = False, report: Reporter = SILENT) -> None:
-    """Copy the MP4 `source` with 360° metadata added. Picture and sound are not encoded again."""
-    with reading(source, "an MP4 video"):
-        check_whole(source)
-        original = av.open(str(source.absolute()), format="mp4")
+    """Copy the video `source` into an MP4 with 360° metadata. Picture and sound are not encoded again."""
+    if source.suffix.lower() in (".mkv", ".webm"):
+        raise UserError(f"{source}: only MP4, M4V and MOV files can be tagged. Export it as an MP4.")
+    check_video(source)
     # Copying only the packets turns fragmented and QuickTime files into ordinary MP4s, and leaves GPS tags behind.
-    with original, writing_mp4(output, overwrite) as copy:
-        with reading(source, "an MP4 video"):
-            if not original.streams.video:
-                raise UserError(f"{source}: has no picture.")
-            picture = original.streams.video[0]
-            width, height = picture.width, picture.height
-            streams = {stream: copy.add_stream_from_template(stream) for stream in (picture, *original.streams.audio)}
-        for packet in _packets(source, original.demux(*streams)):
-            packet.stream = streams[packet.stream]
-            copy.mux(packet)
-    if not same_shape(width / height, 2):
-        report.warning(f"{source.name} is {width}x{height}, not 2:1; players will stretch it all round.")
+    with writing_mp4(output, overwrite) as copy, closing(_packets(source, copy, report)) as packets:
+        try:
+            for packet in packets:
+                copy.mux(packet)
+        except av.error.ArgumentError:
+            raise UserError(f"{source}: its timing or its tracks do not fit an MP4. Export it again.") from None
 
 
-def _packets(source: Path, demuxed: Iterator[av.Packet]) -> Iterator[av.Packet]:
-    with reading(source, "an MP4 video"):
-        yield from (packet for packet in demuxed if packet.size)  # each stream ends with an empty one
+def _packets(source: Path, copy: OutputContainer, report: Reporter) -> Generator[av.Packet, None, None]:
+    """The picture and sound of `source`, for streams that are added to `copy`."""
+    with opened(source) as original:
+        picture = picture_of(source, original)
+        tracks: list[Stream] = [picture, *sounds_of(source, original)]
+        try:
+            streams = {track: copy.add_stream_from_template(track) for track in tracks}
+        except ValueError as error:
+            raise UserError(f"{source}: cannot be copied ({error}). Export it as H.264 or H.265 with AAC.") from None
+        if not same_shape(picture.width / max(picture.height, 1), 2):
+            size = f"{picture.width}x{picture.height}"
+            report.warning(f"{source.name} is {size}, not 2:1; players will stretch it all round.")
+        for packet in original.demux(*tracks):
+            if packet.size:  # each stream ends with an empty one
+                packet.stream = streams[packet.stream]
+                yield packet

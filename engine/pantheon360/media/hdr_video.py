@@ -9,8 +9,8 @@ from av.video.reformatter import ColorTrc
 
 from pantheon360.arrays import Bytes, Floats
 from pantheon360.media.images import linear_to_srgb
+from pantheon360.media.primaries import BT2020, to_bt709
 
-BT2020_TO_BT709 = np.array([[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]])
 WHITE = 203  # nits: diffuse white, by BT.2408
 KNEE = 0.6  # of diffuse white; brighter light is rolled off instead of clipped
 
@@ -22,7 +22,7 @@ def is_hdr(frame: av.VideoFrame) -> bool:
 def to_srgb(frame: av.VideoFrame) -> Bytes:
     """[H, W, 3]. The curve is fixed, so that brightness does not pump from frame to frame."""
     levels = np.asarray(frame.to_ndarray(format="rgb48le"), np.uint16)
-    light = cv2.transform(_light(frame.color_trc)[levels], BT2020_TO_BT709)
+    light = cv2.transform(_light(frame.color_trc)[levels], to_bt709(BT2020))
     light = np.maximum(light, 0)
     light = np.minimum(light, KNEE) + (1 - KNEE) * np.tanh(np.maximum(light - KNEE, 0) / (1 - KNEE))
     return linear_to_srgb(light)

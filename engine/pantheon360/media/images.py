@@ -3,20 +3,24 @@
 import io
 import re
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 import OpenEXR
 import pillow_heif
 from isal import isal_zlib
-from PIL import ExifTags, Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from pantheon360 import limits
 from pantheon360.arrays import Array, Bytes, Floats, Mask
 from pantheon360.errors import UserError
 from pantheon360.media.files import reading, replacing, write_whole
+from pantheon360.media.primaries import to_bt709
 
 pillow_heif.register_heif_opener()
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_FATAL)  # a damaged file gets our message, not two
@@ -24,6 +28,7 @@ Image.MAX_IMAGE_PIXELS = None  # Pillow would warn from 13K up; `read_header` ap
 
 # Naming the formats keeps Pillow from handing a disguised file to a helper program, as it does with EPS.
 PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF", "BMP")
+PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 LINEAR_SUFFIXES = {".exr", ".hdr"}
 SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".avif", ".heic", ".heif", ".bmp", *LINEAR_SUFFIXES}
 
@@ -48,12 +53,15 @@ def read_header(path: Path) -> Header:
                 raise ValueError("no Radiance header")
             header = Header(int(size[2]), int(size[1]))
         else:
-            with Image.open(path, formats=PILLOW_FORMATS) as image:
+            with _opened(path) as image:
+                if image.format == "PNG":
+                    image.info.update(_png_metadata(path))
                 # A PNG's own getexif decodes the picture, and TIFF reports its upright size already.
                 orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
                 sideways = orientation in (5, 6, 7, 8) and image.format != "TIFF"
                 width, height = image.size[::-1] if sideways else image.size
-                header = Header(width, height, image.info.get("xmp") or b"")
+                xmp = image.info.get("xmp") or image.info.get("XML:com.adobe.xmp", "").encode()
+                header = Header(width, height, xmp)
     limits.check(path, header.width * header.height, limits.PHOTO_PIXELS, "pixels")
     return header
 
@@ -66,7 +74,7 @@ def read_colour(path: Path) -> tuple[Bytes, Mask | None]:
             linear = _read_linear(path)
             colour, opaque = linear_to_srgb(linear[..., :3]), linear[..., 3] >= 0.5 if linear.shape[2] > 3 else None
         else:
-            with Image.open(path, formats=PILLOW_FORMATS) as image:
+            with _opened(path) as image:
                 ImageOps.exif_transpose(image, in_place=True)
                 colour = _to_srgb(image)
                 alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
@@ -93,7 +101,11 @@ def read_distance(path: Path) -> Floats:
             metres = np.array(stored, np.float32)
         elif path.suffix.lower() == ".exr":
             read_header(path)
-            metres = _read_linear(path)[..., 0]
+            channels = _read_exr(path).channels()
+            # A render holds its distances beside its colours; a depth pass on its own is grey.
+            named = [name for name in channels if name.rpartition(".")[2] == "Z" and name[:-1] + "X" not in channels]
+            grey = channels[named[0]].pixels if named else _read_linear(path)[..., 0]
+            metres = grey.astype(np.float32)
         else:
             read_header(path)
             millimetres = _decode(path, cv2.IMREAD_ANYDEPTH)
@@ -124,7 +136,7 @@ def write_png(path: Path, image: Bytes | Mask) -> None:
     filtered[:, 1 : 1 + channels] = rows[:, :channels]
     np.subtract(rows[:, channels:], rows[:, :-channels], out=filtered[:, 1 + channels :])
     with replacing(path) as partial, partial.open("wb") as file:
-        file.write(b"\x89PNG\r\n\x1a\n")
+        file.write(PNG_SIGNATURE)
         for kind, payload in (
             (b"IHDR", struct.pack(">2I5B", width, height, 8, colour_type, 0, 0, 0)),
             (b"IDAT", isal_zlib.compress(filtered.data, 1)),
@@ -140,6 +152,35 @@ def write_npy(path: Path, values: Floats) -> None:
     write_whole(path, content.getbuffer())
 
 
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        image = Image.open(path, formats=PILLOW_FORMATS)
+    except UnidentifiedImageError:
+        if path.suffix.lower() in SUFFIXES:
+            raise ValueError("damaged, or a rare variant of its format, such as TIFF with floats") from None
+        raise UserError(
+            f"{path}: is not a kind of photo or video that can be read. If it comes straight from the camera, "
+            "export it from the camera's app as an equirectangular JPEG or MP4."
+        ) from None
+    with image:
+        yield image
+
+
+def _png_metadata(path: Path) -> dict[Any, Any]:
+    """Some editors put it after the picture, where Pillow finds it only by decoding all that."""
+    with path.open("rb") as file:
+        file.seek(len(PNG_SIGNATURE))
+        chunks = PngImagePlugin.PngStream(file)
+        while (chunk := chunks.read())[0] != b"IEND":
+            kind, start, length = chunk
+            if kind in (b"iTXt", b"tEXt", b"zTXt", b"eXIf"):
+                chunks.call(kind, start, length)
+            if file.seek(start + length + 4) >= path.stat().st_size:
+                break
+        return chunks.im_info
+
+
 def _decode(path: Path, flags: int) -> Array:
     # imread cannot open every Unicode path on Windows.
     image = cv2.imdecode(np.fromfile(path, np.uint8), flags)
@@ -152,16 +193,24 @@ def _read_linear(path: Path) -> Floats:
     """[H, W, 3 or 4] float32 from an EXR or Radiance file; a single channel is repeated."""
     if path.suffix.lower() == ".hdr":
         return _decode(path, cv2.IMREAD_UNCHANGED)[..., ::-1]
-    file = OpenEXR.File(str(path), separate_channels=True)
-    if not file.parts:
-        raise ValueError("damaged or cut short")
+    file = _read_exr(path)
     channels = file.channels()
     names = [name for name in "RGBA" if name in channels] if {*"RGB"} <= channels.keys() else [*channels.keys() - {"A"}]
     if len(names) == 1:
         names *= 3
     elif "R" not in names:
         raise UserError(f"{path}: has the channels {', '.join(channels)}. Save it as plain RGB or as one channel.")
-    return np.stack([channels[name].pixels for name in names], -1, dtype=np.float32)
+    linear = np.stack([channels[name].pixels for name in names], -1, dtype=np.float32)
+    if "chromaticities" in file.header():
+        linear[..., :3] = cv2.transform(linear[..., :3], to_bt709(file.header()["chromaticities"]))
+    return linear
+
+
+def _read_exr(path: Path) -> Any:
+    file = OpenEXR.File(str(path), separate_channels=True)
+    if not file.parts:
+        raise ValueError("damaged or cut short")
+    return file
 
 
 def _to_srgb(image: Image.Image) -> Bytes:

@@ -63,7 +63,3 @@ def open_photo(
 ) -> Photo:
     header = images.read_header(path)
     return Photo(path, header, find_placement(path, header, projection), mask_path, depth_path)
-
-
-def read_photo(path: Path, projection: Projection = "auto") -> Pixels:
-    return open_photo(path, projection).read()

@@ -9,7 +9,7 @@ import av
 from av.container import OutputContainer
 
 from pantheon360.arrays import Bytes
-from pantheon360.media.video_in import Video, opened
+from pantheon360.media.video_in import Video, opened, sounds_of
 from pantheon360.media.video_out import VideoWriter, writing_mp4
 
 COPIED_SOUND = {"aac", "mp3", "ac3", "eac3", "opus"}  # what players take from an MP4; the rest becomes AAC
@@ -55,16 +55,16 @@ class RetakeWriter(VideoWriter):
 def _sound(source: Path, output: OutputContainer) -> Generator[av.Packet, None, None]:
     """The packets of every sound track of `source`, for streams that are added to `output`."""
     with opened(source) as original:
-        copies, encoders = {}, {}
-        for track in original.streams.audio:
+        copies, encoders, tracks = {}, {}, sounds_of(source, original)
+        for track in tracks:
             if track.codec_context.codec.canonical_name in COPIED_SOUND:
                 copies[track.index] = output.add_stream_from_template(track)
             else:
                 layout = track.layout.name if track.channels > 2 else ("mono", "stereo")[track.channels - 1]
                 encoders[track.index] = output.add_stream("aac", AAC_RATE, layout=layout)
-        if not original.streams.audio:
+        if not tracks:
             return
-        for packet in original.demux(*original.streams.audio):
+        for packet in original.demux(*tracks):
             if encoder := encoders.get(packet.stream.index):
                 for samples in packet.decode():
                     yield from encoder.encode(cast(av.AudioFrame, samples))

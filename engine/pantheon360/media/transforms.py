@@ -83,6 +83,10 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def parse(path: Path, document: dict[str, Any], model: type[Model]) -> Model:
     """`document`, which was read from `path`, checked against `model`."""
+    # pydantic would check a great many entries before it counted them.
+    for entries in document.values():
+        if isinstance(entries, list):
+            limits.check(path, len(entries), limits.FRAMES, "frames")
     try:
         return model.model_validate(document)
     except ValidationError as invalid:

@@ -1,5 +1,7 @@
 """360° video files as full spheres, one frame at a time."""
 
+import logging
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +12,7 @@ import av
 import cv2
 import numpy as np
 from av.container import InputContainer
+from av.sidedata.sidedata import Type
 from av.video.reformatter import Interpolation, VideoReformatter
 
 from pantheon360 import limits, sphere
@@ -19,12 +22,13 @@ from pantheon360.errors import UserError
 from pantheon360.media.files import reading
 from pantheon360.media.hdr_video import is_hdr, to_srgb
 from pantheon360.media.images import Header, read_mask
-from pantheon360.media.projection import Placement, check_content, find_placement, same_shape
+from pantheon360.media.projection import OVERRIDE, Placement, check_content, find_placement, same_shape
 from pantheon360.media.spherical import check_whole
 
 # Naming the demuxer keeps FFmpeg from following a playlist that poses as a video.
 DEMUXERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mp4", ".mkv": "matroska", ".webm": "matroska"}
 MOST_MISSING = 0.25  # seconds by which a Matroska file may fall short of its stated length
+EQUIRECTANGULAR, SIDE_BY_SIDE, TOP_BOTTOM = 0, 1, 2  # in AVSphericalProjection and AVStereo3DType
 # The default conversion rounds down, which darkens the picture by about a level.
 EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
@@ -37,8 +41,35 @@ def is_video(path: Path) -> bool:
 def opened(path: Path) -> Iterator[InputContainer]:
     with reading(path, "a video"):
         name, demuxer = str(path.absolute()), DEMUXERS[path.suffix.lower()]
-        with av.open(name, "r", demuxer, metadata_errors="ignore") as container:
+        try:
+            container = av.open(name, "r", demuxer, metadata_errors="ignore")
+        except av.error.MemoryError:
+            raise ValueError("its index is damaged") from None  # and states an absurd size
+        with container:
             yield container
+
+
+def check_video(path: Path) -> None:
+    if not is_video(path):
+        raise UserError(f"{path}: is not a video ({', '.join(DEMUXERS)}). Export an equirectangular MP4.")
+    if DEMUXERS[path.suffix.lower()] == "mp4":
+        check_whole(path)
+
+
+def picture_of(path: Path, container: InputContainer) -> av.VideoStream:
+    if not container.streams.video:
+        raise UserError(f"{path}: has no picture.")
+    if container.streams.video[0].codec_context is None:
+        raise UserError(f"{path}: its picture is in a format that cannot be decoded. Export it as H.264 or H.265.")
+    return container.streams.video[0]
+
+
+def sounds_of(path: Path, container: InputContainer) -> list[av.AudioStream]:
+    """Phones add a spatial track that FFmpeg does not know to the ordinary one."""
+    known = [track for track in container.streams.audio if track.codec_context is not None]
+    if len(known) < len(container.streams.audio):
+        logging.getLogger(__package__).warning(f"{path.name}: leaving out a sound track of an unknown format.")
+    return known
 
 
 @dataclass(frozen=True)
@@ -98,15 +129,12 @@ class Video:
 
 
 def open_video(path: Path, projection: Projection = "auto") -> Video:
-    if not is_video(path):
-        raise UserError(f"{path}: is not a video ({', '.join(DEMUXERS)}). Export an equirectangular MP4.")
-    if DEMUXERS[path.suffix.lower()] == "mp4":
-        check_whole(path)
+    check_video(path)
     with opened(path) as container:
-        if not container.streams.video:
-            raise UserError(f"{path}: has no picture.")
-        stream = container.streams.video[0]
-        limits.check(path, stream.width, limits.FRAME_WIDTH, "pixels across")
+        stream = picture_of(path, container)
+        limits.check(path, max(stream.width, stream.height), limits.FRAME_WIDTH, "pixels across")
+        if projection == "auto":
+            projection = _stated_projection(path)
         placement = find_placement(path, Header(stream.width, stream.height), projection)
         index = _index(path, container)
         assert stream.time_base
@@ -119,6 +147,25 @@ def open_video(path: Path, projection: Projection = "auto") -> Video:
     middle = video.frame_at(index[len(index) // 2][0])
     check_content(path, np.asarray(middle.to_ndarray(format="rgb24"), np.uint8), placement)
     return video
+
+
+def _stated_projection(path: Path) -> Projection:
+    """What the file's spherical metadata says, where its shape alone would mislead."""
+    with opened(path) as container:
+        frame = next(container.decode(video=0))
+    # Each of FFmpeg's two structures begins with its kind.
+    mapping, eyes = (
+        struct.unpack_from("i", bytes(frame.side_data[kind]))[0] if kind in frame.side_data else None
+        for kind in (Type.SPHERICAL, Type.STEREO3D)
+    )
+    if mapping not in (None, EQUIRECTANGULAR) or eyes == SIDE_BY_SIDE:
+        raise UserError(
+            f"{path}: is marked as a cube map, a part of a sphere or side-by-side stereo. Export it as a full "
+            f"equirectangular sphere. {OVERRIDE}"
+        )
+    if mapping is None or same_shape(frame.width / frame.height, 1):
+        return "auto"
+    return "top-bottom" if eyes == TOP_BOTTOM else "auto" if same_shape(frame.width / frame.height, 2) else "sphere"
 
 
 def _index(path: Path, container: InputContainer) -> list[tuple[int, int]]:

@@ -16,6 +16,7 @@ from pantheon360.choices import PlyUp, Projection
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
 from pantheon360.media import images, transforms
+from pantheon360.media.frame_folder import earlier_take
 from pantheon360.media.photos import Photo, open_photo
 from pantheon360.media.projection import recorded_up
 from pantheon360.media.video_in import Video, is_video, open_video
@@ -106,6 +107,9 @@ def _folder_contents(folder: Path) -> list[Path]:
         for file in folder.iterdir()
         if file.suffix.lower() in images.SUFFIXES and not (file.name.startswith(".") or _is_mask(file) or file.is_dir())
     ]
+    if take := earlier_take(folder):  # finished or not
+        rendered = take.files()
+        photos = [file for file in photos if file.name not in rendered]
     if transforms.has_key(manifest, transforms.FRAMES_KEY):
         rendered = {frame.file_path for frame in _photo_set(manifest).frames}
         photos = [file for file in photos if file.name not in rendered]
@@ -125,8 +129,8 @@ def _is_mask(file: Path) -> bool:
 
 
 def _mask_beside(photo: Path) -> Path | None:
-    mask = photo.with_name(photo.stem + MASK_ENDING)
-    return mask if mask.is_file() else None
+    stems, endings = (photo.stem, photo.name), (".mask.png", ".mask.PNG", ".MASK.png", ".MASK.PNG")
+    return next(filter(Path.is_file, (photo.with_name(stem + ending) for stem in stems for ending in endings)), None)
 
 
 def _photo_set(manifest: Path) -> transforms.PhotoSet:
@@ -150,8 +154,9 @@ def _posed_shots(manifest: Path, projection: Projection, report: Reporter) -> li
 
     shots = []
     for frame in photo_set.frames:
+        photo = find(frame.file_path)
         mask, depth = (find(name) if name else None for name in (frame.mask_path, frame.depth_file_path))
-        shots.append(_shot(open_photo(find(frame.file_path), projection, mask, depth), frame.pose, report))
+        shots.append(_shot(open_photo(photo, projection, mask or _mask_beside(photo), depth), frame.pose, report))
     return shots
 
 
