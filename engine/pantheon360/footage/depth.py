@@ -11,8 +11,8 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Array, Bytes, Floats
-from pantheon360.footage.adjust import NEAREST
 from pantheon360.footage.warping import carry, enlarged, warp
+from pantheon360.reconstruct.poses.adjust import NEAREST
 
 FLOW_WIDTH, WIDTH = 512, 256
 MARGIN = 16  # pixels across the seam

@@ -11,10 +11,11 @@ from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Ints, Mask
 from pantheon360.errors import UserError
 from pantheon360.events import Reporter
-from pantheon360.footage.adjust import Landmarks, adjust, locate
 from pantheon360.footage.corners import CornerTracker
 from pantheon360.footage.smoothing import smooth_poses
 from pantheon360.media.video_in import Video
+from pantheon360.reconstruct.poses.adjust import Landmarks, adjust, locate
+from pantheon360.reconstruct.poses.tracks import Tracks
 
 WIDTH = 1024  # at most; corners are followed at this size
 WINDOW, STEP, FIXED = 24, 8, 8  # frames: adjusted together, between adjustments, and held at the window's start
@@ -80,17 +81,18 @@ class Odometer:
     def adjust(self) -> None:
         if (count := len(self.window)) < 2:
             return
-        ids = np.unique(np.concatenate([ids for ids, _ in self.window]))
+        seen, rays = map(np.concatenate, zip(*self.window, strict=True))
+        frames = np.repeat(np.arange(count), [len(ids) for ids, _ in self.window])
+        order = np.argsort(seen, kind="stable")
+        ids, point = np.unique(seen[order], return_inverse=True)
+        tracks = Tracks(point, frames[order], rays[order])
         self.landmarks = self.landmarks.at(np.searchsorted(self.landmarks.ids, ids))
-        rays = np.zeros((count, len(ids), 3))
-        for frame, (seen, along) in zip(rays, self.window, strict=True):
-            frame[np.searchsorted(ids, seen)] = along
         fixed = int(np.clip(self.age - WINDOW + FIXED, 1, FIXED))
         poses, typical = np.array(self.poses[-count:]), self.typical[-1]
-        poses = adjust(poses, fixed, self.landmarks, rays, typical, ADJUSTING * self.pixel)
+        poses = adjust(poses, fixed, self.landmarks, tracks, typical, ADJUSTING * self.pixel)
         self.poses[-count:] = list(poses.copy())
         inverses = self.landmarks.inverses / np.linalg.norm(self.landmarks.toward(poses[-1, :3, 3]), axis=1)
-        typical = max(float(np.quantile(inverses[rays[-1].any(1)], TYPICAL)), typical / 2, 1e-3)
+        typical = max(float(np.quantile(inverses[point[tracks.photo == count - 1]], TYPICAL)), typical / 2, 1e-3)
         self.typical[fixed - count :] = [typical] * (count - fixed)
 
 

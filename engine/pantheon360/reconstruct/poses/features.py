@@ -45,6 +45,11 @@ class Features:
     axes: Floats  # [3, 3] see `find_axes`
     upright: bool  # whether the lines bear `axes` out
 
+    @property
+    def up(self) -> Floats:
+        """[3] in the camera's axes; zero if the lines do not tell."""
+        return self.axes[:, 2] * self.upright
+
 
 def find_features(photo: Bytes, mask: Mask | None, recorded_up: Floats | None = None) -> Features:
     lines = find_lines(photo, mask)

@@ -1,9 +1,11 @@
 """Pairing the features of two panoramas, by looks alone or along the epipolar lines of a known pose."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.linalg import null_space
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints
@@ -16,31 +18,59 @@ FARTHEST = 0.6  # descriptor distance
 SAME_PLACE = math.cos(math.radians(0.5))  # views overlap, so a feature's own twin is no rival
 BELOW = -math.sin(math.radians(30))
 BLOCK = 256  # features compared at a time, so that their similarities stay in the cache
+WEDGE = 96  # the same, along epipolar lines
 
 
 def match(first: Features, second: Features, most: int | None = None) -> Ints:
     """Index pairs [M, 2] among the `most` largest features of each."""
-    return _match(first, second, most, np.eye(4), 0.0, RATIO)
+    rows = np.arange(len(first.rays))[:most]
+    blocks = [(rows[start : start + BLOCK], np.s_[:most]) for start in range(0, len(rows), BLOCK)]
+    return _match(first, second, blocks, np.eye(4), 0.0, RATIO)
 
 
 def match_guided(first: Features, second: Features, motion: Floats, tolerance: float) -> Ints:
     """Index pairs [M, 2] within `tolerance` radians of where `motion` [4, 4], first to second, allows them."""
-    return _match(first, second, None, motion, tolerance, GUIDED_RATIO)
+    # Features can meet only if they lie on the same side of the baseline, so they are compared wedge by wedge.
+    across = null_space(motion[None, :3, 3])[:, :2] @ [1, 1j]
+    own, theirs = first.rays @ (motion[:3, :3].T @ across), second.rays @ across
+    order, blocks = np.argsort(np.angle(own)), []
+    for rows in np.array_split(order, len(order) // WEDGE + 1) if len(order) else []:
+        low, high = np.angle(own[rows[[0, -1]]])
+        beyond = np.abs(np.angle(theirs * np.exp(-0.5j * (low + high)))) - (high - low) / 2
+        blocks.append((rows, np.flatnonzero(np.abs(theirs) * np.sin(beyond.clip(0, np.pi / 2)) < tolerance)))
+    return _match(first, second, blocks, motion, tolerance, GUIDED_RATIO)
 
 
-def _match(first: Features, second: Features, most: int | None, motion: Floats, tolerance: float, ratio: float) -> Ints:
-    own, theirs = first.descriptors[:most], np.ascontiguousarray(second.descriptors[:most].T)
-    if not own.size or not theirs.size:
+def _match(
+    first: Features,
+    second: Features,
+    blocks: Sequence[tuple[Ints, Ints | slice]],
+    motion: Floats,
+    tolerance: float,
+    ratio: float,
+) -> Ints:
+    """Each of `blocks` names some features of the first photo, and those of the second that they may match."""
+    if not len(second.rays):
         return np.zeros((0, 2), int)
-    turned = (first.rays[:most] @ motion[:3, :3].T).astype(np.float32)
-    rays = np.ascontiguousarray(second.rays[:most].T, np.float32)
-    heading = sphere.normalized(motion[:3, 3]).astype(np.float32)
-    chosen = np.empty(len(own), np.int32)
-    suitors = np.zeros(rays.shape[1], np.int32), np.zeros(rays.shape[1], np.float32)
-    for start in range(0, len(own), BLOCK):
-        similarity = own[start : start + BLOCK] @ theirs
-        _choose(similarity, start, turned, rays, heading, f32(tolerance), f32(ratio), chosen, *suitors)
-    mutual = np.flatnonzero((chosen >= 0) & (suitors[0][chosen] == np.arange(len(own))))
+    turned = (first.rays @ motion[:3, :3].T).astype(np.float32)
+    rays, numbers = np.ascontiguousarray(second.rays.T, np.float32), np.arange(len(second.rays))
+    limits = sphere.normalized(motion[:3, 3]).astype(np.float32), f32(tolerance), f32(ratio)
+    chosen, suitors, merits = np.full(len(turned), -1), np.zeros(len(numbers), np.int32), np.zeros_like(rays[0])
+    for rows, columns in blocks:
+        if (similarity := first.descriptors[rows] @ second.descriptors[columns].T).size:
+            best = suitors[columns], merits[columns]
+            _choose(
+                similarity,
+                rows,
+                numbers[columns],
+                turned,
+                np.ascontiguousarray(rays[:, columns]),
+                *limits,
+                chosen,
+                *best,
+            )
+            suitors[columns], merits[columns] = best
+    mutual = np.flatnonzero((chosen >= 0) & (suitors[chosen] == np.arange(len(chosen))))
     pairs = np.column_stack([mutual, chosen[mutual]])
     # The tripod travels with the camera, and would vote for no movement at all.
     a, b = first.rays[pairs[:, 0]], second.rays[pairs[:, 1]]
@@ -49,8 +79,9 @@ def _match(first: Features, second: Features, most: int | None, motion: Floats, 
 
 @kernel
 def _choose(
-    similarity: Floats,  # [rows, M] of the first photo's features from `start` on
-    start: int,
+    similarity: Floats,  # [R, M]
+    rows: Ints,  # [R] the numbers of these features of the first photo
+    numbers: Ints,  # [M] and of the second
     first: Floats,  # [N, 3] rays
     second: Floats,  # [3, M] rays; with a tolerance, in the same axes
     heading: Floats,  # [3] along the baseline
@@ -60,11 +91,11 @@ def _choose(
     best_row: Ints,  # [M] the second photo's favourites so far
     best_of_column: Floats,  # [M] and their similarity
 ) -> None:
-    rows, columns = similarity.shape
+    columns = len(numbers)
     xs, ys, zs = second[0], second[1], second[2]
     ahead = heading[0] * xs + heading[1] * ys + heading[2] * zs
-    for i in range(start, start + rows):
-        row, ray = similarity[i - start], first[i]
+    for place, i in enumerate(rows):
+        row, ray = similarity[place], first[i]
         if tolerance > 0:
             axis, own = (heading[0], heading[1], heading[2]), (ray[0], ray[1], ray[2])
             toward = dot(axis, own)
@@ -83,4 +114,4 @@ def _choose(
         rivals = 0
         for j in range(columns):
             rivals += (row[j] > rival_from) & (x * xs[j] + y * ys[j] + z * zs[j] < f32(SAME_PLACE))
-        chosen[i] = best if gap < FARTHEST**2 and rivals == 0 else -1
+        chosen[i] = numbers[best] if gap < FARTHEST**2 and rivals == 0 else -1

@@ -12,11 +12,12 @@ from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints
 from pantheon360.compiled import in_parallel
 from pantheon360.events import Reporter
+from pantheon360.reconstruct.poses.adjust import adjust_photos
 from pantheon360.reconstruct.poses.bays import settle_bays
-from pantheon360.reconstruct.poses.bundle import Tracks, adjust, link, triangulate
 from pantheon360.reconstruct.poses.features import Features
 from pantheon360.reconstruct.poses.matching import match, match_guided
 from pantheon360.reconstruct.poses.pairs import TOLERANCE, Pair, Pairs, agrees, both_ways, relate, shared_points
+from pantheon360.reconstruct.poses.tracks import Tracks, link, triangulate
 
 PARTNERS = 4  # each photo is matched in full with this many, so the work grows in step with the photos
 SHORTLIST_FEATURES = 400
@@ -50,8 +51,7 @@ def solve_poses(features: list[Features], look_closer: Callable[[int], Features]
     poses: Floats = np.tile(np.eye(4), (len(features), 1, 1))
     if not pairs:
         return Solution([], poses)
-    rays = [each.rays for each in features]
-    placed, anchors = _grow(rays, pairs, poses)
+    placed, anchors = _grow(features, pairs, poses)
     moved = [each for each in placed if each not in anchors]
     if len(moved) > 1:
         before, poses = poses, _refine(features, poses, moved, pairs, report)
@@ -69,7 +69,7 @@ def solve_tracked(features: list[Features], poses: Floats, report: Reporter) -> 
 def _refine(features: list[Features], poses: Floats, photos: list[int], pairs: Pairs, report: Reporter) -> Floats:
     tracks = link([each.rays for each in features], _rematch(features, poses, photos, pairs, report))
     for tolerance in (2 * TOLERANCE, TOLERANCE):
-        poses = adjust(*triangulate(tracks, poses, tolerance), poses)
+        poses = adjust_photos(tracks, poses, np.array([each.up for each in features]), tolerance)
     return poses
 
 
@@ -98,11 +98,12 @@ def _shortlist(features: list[Features]) -> list[tuple[int, int]]:
     return [(i, j) for i, j in everything if j == i + 1 or j in partners[i] or i in partners[j]]
 
 
-def _grow(rays: list[Floats], pairs: Pairs, poses: Floats) -> tuple[list[int], dict[int, int]]:
+def _grow(features: list[Features], pairs: Pairs, poses: Floats) -> tuple[list[int], dict[int, int]]:
     """Place the largest linked group, strongest link first, writing into `poses`.
 
     Returns its photos, and for each that stands on the spot of an earlier one, that one.
     """
+    rays, ups = [each.rays for each in features], np.array([each.up for each in features])
     links = both_ways(pairs)
     group = _groups(len(rays), pairs)
     placed = [max(links, key=lambda ij: (np.bincount(group)[group[ij[0]]], links[ij].evidence))[0]]
@@ -132,7 +133,7 @@ def _grow(rays: list[Floats], pairs: Pairs, poses: Floats) -> tuple[list[int], d
                 if fits.mean() > 0.5:
                     used[other, new] = matches[fits]
         if len(placed) < 6 or len(placed) % 4 == 0:
-            poses[:] = adjust(*triangulate(link(rays, used), poses, 4 * TOLERANCE), poses)
+            poses[:] = adjust_photos(link(rays, used), poses, ups, 4 * TOLERANCE)
     return placed, anchors
 
 
