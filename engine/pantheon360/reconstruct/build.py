@@ -13,6 +13,7 @@ from pantheon360.compiled import in_parallel
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
 from pantheon360.neural.catalogue import MODELS
+from pantheon360.reconstruct.dropouts import Scan, as_scan, find_dropouts, mended
 from pantheon360.reconstruct.exposure import match_exposures
 from pantheon360.reconstruct.inputs import Inputs, Shot
 from pantheon360.reconstruct.neural_choice import best_neural
@@ -32,13 +33,12 @@ RECONSTRUCTORS = {
 def build_cache(
     inputs: Inputs, *, reconstructor: str = "auto", camera_height: float | None = None, report: Reporter = SILENT
 ) -> Cache:
-    """`camera_height` is in metres above the floor. Poses and depth that `inputs` give are kept as they are."""
+    """`camera_height` is in metres above the floor. Poses and distances that `inputs` give are kept as they are."""
     if reconstructor not in ("auto", *RECONSTRUCTORS):
         raise UserError(f"There is no reconstructor {reconstructor!r}. Choose auto, {', '.join(RECONSTRUCTORS)}.")
     if inputs.points is not None:
         return Cache([], inputs.points, "ply")
-    shots = inputs.shots
-    panoramas = in_parallel(_load, shots, report, "Reading photos")
+    shots, panoramas = _read(inputs.shots, report)
     if all(shot.has_depth for shot in shots):
         reconstructor = "given"
         report.note("Using the given poses and depth.")
@@ -62,17 +62,35 @@ def _best(shots: list[Shot]) -> str:
     return "stereo" if len(shots) > 1 else "layout"
 
 
-def _load(shot: Shot) -> Panorama:
+def _read(shots: list[Shot], report: Reporter) -> tuple[list[Shot], list[Panorama]]:
+    loaded = in_parallel(_load, shots, report, "Reading photos")
+    scans = [scan for _, scan in loaded if scan]
+    shots = in_parallel(lambda number: _mend(shots[number], *loaded[number], scans), range(len(shots)))
+    return shots, [panorama for panorama, _ in loaded]
+
+
+def _load(shot: Shot) -> tuple[Panorama, Scan | None]:
     pixels = shot.read()
     width = min(shot.width, WORK_WIDTH)
     mask = None if pixels.mask is None else sphere.resize_mask(pixels.mask, width)
     if mask is not None and not mask.any():
         raise UserError(f"{shot.name}: its mask hides the whole photo. White marks what to keep.")
-    inverse = None
-    if pixels.distance is not None:
-        inverse = sphere.inverted(sphere.resize(pixels.distance, width, cv2.INTER_NEAREST))
     photo = sphere.resize(pixels.photo, width)
-    return Panorama(shot.name, photo, mask, shot.pose, inverse, recorded_up=shot.recorded_up, tracked=shot.tracked)
+    panorama = Panorama(shot.name, photo, mask, shot.pose, recorded_up=shot.recorded_up, tracked=shot.tracked)
+    if pixels.distance is None or shot.pose is None:
+        return panorama, None
+    panorama.inverse = sphere.inverted(sphere.resize(pixels.distance, width, cv2.INTER_NEAREST))
+    return panorama, as_scan(replace(pixels, photo=photo), shot.pose)
+
+
+def _mend(shot: Shot, panorama: Panorama, scan: Scan | None, scans: list[Scan]) -> Shot:
+    """Give `panorama`, and the shot that is returned, distances in those holes of its depth that are not sky."""
+    if scan is None or panorama.inverse is None or (dropouts := find_dropouts(scan, scans)) is None:
+        return shot
+    small = mended(Pixels(panorama.photo, distance=sphere.inverted(panorama.inverse)), dropouts)
+    assert small.distance is not None
+    panorama.inverse = sphere.inverted(small.distance)
+    return replace(shot, read=lambda: mended(shot.read(), dropouts))
 
 
 def _match_exposures(panoramas: list[Panorama]) -> None:
