@@ -41,6 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--generator", choices=[name for name, *_ in GENERATORS])
     parser.add_argument("--scaffold", type=str.upper, choices=["ENGINE", "CYCLES"], metavar="engine|cycles")
     parser.add_argument("--seed", type=int)
+    parser.add_argument("--sampling", choices=["exact", "default", "draft"])
     parser.add_argument("--take", metavar="NAME", help="add the frames to this take, which other machines also fill")
     parser.add_argument("--encode", action="store_true", help="with --take: only encode its frames as the MP4")
     return parser
@@ -68,7 +69,7 @@ def _work(options: argparse.Namespace) -> jobs.Job[None]:
         raise UserError(f"There is no scene {options.scene!r}.")
     scene = settings_of(scene).shot or scene  # the file may have been saved while a take was playing
     settings = settings_of(scene)
-    for name in ("width", "quality", "generator", "scaffold", "seed"):
+    for name in ("width", "quality", "generator", "scaffold", "seed", "sampling"):
         if getattr(options, name) is not None:
             setattr(settings, name, getattr(options, name))
     if options.output:

@@ -31,6 +31,7 @@ class Recipe:
     generator: str
     scaffold: str
     seed: int
+    sampling: str
     checkpoint: str  # a folder, or empty
 
     def without_diffusion(self) -> "Recipe":
@@ -50,7 +51,8 @@ def read_recipe(scene: bpy.types.Scene) -> Recipe:
     width = max(_SMALLEST_WIDTH, (width + 2) // 4 * 4)  # video codecs need an even height
     own_model = settings.generator == "diffusion" and settings.checkpoint
     checkpoint = str(folders.resolve(settings.checkpoint)) if own_model else ""
-    return Recipe(width, settings.quality, settings.generator, settings.scaffold, settings.seed, checkpoint)
+    chosen = settings.quality, settings.generator, settings.scaffold, settings.seed, settings.sampling
+    return Recipe(width, *chosen, checkpoint)
 
 
 def estimate_seconds(recipe: Recipe, frame_count: int) -> float | None:
@@ -86,6 +88,7 @@ def render_frames(
                 yield from cycles("objects", recipe.width, scratch / "objects")
                 arguments += ["--overlay", scratch / "objects"]
             arguments += ["--generator", recipe.generator, "--seed", recipe.seed, *(["--draft"] if draft else [])]
+            arguments += ["--sampling", recipe.sampling] if recipe.sampling != "default" else []
             arguments += ["--checkpoint", recipe.checkpoint] if recipe.checkpoint else []
             yield from run_engine("generate", *arguments, *(["--mp4", video] if video else []))
     if len(frames) >= _FRAMES_THAT_TELL_THE_PACE:

@@ -222,6 +222,16 @@ class SceneSettings(bpy.types.PropertyGroup):
         subtype="DIR_PATH",
         options=_RELATIVE,
     )
+    sampling: EnumProperty(
+        name="Sampling",
+        description="How much of diffusion's work may be approximated",
+        items=[
+            ("exact", "Exact", "No approximation"),
+            ("default", "Default", "About half the work of Exact"),
+            ("draft", "Draft", "About a third of the work of Exact, and less true to it"),
+        ],
+        default="default",
+    )
     seed: IntProperty(name="Seed", description="Another seed invents other things where no photo saw", min=0)
 
     shot: PointerProperty(description="In a playback scene, the scene whose takes it shows", type=bpy.types.Scene)

@@ -4,6 +4,7 @@ from typing import Any
 
 import bpy
 
+from ..blocks import settings_of
 from ..neural import survey
 from .feedback import draw_text
 from .panels import Details
@@ -27,6 +28,7 @@ class PANTHEON360_PT_neural(Details):
     def draw(self, context: bpy.types.Context) -> None:
         layout = self.layout
         draw_text(layout, "Optional: depth from a single photo, and diffusion for what no photo saw.")
+        layout.prop(settings_of(context.scene), "sampling")
         layout.operator("pantheon360.check_computer", icon="SYSTEM")
         if not survey.verdict:
             return

@@ -6,6 +6,7 @@ Projection = Literal["auto", "sphere", "top-bottom"]
 PlyUp = Literal["auto", "-y", "y", "z"]
 Facing = Literal["fixed", "path", "target"]
 CheckpointKind = Literal["auto", "argus", "svd"]
+Sampling = Literal["exact", "default", "draft"]
 
 GENERATORS = ("auto", "reproject", "diffusion")
 PRESETS = ("through", "loop", "forward", "s-curve", "figure-eight", "rise")

@@ -68,14 +68,16 @@ def test_diffusion_gets_the_cycles_scaffold_with_the_objects_in_it(cache, scene,
     scripted_engine(
         "import shutil; given = dict(zip(sys.argv, sys.argv[1:]))\n"
         f"shutil.copytree(given['--scaffold'], {str(tmp_path / 'kept')!r})\n"
-        "say('error', message=' '.join([given['--generator'], given['--seed'], given['--checkpoint']]))"
+        "say('error', message=' '.join([given['--generator'], given['--seed'], given['--sampling'],"
+        " given['--checkpoint']]))"
     )
     studio.keyed_camera(studio.VIEWS[:1])
     bpy.ops.mesh.primitive_cube_add(size=0.4, location=(0.5, 1, 1.5))
     bpy.context.object.data.materials.append(studio.glowing((250, 20, 250)))
     settings, scene.cycles.samples = scene.pantheon360, 1
     settings.generator, settings.scaffold, settings.seed, settings.checkpoint = "diffusion", "CYCLES", 7, str(tmp_path)
-    with pytest.raises(RuntimeError, match=f"diffusion 7 .*{tmp_path.name}"):
+    settings.sampling = "draft"
+    with pytest.raises(RuntimeError, match=f"diffusion 7 draft .*{tmp_path.name}"):
         bpy.ops.pantheon360.generate()
     (scaffold,) = studio.frames(tmp_path / "kept")
     assert tuple(scaffold[studio.pixel_of((0.5, 1, 1.5), studio.VIEWS[0])]) == (250, 20, 250)

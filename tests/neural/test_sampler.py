@@ -92,7 +92,7 @@ def test_a_denoiser_that_knows_the_answer_gives_the_true_frames_in_order(truths,
     unet = KnowingUnet(truths, quarter_turns=4)
     made = sample_window(plain_networks(unet, decode_chunk=2), settings, guides, ends_on_anchor, seeded())
     assert np.array_equal(made, truths)
-    assert len(unet.calls) == unet_passes(settings, ends_on_anchor)
+    assert (len(unet.calls), 0) == unet_passes(settings, ends_on_anchor)
 
 
 def test_fusion_is_the_mean_of_a_pass_from_each_anchor(truths, guides):

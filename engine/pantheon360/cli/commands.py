@@ -57,6 +57,8 @@ def video(
     checkpoint_kind: options.CheckpointKind = "auto",
     seed: options.Seed = 0,
     steps: options.Steps = None,
+    sampling: options.Sampling = "default",
+    compile: options.Compile = False,
     every_frame: options.EveryFrame = False,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -66,7 +68,7 @@ def video(
         engine.PathRequest(path, frames, facing, target),
         engine.Output(output, width, fps, draft, overwrite=overwrite),
         generator=generator,
-        diffusion=engine.Diffusion(checkpoint, checkpoint_kind, seed, steps, every_frame),
+        diffusion=engine.Diffusion(checkpoint, checkpoint_kind, seed, steps, every_frame, None, sampling, compile),
         report=report,
     )
     report.done(**asdict(rendered))
@@ -108,6 +110,8 @@ def generate(
     checkpoint_kind: options.CheckpointKind = "auto",
     seed: options.Seed = 0,
     steps: options.Steps = None,
+    sampling: options.Sampling = "default",
+    compile: options.Compile = False,
     every_frame: options.EveryFrame = False,
     scaffold: options.Scaffold = None,
     mp4: options.AlsoMp4 = None,
@@ -121,7 +125,7 @@ def generate(
     request = engine.PathRequest(path, frames, facing, target)
     result = engine.Output(output, width, fps, draft, mp4, first_number, layers, overwrite)
     edits = engine.Edits(erase, overlay)
-    diffusion = engine.Diffusion(checkpoint, checkpoint_kind, seed, steps, every_frame, scaffold)
+    diffusion = engine.Diffusion(checkpoint, checkpoint_kind, seed, steps, every_frame, scaffold, sampling, compile)
     made = engine.generate(cache, request, result, generator=generator, diffusion=diffusion, edits=edits, report=report)
     report.done(**asdict(made))
 

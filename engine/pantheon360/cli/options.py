@@ -40,6 +40,8 @@ Checkpoint = Annotated[
 CheckpointKind = Annotated[choices.CheckpointKind, Option(help="What --checkpoint is, where its files cannot tell.")]
 Seed = Annotated[int, Option(metavar="N", help="Of diffusion's noise.")]
 Steps = Annotated[int | None, Option(metavar="N", help="Of denoising.  [default: the checkpoint's]")]
+Sampling = Annotated[choices.Sampling, Option(help="How much of diffusion's work may be approximated, for speed.")]
+Compile = Annotated[bool, Option("--compile", help="Run torch.compile on the diffusion model. It pays on long jobs.")]
 EveryFrame = Annotated[bool, Option("--every-frame", help="Take every frame straight from the diffusion model.")]
 Scaffold = Annotated[Path | None, Option(metavar="DIR", help="Diffuse every frame from these numbered PNGs.")]
 Width = Annotated[

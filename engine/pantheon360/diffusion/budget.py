@@ -20,6 +20,7 @@ SPARE = 1.15  # for the allocator's gaps and the libraries' work space
 DECODE_CHUNKS = (8, 5, 3, 1)  # frames at a time; fewer flicker more
 # Operations for each latent cell of each frame at SVD's size: the UNet, its attention for each other cell, the VAE.
 UNET_FLOP, ATTENTION_FLOP, VAE_FLOP = 2.83e8, 7.3e3, 1.04e9
+OUTER_SHARE = 0.24  # of a whole pass
 SHARE_OF_PEAK = 0.4  # of a plain matrix product's speed; an assumption
 
 
@@ -41,11 +42,11 @@ class Sizes:
     def cells(self, settings: Settings) -> int:
         return (settings.width // self.shrink) ** 2 // 2
 
-    def operations(self, settings: Settings, passes: int) -> float:
-        """For one window in which the UNet runs `passes` times."""
+    def operations(self, settings: Settings, whole: int, outer: int) -> float:
+        """For one window, with so many passes of the `whole` UNet and of its `outer` layers."""
         cells, thinner = self.cells(settings), self.unet_channels / Sizes.unet_channels
-        unet = UNET_FLOP * thinner**2 + ATTENTION_FLOP * thinner * cells
-        return settings.frames * cells * (passes * unet + VAE_FLOP * (self.vae_channels / Sizes.vae_channels) ** 2)
+        unet = (whole + OUTER_SHARE * outer) * (UNET_FLOP * thinner**2 + ATTENTION_FLOP * thinner * cells)
+        return settings.frames * cells * (unet + VAE_FLOP * (self.vae_channels / Sizes.vae_channels) ** 2)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
-from diffusers import AutoencoderKLTemporalDecoder, UNetSpatioTemporalConditionModel
+from diffusers import UNetSpatioTemporalConditionModel
 from torch import Tensor
 from torch.nn import functional
 from transformers import CLIPVisionModelWithProjection
@@ -15,6 +15,7 @@ from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 from pantheon360.arrays import Bytes
 from pantheon360.diffusion.budget import Budget
 from pantheon360.diffusion.checkpoint import Checkpoint
+from pantheon360.diffusion.patch_vae import vae_class
 from pantheon360.diffusion.seams import wrap_convolutions
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
@@ -88,7 +89,7 @@ class Networks:
 
 def load_networks(checkpoint: Checkpoint, device: Device, budget: Budget) -> Networks:
     unet = load_network(UNetSpatioTemporalConditionModel, checkpoint.unet, device.dtype)
-    vae = load_network(AutoencoderKLTemporalDecoder, checkpoint.vae, device.dtype)
+    vae = load_network(vae_class(checkpoint.vae), checkpoint.vae, device.dtype)
     clip = load_network(CLIPVisionModelWithProjection, checkpoint.clip, device.dtype)
     takes = unet.config.in_channels, int(np.ravel(unet.config.cross_attention_dim)[0])
     given = 2 * vae.config.latent_channels, clip.config.projection_dim

@@ -15,6 +15,8 @@ from pantheon360.diffusion.checkpoint import Checkpoint
 from pantheon360.diffusion.guides import Guide
 from pantheon360.diffusion.networks import Networks, load_networks
 from pantheon360.diffusion.sampler import sample_window, unet_passes
+from pantheon360.diffusion.savings import compile_blocks, streamline
+from pantheon360.diffusion.shortcuts import EXACT, Shortcuts
 from pantheon360.events import Reporter
 from pantheon360.neural.catalogue import gigabytes
 from pantheon360.neural.device import computing, find_device
@@ -23,14 +25,18 @@ LONG_WAIT = 3600  # seconds
 
 
 class Painter:
-    def __init__(self, checkpoint: Checkpoint, seed: int, report: Reporter) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, seed: int, report: Reporter, shortcuts: Shortcuts = EXACT, compiled: bool = False
+    ) -> None:
         self.checkpoint, self.settings, self.seed, self.report = checkpoint, checkpoint.settings, seed, report
+        self.shortcuts, self.compiled = shortcuts, compiled
         self.device, self.sizes = find_device(), measure(checkpoint)
         self.budget = fit(self.sizes, self.settings, self.device)
 
     def announce(self, ends_on_anchor: Sequence[bool]) -> None:
         """Say what the coming windows will take."""
-        work = sum(self.sizes.operations(self.settings, unet_passes(self.settings, each)) for each in ends_on_anchor)
+        passes = [unet_passes(self.settings, each, self.shortcuts) for each in ends_on_anchor]
+        work = sum(self.sizes.operations(self.settings, *each) for each in passes)
         seconds = work / (SHARE_OF_PEAK * self.device.speed())
         memory = self.budget.memory(self.sizes, self.settings, self.device)
         (self.report.warning if seconds > LONG_WAIT else self.report.note)(
@@ -42,6 +48,10 @@ class Painter:
     def networks(self) -> Networks:
         self.report.progress("Loading the model", 0, 1)
         networks = load_networks(self.checkpoint, self.device, self.budget)
+        streamline(networks.unet)
+        streamline(networks.vae)
+        if self.compiled:
+            compile_blocks(networks.unet)
         self.report.progress("Loading the model", 1, 1)
         return networks
 
@@ -53,4 +63,6 @@ class Painter:
         seed = int(np.random.SeedSequence([self.seed, number]).generate_state(1)[0])
         random = torch.Generator().manual_seed(seed)
         with computing(self.device):
-            return sample_window(self.networks, self.settings, guides, ends_on_anchor, random, self.report)
+            return sample_window(
+                self.networks, self.settings, guides, ends_on_anchor, random, self.report, self.shortcuts
+            )

@@ -1,6 +1,6 @@
 """Sampling one window of frames."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,10 +11,12 @@ from torch.nn import functional
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes
+from pantheon360.diffusion.block_cache import BlockCache
 from pantheon360.diffusion.conditioning import Condition, condition, denoise
 from pantheon360.diffusion.guides import Guide
 from pantheon360.diffusion.networks import Networks, to_signed
 from pantheon360.diffusion.settings import Settings
+from pantheon360.diffusion.shortcuts import EXACT, Shortcuts
 from pantheon360.events import SILENT, Reporter
 from pantheon360.neural.device import finite
 
@@ -41,9 +43,12 @@ def noise_levels(settings: Settings) -> list[float]:
     return [start, *lower]
 
 
-def unet_passes(settings: Settings, ends_on_anchor: bool) -> int:
+def unet_passes(settings: Settings, ends_on_anchor: bool, shortcuts: Shortcuts = EXACT) -> tuple[int, int]:
+    """How often a window runs the whole UNet, and how often only its outer layers."""
     directions = 2 if ends_on_anchor and settings.fusion else 1
-    return (len(noise_levels(settings)) - 1) * directions * (1 if settings.guidance == (1, 1) else 2)
+    steps = shortcuts.steps(settings, noise_levels(settings))
+    whole, outer = (sum(1 + step.guided for step in steps if step.whole == kind) for kind in (True, False))
+    return directions * whole, directions * outer
 
 
 def sample_window(
@@ -53,6 +58,7 @@ def sample_window(
     ends_on_anchor: bool,
     random: torch.Generator,
     report: Reporter = SILENT,
+    shortcuts: Shortcuts = EXACT,
 ) -> Bytes:
     """sRGB frames [T, H, W, 3], one for each guide. `random` is on the CPU, so a seed is one noise on any device."""
     forwards = condition(networks, settings, guides, ends_on_anchor, random)
@@ -61,7 +67,8 @@ def sample_window(
     )
     hold = _hold(networks, guides) if settings.steering else None
     noise = torch.randn(forwards.latents.shape, generator=random).to(networks.device.kind)
-    return networks.decode(sample_latents(networks, settings, noise, forwards, backwards, hold, report)[0], report)
+    latents = sample_latents(networks, settings, noise, forwards, backwards, hold, report, shortcuts)
+    return networks.decode(latents[0], report)
 
 
 def sample_latents(
@@ -72,32 +79,45 @@ def sample_latents(
     backwards: Condition | None = None,
     hold: Hold | None = None,
     report: Reporter = SILENT,
+    shortcuts: Shortcuts = EXACT,
 ) -> Tensor:
     """Euler steps from unit `noise` [1, T, C, h, w]. `backwards` conditions the same window in reverse order."""
-    unet, levels = networks.ready(networks.unet), noise_levels(settings)
+    unet, steps = networks.ready(networks.unet), shortcuts.steps(settings, noise_levels(settings))
     scales = torch.linspace(*settings.guidance, noise.shape[1], device=noise.device)[:, None, None, None]
+    turn = noise.shape[-1] // 4 if settings.seam == "roll" else 0  # columns for each step
+    caching = not all(step.whole for step in steps)
 
-    def guided(noisy: Tensor, level: float, given: Condition, shift: int) -> Tensor:
-        noisy, given = noisy.roll(shift, -1), replace(given, latents=given.latents.roll(shift, -1))
-        sigma = torch.tensor([level], device=noisy.device)
-        clean = denoise(unet, noisy, sigma, given)
-        if settings.guidance != (1, 1):
+    def denoiser(given: Condition) -> Callable[[Tensor, int], Tensor]:
+        # Any number of equal tokens act as one, which is less work.
+        sides = given, replace(given, tokens=given.tokens[:, :1]).dropped()
+        caches = BlockCache(unet), BlockCache(unet)
+
+        def estimate(side: int, noisy: Tensor, number: int) -> Tensor:
+            caches[side].advance(steps[number].whole, turn)
+            rolled = replace(sides[side], latents=sides[side].latents.roll(number * turn, -1))
+            sigma = torch.tensor([steps[number].level], device=noisy.device)
+            clean = denoise(caches[side] if caching else unet, noisy.roll(number * turn, -1), sigma, rolled)
+            return clean.roll(-number * turn, -1)
+
+        def guided(noisy: Tensor, number: int) -> Tensor:
             # One pass after the other, which halves the memory.
-            clean = torch.lerp(denoise(unet, noisy, sigma, given.dropped()), clean, scales)
-        return clean.roll(-shift, -1)
+            clean = estimate(0, noisy, number)
+            return torch.lerp(estimate(1, noisy, number), clean, scales) if steps[number].guided else clean
 
-    latents = hold.latents + noise * levels[0] if hold else noise * (levels[0] ** 2 + 1) ** 0.5
-    for step in report.track("Denoising", range(len(levels) - 1)):
-        level, following = levels[step : step + 2]
-        shift = step * (noise.shape[-1] // 4) if settings.seam == "roll" else 0
-        clean = guided(latents, level, forwards, shift)
-        if backwards:
+        return guided
+
+    ahead, behind = denoiser(forwards), denoiser(backwards) if backwards else None
+    start = steps[0].level
+    latents = hold.latents + noise * start if hold else noise * (start**2 + 1) ** 0.5
+    for number, step in enumerate(report.track("Denoising", steps)):
+        clean = ahead(latents, number)
+        if behind:
             # A step is linear in the clean estimate, so this is the paper's mean of the two next latents.
-            clean = (clean + guided(latents.flip(1), level, backwards, shift).flip(1)) / 2
+            clean = (clean + behind(latents.flip(1), number).flip(1)) / 2
         finite(clean, "The UNet")
-        if hold and settings.steering and level >= settings.steering.release:
+        if hold and settings.steering and step.level >= settings.steering.release:
             clean = torch.where(hold.where, hold.latents, clean)
-        latents = clean + (latents - clean) * (following / level)
+        latents = clean + (latents - clean) * (step.following / step.level)
     return latents
 
 

@@ -12,8 +12,9 @@ import cv2
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats
 from pantheon360.cache.model import Cache
-from pantheon360.choices import GENERATORS, CheckpointKind
+from pantheon360.choices import GENERATORS, CheckpointKind, Sampling
 from pantheon360.diffusion.checkpoint import installed_checkpoint, open_checkpoint
+from pantheon360.diffusion.shortcuts import SHORTCUTS
 from pantheon360.errors import UserError
 from pantheon360.events import Reporter
 from pantheon360.jobs import generators
@@ -37,12 +38,16 @@ class Diffusion:
     steps: int | None = None  # None is the checkpoint's own
     every_frame: bool = False  # the paper's mode
     scaffold: Path | None = None  # frames rendered elsewhere; implies `every_frame`
+    sampling: Sampling = "default"  # how much may be approximated
+    compile: bool = False  # with torch.compile
 
     def __post_init__(self) -> None:
         if self.seed < 0:
             raise UserError(f"--seed is {self.seed}; it cannot be negative.")
         if self.steps is not None and not 2 <= self.steps <= MOST_STEPS:
             raise UserError(f"--steps is {self.steps}; it must lie between 2 and {MOST_STEPS}.")
+        if self.sampling not in SHORTCUTS:
+            raise UserError(f"There is no sampling {self.sampling!r}. Choose from {', '.join(SHORTCUTS)}.")
 
     @property
     def paints_frames(self) -> bool:
@@ -82,7 +87,8 @@ def _painter(options: Diffusion, report: Reporter) -> "Painter":
     settings = checkpoint.settings.model_copy(update={"steps": options.steps or checkpoint.settings.steps})
     from pantheon360.diffusion.painter import Painter
 
-    return Painter(replace(checkpoint, settings=settings), options.seed, report)
+    shortcuts = SHORTCUTS[options.sampling]
+    return Painter(replace(checkpoint, settings=settings), options.seed, report, shortcuts, options.compile)
 
 
 def render_every_frame(
@@ -101,7 +107,8 @@ def render_every_frame(
 
     files = scaffold_files(scaffold, len(poses)) if scaffold else []
     # A scaffold counts by its content, since it may be rendered anew for each try.
-    identity += repr((painter.checkpoint, painter.seed, _stamps(painter.checkpoint.unet), *map(_digest, files)))
+    model = painter.checkpoint, painter.seed, painter.shortcuts, _stamps(painter.checkpoint.unet)
+    identity += repr((*model, *map(_digest, files)))
     fingerprint = hashlib.sha256((identity + edits.identity()).encode() + poses.tobytes()).hexdigest()
     place = output.path.absolute()
     shelf = Shelf(place.with_name(f".{place.name}.windows"), fingerprint)
