@@ -60,6 +60,14 @@ def test_cutting_and_blending_returns_any_smooth_map(slope):
     assert crops.blend(inverse_depths, np.ones_like(inverse_depths)) == pytest.approx(inverse, rel=0.02)
 
 
+@settings(max_examples=20)
+@given(st.integers(8, 50), st.integers(-80, 80), st.integers(1, 9))
+def test_each_crop_shows_what_its_own_rays_meet(height, pitch, yaws):
+    crops, panorama = Crops(12, ((pitch, yaws),)), sphere.ray_grid(2 * height)
+    one_by_one = [sphere.sample(panorama, sphere.rotate(crops.rays, rotation)) for rotation in crops.rotations]
+    assert crops.cut(panorama) == pytest.approx(np.stack(one_by_one), abs=0.02)
+
+
 @given(st.integers(2, 40), st.integers(0, 1000))
 def test_inpainting_keeps_what_is_known_and_stays_within_it(height, seed):
     random = np.random.default_rng(seed)

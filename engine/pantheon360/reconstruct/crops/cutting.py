@@ -38,8 +38,15 @@ class Crops:
 
     def cut(self, panorama: Array, interpolation: int = cv2.INTER_LINEAR) -> Array:
         """The crops [K, S, S, ...] of `panorama` [H, W, ...]."""
-        views = (sphere.rotate(self.rays, rotation) for rotation in self.rotations)
-        return np.stack([sphere.sample(panorama, rays, interpolation) for rays in views])
+        width, crops = panorama.shape[1], []
+        for pitch, yaws in self.rings:
+            columns, rows = sphere.rays_to_pixels(sphere.rotate(self.rays, sphere.look(0, np.radians(pitch))), width)
+            for k in range(yaws):
+                # A yaw only shifts the columns. OpenCV would wrap them too, but pixel by pixel.
+                shifted = columns + np.float32(k * width / yaws)
+                np.subtract(shifted, width, out=shifted, where=shifted >= width - 0.5)
+                crops.append(sphere.fetch(panorama, shifted, rows, interpolation))
+        return np.stack(crops)
 
     def cut_photo(self, photo: Bytes) -> Bytes:
         """`cut`, without aliasing from a photo that is much finer than the crops."""
