@@ -11,7 +11,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from pantheon360 import sphere
-from pantheon360.arrays import Bytes, Floats, Ints, Mask
+from pantheon360.arrays import Array, Bytes, Floats, Ints, Mask
 from pantheon360.cache.model import Pixels
 from pantheon360.inpaint import inpaint
 from pantheon360.reconstruct.crosscheck import UNSEEN
@@ -93,7 +93,7 @@ def _label(holes: Mask) -> Ints:
     ]
 
 
-def _mean(labels: Ints, values: Floats, count: int) -> Floats:
+def _mean(labels: Ints, values: Array, count: int) -> Floats:
     """[count]: the mean of `values` under each of `labels`; NaN where there are none."""
     with np.errstate(invalid="ignore"):
         return np.bincount(labels.ravel(), values.ravel(), count) / np.bincount(labels.ravel(), minlength=count)
@@ -123,7 +123,7 @@ def _difference(
     """
     rows, columns = np.nonzero(labels)
     owner, colours, own = labels[rows, columns], scan.photo[rows, columns].astype(int), inverse[rows, columns]
-    rays = sphere.pixels_to_rays(columns, rows, labels.shape[1])
+    rays = sphere.pixels_to_rays(columns.astype(float), rows.astype(float), labels.shape[1])
     sums, votes = np.zeros((2, count))
     for other in others:
         motion = sphere.relative(scan.pose, other.pose)
