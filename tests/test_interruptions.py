@@ -3,7 +3,7 @@
 import os
 import shutil
 import threading
-from contextlib import chdir
+from contextlib import chdir, contextmanager, suppress
 from dataclasses import replace
 
 import av
@@ -12,9 +12,11 @@ import pytest
 
 import clips
 import synthetic
-from pantheon360 import Output, PathRequest, generate
+from pantheon360 import Output, PathRequest, UserError, generate
 from pantheon360.cache.store import load_cache, save_cache
 from pantheon360.media import transforms
+from pantheon360.media.retake import writing_retake
+from pantheon360.media.video_in import open_video
 
 # At one frame a second, a video's pieces are two frames long.
 SMALL = "--width 64 --fps 1 --path ../path.json"
@@ -86,6 +88,18 @@ def as_killed(inputs, run, job, monkeypatch):
     return folder, copies
 
 
+@contextmanager
+def files_up_to(size):
+    """A full disk, as far as a process can make one for itself."""
+    resource = pytest.importorskip("resource")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
 def assert_only_whole_files(left, *finished):
     wholes = [contents(folder) for folder in finished]
     assert [
@@ -107,23 +121,32 @@ def test_a_job_killed_at_any_step_is_finished_by_running_it_again(inputs, run, m
 
 @pytest.mark.parametrize("job", JOBS)
 def test_a_job_that_runs_out_of_room_says_so_and_can_be_finished(inputs, run, job):
-    resource = pytest.importorskip("resource")
     whole, left = (shutil.copytree(inputs / "start", inputs / name) for name in ("try", "try again"))
     run(whole, job)
     made = contents(whole).items() - contents(left).items()
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
     for room in (100, max(len(content) for _, content in made) - 1):
-        resource.setrlimit(resource.RLIMIT_FSIZE, (room, before[1]))
-        try:
+        with files_up_to(room):
             message = run(left, job, code=1)["message"]
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, before)
         assert "cannot be written (File too large)" in message
         assert not [name for name in contents(left) if name.endswith((".partial", ".lock"))]
         assert_only_whole_files(left, inputs / "start", whole)
         assert all(view.read() for view in load_cache(left / "old").views)
     run(left, job)
     assert contents(left, False) == contents(whole, False)
+
+
+def test_frames_that_were_queued_when_the_disk_filled_do_not_crash_the_muxer(tmp_path):
+    pictures = [synthetic.render(synthetic.POSES[0], 64).photo] * 30
+    source = open_video(clips.write_clip(tmp_path / "clip.mp4", pictures, sound="aac"))
+    stamps = [frame.pts for frame in source.frames()]
+    with (
+        pytest.raises(UserError, match="cannot be written"),
+        files_up_to(0),
+        writing_retake(tmp_path / "a.mp4", 64, source, stamps, overwrite=False) as writer,
+    ):
+        for picture in pictures:
+            with suppress(OSError):
+                writer.write(picture)
 
 
 def test_a_video_goes_on_from_its_last_whole_piece_unless_a_setting_changed(inputs, run, command, monkeypatch):

@@ -6,6 +6,12 @@ class UserError(Exception):
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """OpenCV and Python's threads have no exception type for it."""
-    signs = ("Insufficient memory", "bad_alloc", "Cannot allocate memory", "can't start new thread")
+    """OpenCV, Python's threads and the loader of libraries have no exception type for it."""
+    signs = (
+        "Insufficient memory",
+        "bad_alloc",
+        "Cannot allocate memory",
+        "can't start new thread",
+        "failed to map segment",
+    )
     return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)

@@ -32,23 +32,23 @@ class RetakeWriter(VideoWriter):
     def write(self, colour: Bytes) -> None:
         frame = self.converted(colour)
         frame.pts, frame.time_base = next(self.stamps), self.time_base
-        self._mux(self.stream.encode(frame))
+        self._write_picture(self.stream.encode(frame))
         self._write_sound(frame.time)
 
     def finish(self) -> None:
-        self._mux(self.stream.encode())
+        self._write_picture(self.stream.encode())
         self._write_sound(float("inf"))
 
-    def _mux(self, packets: Iterable[av.Packet]) -> None:
+    def _write_picture(self, packets: Iterable[av.Packet]) -> None:
         for packet in packets:
             assert packet.pts is not None
             packet.duration = self.durations[packet.pts]
-            self.container.mux(packet)
+            self.mux([packet])
 
     def _write_sound(self, until: float) -> None:
         """Keeping pace with the picture spares the muxer from holding either in memory."""
         while (packet := self.next_sound) is not None and (packet.pts or 0) * packet.time_base <= until:
-            self.container.mux(packet)
+            self.mux([packet])
             self.next_sound = next(self.sound, None)
 
 

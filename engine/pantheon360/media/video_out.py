@@ -1,6 +1,6 @@
 """Frames to an H.264 MP4 that players show as a 360° video."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
@@ -56,13 +56,24 @@ class VideoWriter:
         codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
         codec.gop_size = key_frame_interval(rate)
         codec.thread_type = "FRAME"  # PyAV's default, slices, compresses worse
+        self._failure: Exception | None = None
 
     def write(self, colour: Bytes) -> None:
         """Append sRGB [H, W, 3], scaled to the video's size if it has another."""
-        self.container.mux(self.stream.encode(self.converted(colour)))
+        self.mux(self.stream.encode(self.converted(colour)))
 
     def finish(self) -> None:
-        self.container.mux(self.stream.encode())
+        self.mux(self.stream.encode())
+
+    def mux(self, packets: Sequence[av.Packet]) -> None:
+        # After a failed write, the next one crashes FFmpeg's muxer. Frames that were queued would make it.
+        if self._failure:
+            raise self._failure
+        try:
+            self.container.mux(packets)
+        except av.FFmpegError as error:
+            self._failure = error
+            raise
 
     def converted(self, colour: Bytes) -> av.VideoFrame:
         # Left to itself, PyAV converts with the BT.601 matrix whatever the stream's tags say.
