@@ -32,9 +32,19 @@ def write_settings(folder: Path, settings: Settings) -> None:
 
 def installed_checkpoint() -> tuple[Path, CheckpointKind] | None:
     """The best one in the models folder: a trained one, Argus, or stock SVD."""
-    trained, argus = models_folder() / "pantheon360", models_folder() / "argus"
-    if (trained / SETTINGS_FILE).is_file():
-        return trained, "auto"
+    trained = models_folder() / "pantheon360"
+    return (trained, "auto") if (trained / SETTINGS_FILE).is_file() else _installed_base()
+
+
+def open_base(folder: Path | None) -> Checkpoint:
+    """To train from. Argus and SVD differ in nothing that training keeps, so they need no telling apart."""
+    if folder is None:
+        return open_checkpoint(*(_installed_base() or (SVD.require(), "svd")))
+    return open_checkpoint(folder, "auto" if (folder / SETTINGS_FILE).exists() else "argus")
+
+
+def _installed_base() -> tuple[Path, CheckpointKind] | None:
+    argus = models_folder() / "argus"
     if (argus / "unet").is_dir():
         return argus, "argus"
     return (SVD.folder, "svd") if SVD.installed else None

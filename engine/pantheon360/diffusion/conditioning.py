@@ -22,6 +22,10 @@ class Condition:
     tokens: Tensor  # [B, N, D]
     time_ids: Tensor  # [B, 3]
 
+    @staticmethod
+    def batch(conditions: Sequence["Condition"]) -> "Condition":
+        return Condition(*map(torch.cat, zip(*(vars(each).values() for each in conditions), strict=True)))
+
     def dropped(self) -> "Condition":
         """The unconditional side of guidance."""
         return Condition(torch.zeros_like(self.latents), torch.zeros_like(self.tokens), self.time_ids)

@@ -33,6 +33,25 @@ class Guide:
         fill_image(colour, drawing.coverage, drawing.inverse)
         return Guide(colour, drawing.coverage > 0, drawing.distance > 0)
 
+    @property
+    def points(self) -> Bytes:
+        """The paper's scaffold [H, W, 3], on black."""
+        return self.colour * self.solid[..., None]
+
+    def turned(self, columns: int) -> "Guide":
+        return Guide(*(np.roll(layer, columns, 1) for layer in (self.colour, self.known, self.solid)))
+
+    def without(self, dropped: Mask) -> "Guide":
+        """With holes in place of the points at `dropped` [H, W]. The sky is no point, and stays."""
+        return Guide.filled(self.colour.copy(), self.known & ~(self.solid & dropped), self.solid & ~dropped)
+
+    @staticmethod
+    def filled(colour: Bytes, known: Mask, solid: Mask) -> "Guide":
+        """Paints the holes of `colour` in place."""
+        no_depth: Floats = np.zeros(known.shape, np.float32)
+        fill_image(colour, known.astype(np.float32), no_depth)
+        return Guide(colour, known, solid)
+
 
 def scaffold_files(folder: Path, count: int) -> list[Path]:
     """The frames of a scaffold for `count` poses, checked before any long work."""
@@ -57,7 +76,4 @@ def read_guide(file: Path, cached: Guide) -> Guide:
         opaque = images.read_mask(mask) if mask.is_file() else picture.max(-1) > 0
     solid = sphere.resize_mask(opaque, width)
     known = solid | (cached.known & ~cached.solid)
-    colour = np.where(solid[..., None], sphere.resize(picture, width), cached.colour)
-    no_depth: Floats = np.zeros(known.shape, np.float32)
-    fill_image(colour, known.astype(np.float32), no_depth)
-    return Guide(colour, known, solid)
+    return Guide.filled(np.where(solid[..., None], sphere.resize(picture, width), cached.colour), known, solid)
