@@ -1,5 +1,6 @@
 """Builds the private engine: a Python environment of its own, filled by uv from the source inside the add-on."""
 
+import platform
 import shutil
 import sys
 from pathlib import Path
@@ -27,6 +28,17 @@ def engine_source() -> Path:
     return source
 
 
+def require_supported_system() -> None:
+    """The engine's libraries have wheels for no others, and the installer would blame the connection."""
+    machine = platform.machine().lower()
+    if platform.system() == "Darwin":
+        supported = machine == "arm64" and int(platform.mac_ver()[0].partition(".")[0]) >= 14
+    else:
+        supported = machine in ("x86_64", "amd64")
+    if not supported:
+        raise UserError("The engine needs Windows or Linux on x86-64, or macOS 14 or later on Apple silicon.")
+
+
 def require_online() -> None:
     if not bpy.app.online_access:
         raise UserError("This needs a download. Turn on Allow Online Access in Preferences > System > Network.")
@@ -45,6 +57,7 @@ def require_space(needed: int) -> None:
 def install_engine() -> Job[None]:
     """Starts afresh each time, so whatever an interrupted install left cannot get in the way."""
     source = engine_source()
+    require_supported_system()
     require_online()
     require_space(_BYTES_NEEDED)
     finished_marker().unlink(missing_ok=True)

@@ -1,9 +1,17 @@
 """Turn a few 360° photos into a 360° video along any camera path."""
 
+import os
+import sys
 from importlib import import_module
 from typing import Any
 
 __version__ = "0.1.0"
+
+# pycolmap's and torch's wheels for macOS each hold a copy of LLVM's OpenMP runtime. The second to start aborts the
+# process unless it is told not to, and their worker threads cannot coexist. Our own threads are not OpenMP's.
+if sys.platform == "darwin":
+    os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "TRUE")
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # Loaded on first use, so that importing the package, and with it `--help`, stays quick.
 _MODULES = {

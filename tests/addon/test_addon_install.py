@@ -166,3 +166,21 @@ def test_engine_dies_when_blender_is_killed(room, addon_zip, tmp_path):  # repor
     for engine in alive:
         engine.kill()
     assert not alive
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "version", "supported"),
+    [
+        ("Darwin", "arm64", "14.0", True),
+        ("Darwin", "arm64", "13.6", False),
+        ("Darwin", "x86_64", "15.1", False),
+        ("Windows", "AMD64", "", True),
+        ("Linux", "aarch64", "", False),
+    ],
+)
+def test_a_system_without_wheels_is_told_so_first(addon, new_user, monkeypatch, system, machine, version, supported):
+    facts = SimpleNamespace(system=lambda: system, machine=lambda: machine, mac_ver=lambda: [version])
+    monkeypatch.setattr(addon.install, "platform", facts)
+    bpy.context.preferences.system.use_online_access = False
+    with pytest.raises(addon.errors.UserError, match="Online Access" if supported else "Apple silicon"):
+        next(addon.install.install_engine())

@@ -1,5 +1,6 @@
 """Loading a diffusers or transformers network from a folder: safetensors only, and every tensor accounted for."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ from pantheon360.errors import UserError
 from pantheon360.media.files import reading
 
 CONFIG = "config.json"
+# Settings by which the libraries would fetch kernels from the hub and run them, or open files of another format.
+UNSAFE_SETTINGS = ("_implementation", "quantization_config", "transformers_weights")
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -23,8 +26,9 @@ def weight_files(folder: Path) -> list[Path]:
 def load_network(kind: Any, folder: Path, dtype: torch.dtype) -> Any:
     """An instance of the class `kind`, on the CPU and ready for inference."""
     file = weight_files(folder)[0]
+    _check_settings(folder)
     disable_progress_bar()  # it would draw over ours
-    with reading(folder / CONFIG, "a network's settings"), reading(file, f"the weights of a {kind.__name__}"):
+    with reading(file, f"the weights of a {kind.__name__}"):
         network, outcome = kind.from_pretrained(
             folder,
             dtype=dtype,
@@ -37,3 +41,16 @@ def load_network(kind: Any, folder: Path, dtype: torch.dtype) -> Any:
     if odd := sorted({*outcome["missing_keys"], *outcome["unexpected_keys"]}):
         raise UserError(f"{file}: is not a {kind.__name__}: {len(odd)} tensors are missing or extra, such as {odd[0]}.")
     return network.eval().requires_grad_(False)
+
+
+def _check_settings(folder: Path) -> None:
+    def checked(settings: dict[str, Any]) -> dict[str, Any]:
+        for name, value in settings.items():
+            if any(part in name for part in UNSAFE_SETTINGS) and value not in (None, "eager", "sdpa", True, False):
+                raise UserError(f"{folder / CONFIG}: its {name!r} can run code from elsewhere. Remove that setting.")
+        return settings
+
+    with reading(folder / CONFIG, "a network's settings"):
+        json.loads((folder / CONFIG).read_bytes(), object_hook=checked)
+    if (folder / "adapter_config.json").exists():
+        raise UserError(f"{folder}: holds an adapter, which can name files elsewhere. Merge it into the weights first.")
