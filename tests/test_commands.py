@@ -220,3 +220,8 @@ def test_values_out_of_range_are_refused(tmp_path, command, room_folder, option)
 def test_a_finished_command_no_longer_listens_to_the_log(command, room_folder, tmp_path):
     command("path", room_folder, "--frames", 2, "-o", tmp_path / "path.json")
     assert not logging.getLogger("pantheon360").handlers
+
+
+def test_a_draft_says_that_it_is_one(tmp_path, command, room_folder):
+    done = command("generate", room_folder, "-o", tmp_path / "a.mp4", "--frames", 1, "--width", 2048, "--draft")
+    assert done["width"] == 1024 and "a draft" in done["events"][0]["message"]

@@ -80,7 +80,7 @@ class Reel:
 @contextmanager
 def writing_reel(path: Path, take: Take, width: int, rate: Fraction, overwrite: bool) -> Iterator[Reel]:
     """Encode the frames of `take` that the reel's record does not count yet. `path` appears when the block ends."""
-    with locked(path), replacing(path) as tagged:
+    with locked(path):
         check_video_output(path, overwrite)
         reel = Reel(inside(path.parent, f".{path.name}.pieces"), take, width, rate)
         try:
@@ -90,6 +90,7 @@ def writing_reel(path: Path, take: Take, width: int, rate: Fraction, overwrite: 
             if not take.unseen:
                 reel.clear()
             raise
-        with tagging(tagged) as container:
+        # Windows will not replace a video that a player has open, and the pieces then spare a second render.
+        with replacing(path) as tagged, tagging(tagged) as container:
             reel.join(container)
         reel.clear()
