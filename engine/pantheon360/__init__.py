@@ -28,6 +28,11 @@ _MODULES = {
     "jobs.planning": ["make_path"],
     "jobs.delivery": ["encode", "tag"],
     "jobs.stabilizing": ["stabilize"],
+    "training.curation": ["Curation"],
+    "jobs.curating": ["make_dataset"],
+    "training.recipe": ["Recipe"],
+    "jobs.training": ["train"],
+    "jobs.evaluating": ["Experiment", "evaluate", "evaluate_dataset"],
     "jobs.doctor": ["diagnose"],
 }
 __all__ = [name for names in _MODULES.values() for name in names]

@@ -9,6 +9,7 @@ import typer
 import pantheon360 as engine
 from pantheon360.choices import DEFAULT_FPS, DEFAULT_SMOOTHING
 from pantheon360.cli import options
+from pantheon360.cli.learning import dataset, evaluate, train
 from pantheon360.cli.models import models
 from pantheon360.cli.reporters import Display
 from pantheon360.cli.running import job
@@ -256,4 +257,5 @@ def doctor(report: Display) -> None:
     report.done([], **asdict(diagnosis))
 
 
-app.command()(job(models))
+for command in (models, dataset, train, evaluate):
+    app.command()(job(command))

@@ -12,6 +12,7 @@ from pantheon360.neural.catalogue import SVD, SVD_BASE, models_folder, require_l
 
 SETTINGS_FILE = "pantheon360.json"
 PIPELINE_FILE = "model_index.json"
+RUN_FILE, LATEST = "training.json", "latest"  # a training run's record, and its last save
 TRAINED_TITLE = "a trained Pantheon360 checkpoint"
 KINDS = {"argus": ("Argus", ARGUS), "svd": ("stock SVD, steered", STOCK)}
 
@@ -57,6 +58,8 @@ def open_checkpoint(folder: Path | None = None, kind: CheckpointKind = "auto") -
         if kind not in ("auto", found):
             raise UserError(f"--checkpoint-kind {kind} describes a folder; name it with --checkpoint.")
         kind = found
+    if (folder / RUN_FILE).exists() and not any((folder / "unet").glob("*.safetensors")):
+        raise UserError(f"{folder}: its training has not finished. The last save, if any, is {folder / LATEST}.")
     if not (folder / "unet").is_dir():
         raise UserError(f"{folder}: is not a checkpoint, which has a `unet` folder in diffusers' layout.")
     if kind == "auto" and (file := folder / SETTINGS_FILE).exists():

@@ -1,0 +1,69 @@
+"""Frames to score, and their truth, from a video, a transforms.json or a folder of numbered PNGs."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from pydantic import Field
+
+from pantheon360 import limits, sphere
+from pantheon360.arrays import Floats
+from pantheon360.cache.model import Cache, Pixels
+from pantheon360.errors import UserError
+from pantheon360.evaluation.scores import Truth
+from pantheon360.evaluation.warping import inverse_with_fills
+from pantheon360.media import transforms
+from pantheon360.media.frame_folder import numbered_frames
+from pantheon360.media.photos import open_photo
+from pantheon360.media.projection import same_shape
+from pantheon360.media.video_in import is_video, open_video
+from pantheon360.render.warp import CacheWarper
+
+
+@dataclass(frozen=True)
+class Frames:
+    count: int
+    width: int  # pixels
+    poses: Floats | None  # [N, 4, 4]
+    read: Callable[[], Iterator[Pixels]]
+
+
+class _Listed(transforms.PhotoSet):
+    frames: list[transforms.PosedPhoto] = Field(min_length=1, max_length=limits.FRAMES)
+
+
+def open_frames(path: Path) -> Frames:
+    if is_video(path):
+        video = open_video(path)
+        return Frames(video.count, video.width, None, lambda: (Pixels(video.colour(each)) for each in video.frames()))
+    listing = path / transforms.FILE_NAME if path.is_dir() else path
+    if path.is_dir() and (not listing.exists() or transforms.has_key(listing, transforms.PATH_KEY)):
+        files, poses = [(file, None) for file in numbered_frames(path)], None
+    else:
+        listed = transforms.parse(listing, transforms.read_json(listing), _Listed).frames
+        beside, poses = listing.parent, np.array([frame.pose for frame in listed])
+        files = [
+            (beside / each.file_path, beside / each.depth_file_path if each.depth_file_path else None)
+            for each in listed
+        ]
+    # What is scored may well have a seam, which would make it pass for an ordinary photo.
+    photos = [open_photo(file, "sphere", None, depth) for file, depth in files]
+    for photo in photos:
+        if not same_shape(photo.header.width / photo.header.height, 2):
+            raise UserError(f"{photo.path}: is {photo.header.width}x{photo.header.height}, but a 360° frame is 2:1.")
+    return Frames(len(photos), photos[0].width, poses, lambda: (photo.read() for photo in photos))
+
+
+def truths(truth: Frames, poses: Floats | None, cache: Cache | None, width: int) -> Iterator[Truth]:
+    """At `width`. A `cache` tells the holes, and the distances if the truth has none."""
+    warper = CacheWarper(cache, width) if cache else None
+    for number, pixels in enumerate(truth.read()):
+        pose, inverse, holes = None if poses is None else poses[number], None, None
+        if warper and pose is not None:
+            drawing, seen = warper.draw(pose)
+            inverse, holes = inverse_with_fills(drawing.distance, drawing.coverage > 0), seen == 0
+        if pixels.distance is not None:
+            inverse = sphere.inverted(sphere.resize(pixels.distance, width, cv2.INTER_NEAREST_EXACT))
+        yield Truth(sphere.resize(pixels.photo, width), pose, inverse, holes)

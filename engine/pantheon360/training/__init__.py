@@ -1,0 +1,1 @@
+"""Curating training pairs, and fine-tuning a checkpoint on them."""

@@ -1,0 +1,72 @@
+"""The worker process of `dataset`. It counts a source's clips, or turns one clip into a pair or a rejection."""
+
+import json
+import os
+import sys
+import threading
+from functools import lru_cache
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+from pantheon360.errors import UserError
+from pantheon360.training.curation import Curation
+from pantheon360.training.filters import Rejected
+from pantheon360.training.layouts import make_layout
+from pantheon360.training.pairs import Clip, write_pair
+from pantheon360.training.scenes import render_clip
+from pantheon360.training.workers import ANSWER, Worker
+
+
+class Curator:
+    def __init__(self, curation: dict[str, Any], blender: list[str], scratch: str) -> None:
+        self.curation, self.blender, self.scratch = Curation(**curation), Worker(blender), Path(scratch)
+
+    def answer(self, task: dict[str, Any]) -> dict[str, Any]:
+        """A fault of the source rejects a clip. One of the computer, such as a full disk, is an `error`."""
+        try:
+            if "pair" not in task:
+                source = _source(task["file"], self.curation)
+                return {"titles": [source.title(number) for number in range(source.count)]}
+            write_pair(Path(task["pair"]), self.clip(task))
+        except Rejected as rejection:
+            return {"filter": rejection.filter_name, "reason": str(rejection)}
+        except UserError as error:
+            return {"error": str(error)}
+        except OSError as error:
+            return {"error": f"{error.filename}: {error.strerror}."}
+        return {}
+
+    def clip(self, task: dict[str, Any]) -> Clip:
+        if task["file"]:
+            return _source(task["file"], self.curation).clip(task["number"])
+        layout = make_layout(task["seed"], task["number"], self.curation.frames)
+        return render_clip(self.blender, layout, self.curation.width, self.scratch)
+
+
+@lru_cache(maxsize=1)
+def _source(file: str, curation: Curation) -> Any:
+    from pantheon360.training.footage import open_source  # generated scenes need none of its solvers
+
+    return open_source(Path(file), curation)
+
+
+def main() -> None:
+    curator, tasks = Curator(**json.loads(sys.argv[1])), SimpleQueue[bytes]()
+    # On Windows a pending read of standard input stalls libraries that inspect it as they load, so read a copy.
+    pipe = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def listen() -> None:
+        for line in pipe:
+            tasks.put(line)
+        curator.blender.stop()
+        os._exit(0)  # at once, so that nothing of a killed job is written beside the next
+
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        print(f"\n{ANSWER}{json.dumps(curator.answer(json.loads(tasks.get())))}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""The endless series of training examples.
+
+Each is a function of the seed and its number alone. So a run resumes with no random state to restore, and sees the same
+examples on any number of devices.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from pantheon360.arrays import Bytes, Ints
+from pantheon360.diffusion.guides import Guide
+from pantheon360.errors import UserError
+from pantheon360.training.pairs import Pair, Photos
+from pantheon360.training.recipe import Recipe
+
+# The cache holds the anchor, both ends or, as in a window that goes on from another, only a photo ahead.
+CACHE_SHARES = (0.5, 0.35, 0.15)
+END_ANCHOR_SHARE = 0.75  # the dual-anchor model also paints windows that end on no photo
+BARE_SHARE = 1 / 3  # of the thinned clips lose every point
+
+
+@dataclass(frozen=True)
+class Example:
+    truth: Bytes  # [T, H, W, 3]
+    guides: list[Guide]
+    ends_on_anchor: bool
+    conditioned: bool
+    sigma: float  # the noise level
+    noise_seed: int
+
+
+@dataclass(frozen=True)
+class Examples:
+    pairs: Sequence[Pair]
+    recipe: Recipe
+
+    def __getitem__(self, number: int) -> Example | UserError:
+        """An error is returned, since a loader process would wrap a raised one in its traceback."""
+        try:
+            return self.make(number)
+        except UserError as error:
+            return error
+
+    def make(self, number: int) -> Example:
+        recipe, random = self.recipe, np.random.default_rng([self.recipe.seed, 1, number])
+        epoch, place = divmod(number, len(self.pairs))
+        pair = self.pairs[_order(recipe.seed, epoch, len(self.pairs))[place]]
+        direction = int(random.choice([1, -1]))  # fusion also denoises backwards
+        caches: tuple[Photos, ...] = ("first", "both", "last")
+        photos = caches[::direction][random.choice(3, p=CACHE_SHARES)]
+        yaw = int(random.integers(pair.curation.width))
+        truth = np.roll(pair.truth()[::direction], yaw, 2)
+        guides = [guide.turned(yaw) for guide in pair.guides(photos)[::direction]]
+        if random.random() < recipe.thinning:
+            share = random.random() / (1 - BARE_SHARE)
+            guides = [guide.without(random.random(guide.solid.shape) < share) for guide in guides]
+        ends_on_anchor = random.random() < END_ANCHOR_SHARE and recipe.anchors == 2
+        for end in (0, -1) if ends_on_anchor else (0,):
+            guides[end] = Guide.whole(truth[end])
+        sigma = float(random.lognormal(recipe.noise_mean, recipe.noise_spread))
+        conditioned = random.random() >= recipe.dropout
+        return Example(truth, guides, ends_on_anchor, conditioned, sigma, int(random.integers(2**63)))
+
+
+@lru_cache(maxsize=2)
+def _order(seed: int, epoch: int, count: int) -> Ints:
+    return np.random.default_rng([seed, 0, epoch]).permutation(count)
