@@ -42,34 +42,22 @@ def video(
     report: Display,
     inputs: options.Inputs,
     output: options.FramesOut,
-    path: options.CameraPath = None,
-    frames: options.Frames = None,
+    solving: options.Solving,
+    move: options.Move,
+    painting: options.Painting,
     fps: options.Fps = DEFAULT_FPS,
     width: options.Width = None,
     draft: options.Draft = False,
-    facing: options.Facing = None,
-    target: options.Target = None,
-    reconstructor: options.Reconstructor = "auto",
-    camera_height: options.CameraHeight = None,
-    projection: options.Projection = "auto",
-    ply_up: options.PlyUp = "auto",
     generator: options.Generator = "auto",
-    checkpoint: options.Checkpoint = None,
-    checkpoint_kind: options.CheckpointKind = "auto",
-    seed: options.Seed = 0,
-    steps: options.Steps = None,
-    sampling: options.Sampling = "default",
-    compile: options.Compile = False,
-    every_frame: options.EveryFrame = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Make a 360° video from photos, all in one."""
     rendered = engine.make_video(
-        engine.Capture(inputs, reconstructor, camera_height, projection, ply_up),
-        engine.PathRequest(path, frames, facing, target),
+        engine.Capture(inputs, **asdict(solving)),
+        engine.PathRequest(**asdict(move)),
         engine.Output(output, width, fps, draft, overwrite=overwrite),
         generator=generator,
-        diffusion=engine.Diffusion(checkpoint, checkpoint_kind, seed, steps, every_frame, None, sampling, compile),
+        diffusion=engine.Diffusion(**asdict(painting)),
         report=report,
     )
     report.done(**asdict(rendered))
@@ -81,14 +69,11 @@ def reconstruct(
     report: Display,
     inputs: options.Inputs,
     output: options.CacheOut,
-    reconstructor: options.Reconstructor = "auto",
-    camera_height: options.CameraHeight = None,
-    projection: options.Projection = "auto",
-    ply_up: options.PlyUp = "auto",
+    solving: options.Solving,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Build a 3D Cache from photos."""
-    capture = engine.Capture(inputs, reconstructor, camera_height, projection, ply_up)
+    capture = engine.Capture(inputs, **asdict(solving))
     cache = engine.make_cache(capture, output, overwrite=overwrite, report=report)
     report.done([output], photos=len(cache.photos), reconstructor=cache.reconstructor)
 
@@ -99,21 +84,12 @@ def generate(
     report: Display,
     cache: options.CacheFolder,
     output: options.FramesOut,
-    path: options.CameraPath = None,
-    frames: options.Frames = None,
+    move: options.Move,
+    painting: options.Painting,
     fps: options.Fps = DEFAULT_FPS,
     width: options.Width = None,
     draft: options.Draft = False,
-    facing: options.Facing = None,
-    target: options.Target = None,
     generator: options.Generator = "auto",
-    checkpoint: options.Checkpoint = None,
-    checkpoint_kind: options.CheckpointKind = "auto",
-    seed: options.Seed = 0,
-    steps: options.Steps = None,
-    sampling: options.Sampling = "default",
-    compile: options.Compile = False,
-    every_frame: options.EveryFrame = False,
     scaffold: options.Scaffold = None,
     mp4: options.AlsoMp4 = None,
     first_number: options.FirstNumber = 0,
@@ -123,10 +99,10 @@ def generate(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Render a cache along a camera path."""
-    request = engine.PathRequest(path, frames, facing, target)
+    request = engine.PathRequest(**asdict(move))
     result = engine.Output(output, width, fps, draft, mp4, first_number, layers, overwrite)
     edits = engine.Edits(erase, overlay)
-    diffusion = engine.Diffusion(checkpoint, checkpoint_kind, seed, steps, every_frame, scaffold, sampling, compile)
+    diffusion = engine.Diffusion(**asdict(painting), scaffold=scaffold)
     made = engine.generate(cache, request, result, generator=generator, diffusion=diffusion, edits=edits, report=report)
     report.done(**asdict(made))
 
@@ -146,18 +122,15 @@ def scaffold(
     report: Display,
     cache: options.CacheFolder,
     output: options.FramesOut,
-    path: options.CameraPath = None,
-    frames: options.Frames = None,
+    move: options.Move,
     fps: options.Fps = DEFAULT_FPS,
     width: options.Width = None,
-    facing: options.Facing = None,
-    target: options.Target = None,
     first_number: options.FirstNumber = 0,
     erase: options.Erase = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Render only the cache's geometry, with masks and depth."""
-    request = engine.PathRequest(path, frames, facing, target)
+    request = engine.PathRequest(**asdict(move))
     result = engine.Output(output, width, fps, first_number=first_number, overwrite=overwrite)
     report.done(**asdict(engine.scaffold(cache, request, result, edits=engine.Edits(erase), report=report)))
 
@@ -168,17 +141,14 @@ def write_path(
     report: Display,
     cache: options.CacheFolder,
     output: options.PathOut,
-    path: options.CameraPath = None,
-    frames: options.Frames = None,
+    move: options.Move,
     fps: options.Fps = DEFAULT_FPS,
-    facing: options.Facing = None,
-    target: options.Target = None,
     check: options.Check = False,
     erase: options.Erase = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a camera path as a file, or check one."""
-    request = engine.PathRequest(path, frames, facing, target)
+    request = engine.PathRequest(**asdict(move))
     made = engine.make_path(
         cache, request, output, fps=fps, check=check, edits=engine.Edits(erase), overwrite=overwrite, report=report
     )

@@ -1,5 +1,6 @@
 """Arguments and options, each described once."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -61,3 +62,31 @@ FramesOut = Annotated[Path, Option("--output", "-o", metavar="OUT", help="A .mp4
 CacheOut = Annotated[Path, Option("--output", "-o", metavar="CACHE", help="The folder to make.")]
 VideoOut = Annotated[Path, Option("--output", "-o", metavar="FILE.mp4", help="The video to write.")]
 PathOut = Annotated[Path, Option("--output", "-o", metavar="FILE.json", help="The path file to write.")]
+
+
+# Options that go together. `job` spreads a group out, and its fields are named as the Python interface's are.
+@dataclass(frozen=True)
+class Solving:
+    reconstructor: Reconstructor = "auto"
+    camera_height: CameraHeight = None
+    projection: Projection = "auto"
+    ply_up: PlyUp = "auto"
+
+
+@dataclass(frozen=True)
+class Move:
+    path: CameraPath = None
+    frames: Frames = None
+    facing: Facing = None
+    target: Target = None
+
+
+@dataclass(frozen=True)
+class Painting:
+    checkpoint: Checkpoint = None
+    checkpoint_kind: CheckpointKind = "auto"
+    seed: Seed = 0
+    steps: Steps = None
+    sampling: Sampling = "default"
+    compile: Compile = False
+    every_frame: EveryFrame = False

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from dataclasses import fields, is_dataclass
 from functools import wraps
 from typing import Annotated, Any
 
@@ -32,10 +33,17 @@ class _Notes(logging.Handler):
 
 
 def job(command: Callable[..., None]) -> Callable[..., None]:
-    """Give `command` the flags --json and --exit-with-parent, and a `Display` as its first argument."""
+    """Give `command` the flags --json and --exit-with-parent, and a `Display` as its first argument.
+
+    An argument whose type is a dataclass stands for that class's fields, each an option of its own.
+    """
+    declared = [*inspect.signature(command).parameters.values()][1:]
+    groups: dict[str, Any] = {each.name: each.annotation for each in declared if is_dataclass(each.annotation)}
 
     @wraps(command)
     def run(json: bool, exit_with_parent: bool, **arguments: Any) -> None:
+        for name, group in groups.items():
+            arguments[name] = group(**{field.name: arguments.pop(field.name) for field in fields(group)})
         if exit_with_parent:
             _watch_parent()
         display: Display = JsonLines() if json else Terminal()
@@ -66,7 +74,11 @@ def job(command: Callable[..., None]) -> Callable[..., None]:
 
     shared = {"json": Json, "exit_with_parent": ExitWithParent}
     keyword = inspect.Parameter.KEYWORD_ONLY
-    parameters = [*inspect.signature(command).parameters.values()][1:]
+    parameters = [
+        parameter.replace(kind=keyword)
+        for each in declared
+        for parameter in (inspect.signature(groups[each.name]).parameters.values() if each.name in groups else [each])
+    ]
     parameters += [inspect.Parameter(name, keyword, default=False, annotation=kind) for name, kind in shared.items()]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return run
