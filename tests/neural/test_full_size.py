@@ -8,17 +8,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from diffusers import AutoencoderKLTemporalDecoder, UNetSpatioTemporalConditionModel
 from safetensors.numpy import save_file
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from transformers import (
-    CLIPVisionConfig,
-    CLIPVisionModelWithProjection,
-    DepthAnythingConfig,
-    DepthAnythingForDepthEstimation,
-)
+from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation
 
+import svd
 import synthetic
 from pantheon360.diffusion import budget
 from pantheon360.diffusion.budget import Budget, Sizes, measure
@@ -32,23 +27,6 @@ from pantheon360.neural.device import Device
 from pantheon360.reconstruct.pi3 import Pi3
 
 pytestmark = pytest.mark.usefixtures("full_size")
-BUILDERS = {
-    "unet": lambda: UNetSpatioTemporalConditionModel(sample_size=96),
-    "vae": lambda: AutoencoderKLTemporalDecoder(
-        down_block_types=("DownEncoderBlock2D",) * 4, block_out_channels=(128, 256, 512, 512), layers_per_block=2
-    ),
-    "image_encoder": lambda: CLIPVisionModelWithProjection(
-        CLIPVisionConfig(
-            hidden_size=1280,
-            intermediate_size=5120,
-            num_hidden_layers=32,
-            num_attention_heads=16,
-            patch_size=14,
-            hidden_act="gelu",
-            projection_dim=1024,
-        )
-    ),
-}
 
 
 @pytest.fixture
@@ -81,7 +59,7 @@ def test_depth_anything_small_reconstructs_a_photo(scratch, tmp_path, command):
 
 
 def test_svd_loads_and_takes_a_step_at_1024x512(scratch):
-    for name, build in BUILDERS.items():
+    for name, build in svd.BUILDERS.items():
         build().half().save_pretrained(SVD.folder / name, variant="fp16")
     assert sum((SVD.folder / name).stat().st_size for name in SVD.files) == pytest.approx(SVD.size, abs=1e6)
     checkpoint = open_checkpoint()
@@ -125,7 +103,7 @@ def peak_bytes(run):
 
 def test_the_memory_estimates_cover_the_tensors_of_a_full_window():
     with FakeTensorMode(allow_non_fake_inputs=True):
-        unet, vae = BUILDERS["unet"](), BUILDERS["vae"]()
+        unet, vae = svd.unet(), svd.vae()
         wrap_convolutions(unet)
         wrap_convolutions(vae)
         inputs = torch.empty(1, 25, 8, 64, 128), torch.ones(1), torch.empty(1, 8, 1024), torch.ones(1, 3)

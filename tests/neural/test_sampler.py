@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 import tiny
 import torch
-from diffusers import EulerDiscreteScheduler, StableVideoDiffusionPipeline
 from diffusers.pipelines.stable_video_diffusion.pipeline_stable_video_diffusion import _resize_with_antialiasing
 from knowing import SCALING, KnowingUnet, plain_networks
 from PIL import Image
-from transformers import CLIPImageProcessorPil
 
+import svd
 import synthetic
 from pantheon360.diffusion.conditioning import condition
 from pantheon360.diffusion.guides import Guide
@@ -53,21 +52,7 @@ def changed(settings, **changes):
 
 def test_a_constant_scaffold_reproduces_the_diffusers_pipeline(tmp_path, truths):
     settings = changed(STOCK, seam="none", steering=None)
-    scheduler = EulerDiscreteScheduler(
-        beta_start=0.00085,
-        beta_end=0.012,
-        beta_schedule="scaled_linear",
-        prediction_type="v_prediction",
-        use_karras_sigmas=True,
-        sigma_min=0.002,
-        sigma_max=700.0,
-        timestep_spacing="leading",
-        timestep_type="continuous",
-        steps_offset=1,
-    )
-    pipeline = StableVideoDiffusionPipeline(
-        **tiny.make_networks(), scheduler=scheduler, feature_extractor=CLIPImageProcessorPil()
-    )
+    pipeline = svd.pipeline(tiny.make_networks())
     theirs = pipeline(
         Image.fromarray(truths[0]), 32, 64, num_frames=4, num_inference_steps=4, generator=seeded(), output_type="np"
     ).frames[0]
