@@ -31,11 +31,8 @@ def invent(painter: Paints, cache: Cache, poses: Floats, keep: Keep | None, repo
     depth = stage.depth_at(poses[0])
     keys, first_on_path = key_poses(stage.nearest_photo(poses[0, :3, 3]), poses, KEY_SPACING * depth, settings.frames)
     windows = plan_windows(len(keys), settings.frames, stage.at_photos(keys[:, :3, 3], depth))
-
-    def has_holes(index: int) -> bool:
-        return _worth_inventing(stage.draw(keys[index])[0])
-
-    holed = {index for index in report.track("Looking for holes", range(len(keys))) if has_holes(index)}
+    searched = report.track("Looking for holes", range(len(keys)))
+    holed = {index for index in searched if _worth_inventing(stage.draw(keys[index])[0])}
     if max(holed, default=-1) < first_on_path:
         report.note("The cache covers this path, so there is nothing to invent.")
         return cache
@@ -43,22 +40,26 @@ def invent(painter: Paints, cache: Cache, poses: Floats, keep: Keep | None, repo
     painter.announce([window.ends_on_anchor for _, window in needed])
     before = len(cache.views)
     for number, window in report.track("Diffusing windows", needed):
-        if not any(map(has_holes, window.frames)):  # an earlier window passed the same place
+        drawn = {index: stage.draw(keys[index]) for index in window.frames}
+        open_keys = {index for index, (drawing, _) in drawn.items() if _worth_inventing(drawing)}
+        if not open_keys:  # an earlier window passed the same place
             continue
         # An anchor needs no frame from the last window: the cache has what that invented.
-        guides = [stage.guide(keys[index]) for index in window.frames]
+        guides = [Guide.drawn(drawing) for drawing, _ in drawn.values()]
         pictures = painter.paint(guides, window.ends_on_anchor, number)
         views: list[View] = []
+        so_far = None
         # The widest open first, so that a hole is filled from one picture and not strip by strip from many.
-        painted = zip(window.frames, pictures, guides, strict=True)
+        painted = (each for each in zip(window.frames, pictures, guides, strict=True) if each[0] in open_keys)
         for index, picture, guide in sorted(painted, key=lambda each: each[2].known.sum()):
-            drawing, seen = stage.draw(keys[index])
-            if views:
-                drawing = drawing.over(ViewWarper(views, settings.width).draw(keys[index]))
+            drawing, seen = drawn[index]
+            if so_far:
+                drawing = drawing.over(so_far.draw(keys[index]))
             if _worth_inventing(drawing):
                 pixels = invented_pixels(match_tones(picture, guide), drawing, seen < 1)
                 name = f"invented {len(cache.views) - len(cache.photos) + len(views)}"
                 views.append(View(name, keys[index], settings.width, _constant(pixels), invented=True))
+                so_far = ViewWarper(views, settings.width)
         cache = keep(views) if keep else replace(cache, views=cache.views + views)
         stage = Stage(cache, settings.width)
     report.note(f"Added {len(cache.views) - before} invented views to the cache.")
