@@ -11,10 +11,12 @@ import synthetic
 from pantheon360 import sphere
 from pantheon360.cache.model import Cache, Pixels, Points, View
 from pantheon360.cache.points import view_points
+from pantheon360.cache.tone import NEUTRAL, conversion, tone_curve
 from pantheon360.render.fill import fill_image
 from pantheon360.render.patches import make_patches
 from pantheon360.render.reproject import Reprojector
 from pantheon360.render.scaffold import Scaffold
+from pantheon360.render.toning import curves_to_frame
 from pantheon360.render.warp import choose_views
 
 WIDTH = 256
@@ -160,3 +162,41 @@ def test_exposure_glides_between_photos_without_a_seam():
     frame = Reprojector(Cache([ROOM.views[0], darker]), WIDTH).render(pose)
     even = Reprojector(Cache(ROOM.views[::2]), WIDTH).render(pose)
     assert np.quantile(np.abs(frame.colour - 0.8 * even.colour), 0.999) < 3
+
+
+def test_a_fill_stays_fixed_on_the_surface_that_it_stands_for():
+    """The wall behind the pillar, from two places that see the pillar elsewhere."""
+    renderer, wall = Reprojector(synthetic.room_cache([synthetic.pose_at(0.85, 0)], 512), 1024), synthetic.ROOM[1, 1]
+    points = np.stack(np.meshgrid(np.linspace(0, 3, 150), wall, np.linspace(0.3, 2.5, 50)), -1).reshape(-1, 3)
+    colours, holes = [], []
+    for pose in (synthetic.pose_at(1.5, 0.6, 1.2), synthetic.pose_at(1.7, 1.1, 1.3, yaw=1)):
+        frame, rays = renderer.render(pose), sphere.to_camera(points, pose)
+        in_sight = sphere.look_up(synthetic.cast(pose, 1024)[0], rays) > 0.98 * np.linalg.norm(rays, axis=1)
+        colours.append(sphere.look_up(frame.colour, rays).astype(int))
+        holes.append(in_sight & sphere.look_up(sphere.erode(~frame.seen, 4), rays))
+    both = holes[0] & holes[1]
+    assert both.sum() > 300
+    assert np.abs(colours[0] - colours[1])[both].mean() < 4
+
+
+def test_a_hole_in_a_wall_is_not_filled_with_the_sky_above_it():
+    pixels = ROOM.views[0].read()
+    sky = synthetic.cast(ROOM.views[0].pose, WIDTH)[1][..., 2] > 2.2
+    photo = np.where(sky[..., None], np.uint8([0, 0, 255]), np.uint8([200, 0, 0]))
+    view = with_pixels(ROOM.views[0], photo=photo, distance=pixels.distance * ~sky)
+    pose = synthetic.pose_at(0.8, 1.9)
+    frame, heights = Reprojector(Cache([view]), WIDTH).render(pose), synthetic.cast(pose, WIDTH)[1][..., 2]
+    low_holes = ~frame.seen & (heights < 1.6)
+    assert low_holes.sum() > 100
+    assert frame.colour[low_holes, 2].mean() < 10
+
+
+@given(st.lists(st.floats(0.7, 1.3), min_size=3, max_size=3), st.floats(0, 1))
+def test_the_tone_polynomials_follow_the_tone_curves(gains, share):
+    exposure = np.tile(np.sort(gains)[:, None], 3) ** 0.5
+    curves = [tone_curve(exposure), tone_curve(NEUTRAL)]
+    exact = conversion(curves[0], np.average(curves, 0, [share, 1 - share]))[:, 0]
+    added = np.polyval(
+        curves_to_frame([exposure, NEUTRAL], np.array([share, 1 - share]))[0, 0], np.arange(256) / 127.5 - 1
+    )
+    assert np.abs(np.arange(256) + added - exact).mean() < 0.5

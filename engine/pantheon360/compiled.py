@@ -4,10 +4,13 @@ Kernels release the GIL and take a range of work, and plain threads share the ra
 loads no OpenMP runtime beside torch's and pycolmap's, and it balances uneven rows.
 """
 
+import hashlib
 import logging
 import math
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -50,9 +53,24 @@ class _CompileNotice(event.Listener):
 event.register("numba:compile", _CompileNotice())
 
 
+@cache
+def _digest(package: Path) -> str:
+    sources = [Path(__file__), *sorted(package.glob("*.py"))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+def stamped(function: Function) -> Function:
+    """`function`, named so that code compiled from other sources is never taken for it.
+
+    Numba watches only a kernel's own file, but its steps may lie here or anywhere in its package.
+    """
+    function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename).parent)
+    return function
+
+
 def kernel(function: Function) -> Function:
     """A loop that Python calls; compiled on first use and kept on disk."""
-    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(cache=True, **_OPTIONS)(stamped(function)))
 
 
 def inline(function: Function) -> Function:
@@ -71,7 +89,22 @@ def in_parallel(
 def spread(loop: Callable[..., None], count: int, *arguments: Any, pieces: int = 4 * CORES) -> None:
     """Call `loop(start, stop, *arguments)` on all cores, over ranges that together cover `range(count)`."""
     bounds = np.linspace(0, count, min(count, pieces) + 1).astype(int).tolist()
-    list(_workers.map(lambda start, stop: loop(start, stop, *arguments), bounds[:-1], bounds[1:]))
+    list(
+        (_workers.map if len(bounds) > 2 else map)(
+            lambda start, stop: loop(start, stop, *arguments), bounds[:-1], bounds[1:]
+        )
+    )
+
+
+# None on a core, whose loops vectorise across a run of pixels. On a card, the one pixel of the run that a thread has.
+Lane = int | None
+
+
+@inline
+def lanes(lane: Lane, stop: int, start: int = 0) -> range:
+    if lane is None:
+        return range(start, stop)
+    return range(max(lane, start), min(lane + 1, stop))
 
 
 @inline
@@ -107,6 +140,15 @@ def unit(a: Vector) -> Vector:
 @inline
 def clamp(value: Any, low: Any, high: Any) -> Any:
     return min(max(value, low), high)
+
+
+@inline
+def raised(kept: Any, value: Any) -> Any:
+    """The larger float32, where `kept` is not negative and is about to be overwritten.
+
+    Written with `max`, that compiles to a masked store, which is very slow on AMD's cores.
+    """
+    return np.int32(max(f32(kept).view(np.int32), f32(value).view(np.int32))).view(np.float32)
 
 
 @inline

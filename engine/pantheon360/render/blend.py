@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from pantheon360.arrays import Bytes, Floats, Ints
-from pantheon360.compiled import HALF, ONE, ZERO, clamp, f32, index, inline, kernel
+from pantheon360.arrays import Floats
+from pantheon360.compiled import HALF, ONE, ZERO, Lane, clamp, f32, index, inline, kernel, lanes, raised
 from pantheon360.render import fetch
-from pantheon360.render.fetch import BLUE, DETAIL, GREEN, INVERSE, LEAST_TRUST, OPACITY, RED, SPAN, TRUST
-from pantheon360.render.source import LEAST_CONFIDENCE
+from pantheon360.render.fetch import BLUE, GREEN, INVERSE, KEPT, LEAST_TRUST, OPACITY, RED, SHRINK, SPAN, TRUST, WEIGHT
+from pantheon360.render.source import LEAST_CONFIDENCE, MAX_LAYERS
 
-WEIGHT, BACKING = fetch.U, fetch.V
+BACKING = fetch.U
+# Rows that only the sums have: the nearest layer's inverse distance, and the most weight that a layer is sure to keep.
+FRONT, ASSURED = fetch.V, fetch.SHRINK
 # Columns of `settings`: what each layer counts for in this frame.
 NEARNESS, PRESENCE, AT_HOME = range(3)
 
@@ -18,102 +20,157 @@ NEARNESS, PRESENCE, AT_HOME = range(3)
 HIDING_GAP = f32(0.03)
 LEAK = f32(0.002)  # no layer hides another entirely, so that at its own pose a photo always wins
 UNLIKE = f32(40)  # the distance between colours at which two doubtful layers half back each other
+# A layer fades out as its weight falls from twice this share of another's. Where it is gone it is not even fetched.
+NEGLIGIBLE = f32(0.05)
 
 
 @inline
-def _weigh(scratch: Floats, this: int, settings: Floats) -> None:
-    own = scratch[this]
-    nearness = settings[this, NEARNESS]
-    for i in range(SPAN):
-        own[WEIGHT + i] = nearness * own[TRUST + i] * own[DETAIL + i]
-    for other in range(len(settings)):
-        if other != this:
-            front, opacity = scratch[other], settings[other, PRESENCE] * (ONE - LEAK)
-            for i in range(SPAN):
-                gap = (front[INVERSE + i] - own[INVERSE + i]) / (front[INVERSE + i] * HIDING_GAP + f32(1e-3))
-                own[WEIGHT + i] *= ONE - clamp(gap - ONE, ZERO, ONE) * front[OPACITY + i] * opacity
+def _hiding(front: Any, inverse: Any) -> Any:
+    return clamp((front - inverse) / (front * HIDING_GAP + f32(1e-3)) - ONE, ZERO, ONE)
 
 
 @inline
-def _back(scratch: Floats, count: int) -> None:
-    """Weigh each layer again by the weight of those of its colour, so that what differs is not shown half through."""
-    for this in range(count):
-        own = scratch[this]
-        for i in range(SPAN):
-            own[BACKING + i] = own[WEIGHT + i]
-        for other in range(this):
-            them = scratch[other]
-            for i in range(SPAN):
-                red, green = own[RED + i] - them[RED + i], own[GREEN + i] - them[GREEN + i]
-                blue = own[BLUE + i] - them[BLUE + i]
-                doubt = (ONE - max(own[OPACITY + i], them[OPACITY + i])) * (ONE / (UNLIKE * UNLIKE))
-                alike = ONE / (ONE + (red * red + green * green + blue * blue) * doubt)
-                own[BACKING + i] += alike * them[WEIGHT + i]
-                them[BACKING + i] += alike * own[WEIGHT + i]
+def _matters(lane: Lane, own: Floats, sums: Floats, nearness: Any) -> bool:
+    """Weigh a layer as far as that can be done without its photo, and tell whether any pixel needs the rest."""
+    for i in lanes(lane, SPAN):
+        weight = nearness * min(own[SHRINK + i], f32(3))
+        kept = clamp(
+            weight / (NEGLIGIBLE * sums[ASSURED + i] + f32(1e-30)) - ONE, ZERO, min(own[INVERSE + i] * f32(1e12), ONE)
+        )
+        own[WEIGHT + i], own[KEPT + i] = weight * kept, kept
+    for i in lanes(lane, SPAN):  # noqa: SIM110  Numba has no `any`
+        if own[KEPT + i] > 0:
+            return True
+    return False
 
 
 @inline
-def _accumulate(sums: Floats, own: Floats, settings: Floats) -> None:
+def _admit(lane: Lane, own: Floats, sums: Floats, settings: Floats) -> None:
     presence, at_home = settings[PRESENCE], settings[AT_HOME]
-    for i in range(SPAN):
-        own[WEIGHT + i] *= own[BACKING + i]
-    for channel in (RED, GREEN, BLUE):
-        for i in range(SPAN):
-            sums[index(channel + i)] += own[WEIGHT + i] * own[index(channel + i)]
-    for i in range(SPAN):
-        weight, inverse, strongest, kept = own[WEIGHT + i], own[INVERSE + i], sums[BACKING + i], sums[INVERSE + i]
-        # Distance is the strongest layer's: a mean of two surfaces would float between them.
-        sums[INVERSE + i] = inverse * f32(weight > strongest) + kept * f32(weight <= strongest)
-        sums[BACKING + i] = max(strongest, weight)
-        sums[WEIGHT + i] += weight
-    for i in range(SPAN):
+    for i in lanes(lane, SPAN):
+        trust, kept = own[TRUST + i], own[KEPT + i]
+        sure = (
+            own[WEIGHT + i] * (trust - f32(2 * LEAST_CONFIDENCE)) * (ONE - _hiding(sums[FRONT + i], own[INVERSE + i]))
+        )
+        own[WEIGHT + i] *= trust
+        own[OPACITY + i] *= kept * presence
+        own[BACKING + i] = ZERO
+        sums[ASSURED + i] = raised(sums[ASSURED + i], sure)
         # A fringe that no other photo covers is better filled than left as a ghost outline.
-        covered = clamp((own[TRUST + i] - LEAST_TRUST) * f32(1 / LEAST_CONFIDENCE), at_home, ONE)
-        sums[TRUST + i] = max(sums[TRUST + i], presence * covered * f32(own[TRUST + i] > 0))
+        covered = clamp((trust - LEAST_TRUST) * f32(1 / LEAST_CONFIDENCE), at_home, ONE)
+        sums[TRUST + i] = raised(sums[TRUST + i], presence * covered * kept)
+
+
+@inline
+def _hide(lane: Lane, own: Floats, them: Floats) -> None:
+    for i in lanes(lane, SPAN):
+        mine, theirs = own[INVERSE + i], them[INVERSE + i]
+        own[WEIGHT + i] *= ONE - _hiding(theirs, mine) * them[OPACITY + i] * (ONE - LEAK)
+        them[WEIGHT + i] *= ONE - _hiding(mine, theirs) * own[OPACITY + i] * (ONE - LEAK)
+
+
+@inline
+def _back(lane: Lane, own: Floats, them: Floats) -> None:
+    """Weigh each layer again by the weight of those of its colour, so that what differs is not shown half through."""
+    for i in lanes(lane, SPAN):
+        red, green = own[RED + i] - them[RED + i], own[GREEN + i] - them[GREEN + i]
+        blue = own[BLUE + i] - them[BLUE + i]
+        doubt = (ONE - max(own[OPACITY + i], them[OPACITY + i])) * (ONE / (UNLIKE * UNLIKE))
+        alike = ONE / (ONE + (red * red + green * green + blue * blue) * doubt)
+        own[BACKING + i] += alike * them[WEIGHT + i]
+        them[BACKING + i] += alike * own[WEIGHT + i]
+
+
+@inline
+def _accumulate(lane: Lane, sums: Floats, own: Floats) -> None:
+    for i in lanes(lane, SPAN):
+        weight, strongest = own[WEIGHT + i] * (own[WEIGHT + i] + own[BACKING + i]), sums[BACKING + i]
+        sums[RED + i] += weight * own[RED + i]
+        sums[GREEN + i] += weight * own[GREEN + i]
+        sums[BLUE + i] += weight * own[BLUE + i]
+        # Distance is the strongest layer's: a mean of two surfaces would float between them.
+        sums[INVERSE + i] = own[INVERSE + i] * f32(weight > strongest) + sums[INVERSE + i] * f32(weight <= strongest)
+        sums[BACKING + i] = raised(strongest, weight)
+        sums[WEIGHT + i] += weight
+
+
+@inline
+def _deliver(lane: Lane, sums: Floats, place: Any, drawing: Any) -> None:
+    (first, row), (colour, inverse, coverage) = place, drawing
+    for i in lanes(lane, SPAN):
+        share = ONE / (sums[WEIGHT + i] + f32(1e-36))
+        sums[RED + i] = clamp(sums[RED + i] * share + HALF, ZERO, f32(255))
+        sums[GREEN + i] = clamp(sums[GREEN + i] * share + HALF, ZERO, f32(255))
+        sums[BLUE + i] = clamp(sums[BLUE + i] * share + HALF, ZERO, f32(255))
+    inside, y = lanes(lane, min(SPAN, coverage.shape[1] - first)), index(row)
+    for i in inside:
+        x = index(first + i)
+        colour[y, x, 0], colour[y, x, 1] = np.int32(sums[RED + i]), np.int32(sums[GREEN + i])
+        colour[y, x, 2] = np.int32(sums[BLUE + i])
+    for i in inside:
+        inverse[y, index(first + i)], coverage[y, index(first + i)] = sums[INVERSE + i], sums[TRUST + i]
+
+
+@inline
+def blend_span(
+    lane: Lane,
+    place: Any,  # the span's first column and its row
+    work: Any,  # each layer's scratch array, one for the sums, and the integer one
+    layers: Floats,  # [K, H, W] inverse distance in 1/m, 0 where a layer is empty; the nearest photo's first
+    photos: Any,  # K of `Source.texels`, K of `Source.opacity`, and [K, 2, LEVELS] of `Source.levels`
+    to_sources: Floats,  # [K, 4, 4] from the frame's axes to each photo's
+    settings: Floats,  # [K, 3]
+    curves: Floats,  # see `toning`
+    angles: Floats,
+    drawing: Any,  # out: the colour, inverse and coverage of a `Drawing`
+) -> None:
+    (scratch, sums, taps), (texels, opacities, levels) = work, photos
+    for i in lanes(lane, SPAN):
+        sums[RED + i] = sums[GREEN + i] = sums[BLUE + i] = sums[TRUST + i] = sums[INVERSE + i] = ZERO
+        sums[WEIGHT + i] = sums[BACKING + i] = sums[FRONT + i] = sums[ASSURED + i] = ZERO
+    for k in range(len(layers)):
+        own = scratch[k]
+        fetch.read_layer(lane, own, layers[k], place[0], place[1])
+        for i in lanes(lane, SPAN):
+            sums[FRONT + i] = raised(sums[FRONT + i], own[INVERSE + i])
+    shown = 0  # a bit for each layer
+    for k in range(len(layers)):
+        own = scratch[k]
+        fetch.measure(lane, own, to_sources[k], angles, place)
+        if _matters(lane, own, sums, settings[k, NEARNESS]):
+            fetch.locate(lane, own, to_sources[k], angles, place)
+            fetch.gather(lane, own, taps, texels[k], levels[k], opacities[k])
+            fetch.interpolate(lane, own, taps)
+            fetch.retouch(lane, own, curves[k])
+            _admit(lane, own, sums, settings[k])
+            for other in range(k):
+                if shown >> other & 1:
+                    _hide(lane, own, scratch[other])
+            shown |= 1 << k
+    for k in range(len(layers)):
+        if shown >> k & 1:
+            for other in range(k + 1, len(layers)):
+                if shown >> other & 1:
+                    _back(lane, scratch[k], scratch[other])
+            _accumulate(lane, sums, scratch[k])
+    _deliver(lane, sums, place, drawing)
 
 
 @kernel
 def blend_rows(
     start: int,
     stop: int,
-    layers: Floats,  # [K, H, W] inverse distance in 1/m, 0 where a layer is empty
-    texels: Any,  # K of `Source.texels`
-    opacities: Any,  # K of `Source.opacity`
-    levels: Ints,  # [K, LEVELS, 2]
-    to_sources: Floats,  # [K, 4, 4] from the frame's axes to each photo's
-    settings: Floats,  # [K, 3]
-    retouch: Floats,  # [K, 3, 256] what to add to each level of each channel, to match exposures
+    layers: Floats,
+    photos: Any,
+    to_sources: Floats,
+    settings: Floats,
+    curves: Floats,
     angles: Floats,
-    colour: Bytes,  # out [H, W, 3]
-    inverse: Floats,  # out [H, W] 1/m
-    coverage: Floats,  # out [H, W] 0 in holes, 1 where a fully present photo saw the point
+    drawing: Any,
 ) -> None:
-    count, _, width = layers.shape
-    scratch = np.zeros((count, fetch.SCRATCH), np.float32)
-    sums = np.empty(fetch.SCRATCH, np.float32)
-    taps = np.zeros(fetch.INTEGER_SCRATCH, np.int32)
+    # Loops over rows of one array do not vectorise.
+    a, b, c, d, sums = [np.zeros(fetch.SCRATCH, np.float32) for _ in range(MAX_LAYERS + 1)]
+    work = (a, b, c, d), sums, np.zeros(fetch.INTEGER_SCRATCH, np.int32)
     for row in range(start, stop):
-        for first in range(0, width, SPAN):
-            for k in range(count):
-                fetch.read_layer(scratch[k], layers[k], first, row)
-                fetch.locate(scratch[k], to_sources[k], angles, first, row)
-                fetch.gather(scratch[k], taps, texels[k], levels[k], opacities[k])
-                fetch.interpolate(scratch[k], taps)
-                fetch.retouch(scratch[k], retouch[k])
-            for i in range(fetch.SCRATCH):
-                sums[i] = 0
-            for k in range(count):
-                _weigh(scratch, k, settings)
-            _back(scratch, count)
-            for k in range(count):
-                _accumulate(sums, scratch[k], settings[k])
-            for i in range(SPAN):
-                share = ONE / (sums[WEIGHT + i] + f32(1e-36))
-                sums[RED + i] = clamp(sums[RED + i] * share + HALF, ZERO, f32(255))
-                sums[GREEN + i] = clamp(sums[GREEN + i] * share + HALF, ZERO, f32(255))
-                sums[BLUE + i] = clamp(sums[BLUE + i] * share + HALF, ZERO, f32(255))
-            for i in range(min(SPAN, width - first)):
-                y, x = index(row), index(first + i)
-                colour[y, x, 0], colour[y, x, 1] = np.int32(sums[RED + i]), np.int32(sums[GREEN + i])
-                colour[y, x, 2] = np.int32(sums[BLUE + i])
-                inverse[y, x], coverage[y, x] = sums[INVERSE + i], sums[TRUST + i]
+        for first in range(0, layers.shape[2], SPAN):
+            blend_span(None, (first, row), work, layers, photos, to_sources, settings, curves, angles, drawing)

@@ -1,7 +1,8 @@
 """Fetching a photo's colour for one span of a frame's row.
 
 Each step is its own loop over a flat scratch array with constant offsets, because that is the form in which the
-compiler turns the arithmetic into vector instructions.
+compiler turns the arithmetic into vector instructions. No step reads another pixel's place in it, so on a card each
+pixel of the span has its own thread.
 """
 
 from typing import Any
@@ -13,86 +14,113 @@ from pantheon360.compiled import (
     ONE,
     TINY,
     ZERO,
+    Lane,
     byte,
     clamp,
     dot,
     f32,
     index,
     inline,
+    lanes,
     move,
     pixel_ray,
     project,
     read_motion,
 )
 from pantheon360.render.source import LEVELS, MARGIN, OUTPUT_LEVEL
+from pantheon360.render.toning import read_curve, toned
 
 SPAN = 64
 # Rows of a layer's scratch array: first the results, then working space that is free once they are there.
-RED, GREEN, BLUE, TRUST, OPACITY, INVERSE, DETAIL, U, V, SHRINK, SCRATCH = range(0, 11 * SPAN, SPAN)
+RED, GREEN, BLUE, TRUST, OPACITY, INVERSE, WEIGHT, KEPT, U, V, SHRINK, SCRATCH = range(0, 12 * SPAN, SPAN)
 # Rows of the integer scratch array, after the 4x4 texels around each point.
 CORNER, STRIDE, CELL, INTEGER_SCRATCH = range(16 * SPAN, 20 * SPAN, SPAN)
 
 LEAST_TRUST = f32(0.004)
 ALMOST_ONE = f32(1 - 2e-7)
+# For each level but the largest, how much more of the photo than of the frame a surface covers when it is read there.
+LEAST_SHRINK = tuple(f32(2.0 ** (OUTPUT_LEVEL - n) * (1 if n < OUTPUT_LEVEL else 0.7)) for n in range(LEVELS - 1))
 
 
 @inline
-def read_layer(scratch: Floats, layer: Floats, first: int, row: int) -> None:
+def read_layer(lane: Lane, scratch: Floats, layer: Floats, first: int, row: int) -> None:
     """Copy the span from `layer` [H, W], closing cracks: pixels far behind both their neighbours."""
     height, width = layer.shape
-    above, below = index(max(row - 1, 0)), index(min(row + 1, height - 1))
-    count = min(SPAN, width - first)
-    for i in range(count):
-        scratch[V + i] = layer[index(row), index(first + i)]
-        scratch[INVERSE + i] = min(layer[above, index(first + i)], layer[below, index(first + i)])
-    scratch[V - 1], scratch[V + count] = (
-        layer[row, first - 1],
-        layer[row, first + count if first + count < width else 0],
-    )
-    for i in range(SPAN):
-        around = max(scratch[INVERSE + i], min(scratch[V + i - 1], scratch[V + i + 1]))
-        scratch[INVERSE + i] = around if around * f32(0.9) > scratch[V + i] else scratch[V + i]
+    y, above, below = index(row), index(max(row - 1, 0)), index(min(row + 1, height - 1))
+    if 0 < first < width - SPAN:
+        for i in lanes(lane, SPAN):
+            x = index(first + i)
+            across = min(layer[y, x - index(1)], layer[y, x + index(1)])
+            scratch[INVERSE + i] = _closed(layer[y, x], min(layer[above, x], layer[below, x]), across)
+    else:
+        for i in lanes(lane, SPAN):
+            x = min(first + i, width - 1)
+            across = min(layer[y, x - 1], layer[y, x + 1 if x + 1 < width else 0])
+            scratch[INVERSE + i] = _closed(layer[y, x], min(layer[above, x], layer[below, x]), across)
 
 
 @inline
-def locate(scratch: Floats, to_source: Floats, angles: Floats, first: int, row: int) -> None:
-    """Where the span's points lie in the photo, and how much more of it they cover than of the frame."""
+def _closed(here: Any, upright: Any, across: Any) -> Any:
+    around = max(upright, across)
+    return around if around * f32(0.9) > here else here
+
+
+@inline
+def measure(lane: Lane, scratch: Floats, to_source: Floats, angles: Floats, place: Any) -> None:
+    """How much more of the photo than of the frame the span's points cover. `place` is its first column and row."""
     motion = read_motion(to_source)
-    for i in range(SPAN):
-        point = move(motion, pixel_ray(angles, first + i, row), scratch[INVERSE + i])
-        u, v = project(point)
-        scratch[U + i], scratch[V + i] = clamp(u, ZERO, ALMOST_ONE), clamp(v, ZERO, ALMOST_ONE)
+    for i in lanes(lane, SPAN):
+        point = move(motion, pixel_ray(angles, place[0] + i, place[1]), scratch[INVERSE + i])
         scratch[SHRINK + i] = ONE / (dot(point, point) + TINY)
-        scratch[DETAIL + i] = min(scratch[SHRINK + i], f32(3))
 
 
 @inline
-def gather(scratch: Floats, taps: Ints, texels: Array, levels: Ints, opacity: Bytes) -> None:
+def locate(lane: Lane, scratch: Floats, to_source: Floats, angles: Floats, place: Any) -> None:
+    """Where the span's points lie in the photo."""
+    motion = read_motion(to_source)
+    for i in lanes(lane, SPAN):
+        u, v = project(move(motion, pixel_ray(angles, place[0] + i, place[1]), scratch[INVERSE + i]))
+        scratch[U + i], scratch[V + i] = clamp(u, ZERO, ALMOST_ONE), clamp(v, ZERO, ALMOST_ONE)
+
+
+@inline
+def _level(choices: Any, shrink: Any) -> Any:
+    # Written out and held in registers: masked stores are very slow on AMD's cores.
+    chosen = choices[5] if shrink >= LEAST_SHRINK[5] else choices[6]
+    chosen = choices[4] if shrink >= LEAST_SHRINK[4] else chosen
+    chosen = choices[3] if shrink >= LEAST_SHRINK[3] else chosen
+    chosen = choices[2] if shrink >= LEAST_SHRINK[2] else chosen
+    chosen = choices[1] if shrink >= LEAST_SHRINK[1] else chosen
+    return choices[0] if shrink >= LEAST_SHRINK[0] else chosen
+
+
+@inline
+def _read_levels(row: Ints) -> Any:
+    return row[0], row[1], row[2], row[3], row[4], row[5], row[6]
+
+
+@inline
+def gather(lane: Lane, scratch: Floats, taps: Ints, texels: Array, levels: Ints, opacity: Bytes) -> None:
     """Copy the texels around each point into `taps`, from the level that shows it at about the frame's size."""
-    for level in range(LEVELS - 1, -1, -1):
-        steps = OUTPUT_LEVEL - level
-        least = ZERO if level == LEVELS - 1 else f32(2.0**steps) if steps > 0 else f32(0.7 * 2.0**steps)
-        start, width = np.int32(levels[level, 0]), np.int32(levels[level, 1])
-        for i in range(SPAN):
-            chosen = scratch[SHRINK + i] >= least
-            taps[CORNER + i] = start if chosen else taps[CORNER + i]
-            taps[STRIDE + i] = width if chosen else taps[STRIDE + i]
+    starts, widths = _read_levels(levels[0]), _read_levels(levels[1])
     rows, columns = np.int32(opacity.shape[0]), np.int32(opacity.shape[1])
-    for i in range(SPAN):
-        u, v, width = scratch[U + i], scratch[V + i], taps[STRIDE + i]
+    for i in lanes(lane, SPAN):
+        u, v, shrink = scratch[U + i], scratch[V + i], scratch[SHRINK + i]
+        width = _level(widths, shrink)
         x, y = u * f32(width) + f32(MARGIN - 1.5), v * f32(width) * f32(0.5) + f32(MARGIN - 1.5)
-        scratch[U + i], scratch[V + i] = x - np.floor(x), y - np.floor(y)
-        taps[STRIDE + i] = width + 2 * MARGIN
-        taps[CORNER + i] += np.int32(y) * taps[STRIDE + i] + np.int32(x)
+        column, row, stride = np.int32(x), np.int32(y), np.int32(width + 2 * MARGIN)
+        scratch[U + i], scratch[V + i] = x - f32(column), y - f32(row)
+        taps[STRIDE + i], taps[CORNER + i] = stride, _level(starts, shrink) + row * stride + column
         taps[CELL + i] = np.int32(v * f32(rows)) * columns + np.int32(u * f32(columns))
-    for i in range(SPAN):
+    opacities = opacity.flat
+    for i in lanes(lane, SPAN):
         corner, stride = index(taps[CORNER + i]), index(taps[STRIDE + i])
         for down in range(4):
             at, to = corner + index(down) * stride, 4 * (down * SPAN + i)
             # Read before any is written, the four become one move.
             a, b, c, d = texels[at], texels[at + index(1)], texels[at + index(2)], texels[at + index(3)]
             taps[to], taps[to + 1], taps[to + 2], taps[to + 3] = a, b, c, d
-        taps[CELL + i] = opacity[0, index(taps[CELL + i])]
+        taps[CELL + i] = opacities[taps[CELL + i]]
 
 
 @inline
@@ -105,43 +133,43 @@ def _cubic(t: Any) -> tuple[Any, Any, Any, Any]:
 
 
 @inline
-def _linear(t: Any) -> tuple[Any, Any, Any, Any]:
-    return ZERO, ONE - t, t, ZERO
+def _tap_row(texels: Any, channel: int, weights: Any) -> Any:
+    near = weights[0] * byte(texels[0], channel) + weights[1] * byte(texels[1], channel)
+    return near + weights[2] * byte(texels[2], channel) + weights[3] * byte(texels[3], channel)
 
 
 @inline
-def _tap_row(taps: Ints, at: int, channel: int, weights: Any) -> Any:
-    near = weights[0] * byte(taps[at], channel) + weights[1] * byte(taps[at + 1], channel)
-    return near + weights[2] * byte(taps[at + 2], channel) + weights[3] * byte(taps[at + 3], channel)
-
-
-@inline
-def _tap_square(taps: Ints, i: int, channel: int, across: Any, down: Any) -> Any:
-    total = down[0] * _tap_row(taps, 4 * i, channel, across)
-    total += down[1] * _tap_row(taps, 4 * (SPAN + i), channel, across)
-    total += down[2] * _tap_row(taps, 4 * (2 * SPAN + i), channel, across)
-    return total + down[3] * _tap_row(taps, 4 * (3 * SPAN + i), channel, across)
-
-
-@inline
-def interpolate(scratch: Floats, taps: Ints) -> None:
-    for i in range(SPAN):
-        across, down = _cubic(scratch[U + i]), _cubic(scratch[V + i])
-        red, green = _tap_square(taps, i, 0, across, down), _tap_square(taps, i, 1, across, down)
-        blue = _tap_square(taps, i, 2, across, down)
+def _add_row(lane: Lane, scratch: Floats, taps: Ints, down: int) -> None:
+    for i in lanes(lane, SPAN):
+        at, u, v = 4 * (down * SPAN + i), scratch[U + i], scratch[V + i]
+        texels, across, weight = (taps[at], taps[at + 1], taps[at + 2], taps[at + 3]), _cubic(u), _cubic(v)[down]
+        for channel in range(3):
+            so_far = scratch[RED + channel * SPAN + i] if down else ZERO
+            scratch[RED + channel * SPAN + i] = so_far + weight * _tap_row(texels, channel, across)
         # Cubic weights would undershoot beside an edge, and take a low trust for none.
-        trust = _tap_square(taps, i, 3, _linear(scratch[U + i]), _linear(scratch[V + i]))
-        scratch[RED + i], scratch[GREEN + i] = clamp(red, ZERO, f32(255)), clamp(green, ZERO, f32(255))
-        scratch[BLUE + i] = clamp(blue, ZERO, f32(255))
-        scratch[TRUST + i] = clamp(trust * f32(1 / 255), LEAST_TRUST, ONE) if scratch[INVERSE + i] > 0 else ZERO
-    for i in range(SPAN):
+        trust = byte(texels[1], 3) + u * (byte(texels[2], 3) - byte(texels[1], 3))
+        if down == 1:
+            scratch[TRUST + i] = trust * (ONE - v)
+        elif down == 2:
+            scratch[TRUST + i] += trust * v
+
+
+@inline
+def interpolate(lane: Lane, scratch: Floats, taps: Ints) -> None:
+    # Row by row, since all sixteen texels at once do not fit the registers.
+    _add_row(lane, scratch, taps, 0)
+    _add_row(lane, scratch, taps, 1)
+    _add_row(lane, scratch, taps, 2)
+    _add_row(lane, scratch, taps, 3)
+    for i in lanes(lane, SPAN):
+        scratch[TRUST + i] = clamp(scratch[TRUST + i] * f32(1 / 255), LEAST_TRUST, ONE)
         scratch[OPACITY + i] = f32(taps[CELL + i]) * f32(1 / 255)
 
 
 @inline
-def retouch(scratch: Floats, table: Floats) -> None:
-    """Add to each colour what `table` [3, 256] holds for its channel and level."""
-    for i in range(SPAN):
-        for channel in range(3):
-            level = scratch[RED + channel * SPAN + i]
-            scratch[RED + channel * SPAN + i] = level + table[channel, index(np.int32(level))]
+def retouch(lane: Lane, scratch: Floats, curves: Floats) -> None:
+    """Bring each colour to the frame's tones; see `toning`."""
+    red, green, blue = read_curve(curves[0]), read_curve(curves[1]), read_curve(curves[2])
+    for i in lanes(lane, SPAN):
+        scratch[RED + i], scratch[GREEN + i] = toned(scratch[RED + i], red), toned(scratch[GREEN + i], green)
+        scratch[BLUE + i] = toned(scratch[BLUE + i], blue)

@@ -1,34 +1,50 @@
 """Filling holes smoothly from their far side, since what a move uncovers is background."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from pantheon360.arrays import Array, Bytes, Floats
-from pantheon360.compiled import HALF, ONE, TINY, ZERO, clamp, f32, inline, kernel, spread
+from pantheon360.compiled import HALF, ONE, TINY, ZERO, clamp, f32, index, inline, kernel
+from pantheon360.processors import CPU, Cores, Held
 
 FAR = f32(0.02)  # 1/m: beyond this distance, farther is no better
 SUFFICIENT = f32(1 / 3)  # a cell with this much coverage needs nothing from coarser ones
 TENT = (f32(0.25), f32(0.75), f32(0.75), f32(0.25))
+INNER_WIDTH = 600  # cells: only a finer grid than this is left to the rim
 
 
-def fill_image(colour: Bytes, coverage: Floats, inverse: Floats) -> None:
-    """Paint `colour` [H, W, 3] in place where `coverage` [H, W] is under 1. `inverse` [H, W] is in 1/m."""
-    if coverage.min() >= 1:
-        return
-    pyramid = [_coarser(coverage.shape)]
-    spread(_shrink_image, len(pyramid[0]), colour, coverage, inverse, pyramid[0])
+def fill_image(
+    colour: Held,
+    coverage: Held,
+    inverse: Held,
+    paint_inside: Callable[[Held], None] | None = None,
+    processor: Cores = CPU,
+) -> None:
+    """Paint `colour` [H, W, 3] in place where `coverage` [H, W] is under 1. `inverse` [H, W] is in 1/m.
+
+    `paint_inside` may repaint the holes in a coarse grid of cells [h, w, 5], which hold red, green, blue, inverse
+    distance and coverage.
+    """
+
+    def coarser(finer: Held) -> Held:
+        return processor.empty(((finer.shape[0] + 1) // 2, (finer.shape[1] + 1) // 2, 5), np.float32)
+
+    def run(loop: Callable[..., None], target: Held, *sources: Held) -> None:
+        processor.run(loop, len(target), target, *sources, pieces=1 + len(target) // 128)
+
+    pyramid = [coarser(coverage)]
+    run(shrink_image, pyramid[0], colour, coverage, inverse)
     while len(pyramid[-1]) > 1:
-        pyramid.append(_coarser(pyramid[-1].shape))
-        spread(_shrink, len(pyramid[-1]), *pyramid[-2:], pieces=1 + len(pyramid[-1]) // 64)
+        pyramid.append(coarser(pyramid[-1]))
+        run(shrink, pyramid[-1], pyramid[-2])
+    inner = next(cells for cells in pyramid if cells.shape[1] <= INNER_WIDTH)
     for coarse, fine in zip(pyramid[:0:-1], pyramid[-2::-1], strict=True):
-        _complete(coarse, fine)
-    spread(_complete_image, len(colour), pyramid[0], colour, coverage)
-
-
-def _coarser(shape: tuple[int, ...]) -> Floats:
-    """Cells of red, green, blue, inverse distance and coverage."""
-    return np.empty(((shape[0] + 1) // 2, (shape[1] + 1) // 2, 5), np.float32)
+        run(complete, fine, coarse)
+        if paint_inside and fine is inner:
+            paint_inside(fine)
+    run(complete_image, colour, pyramid[0], coverage)
 
 
 @inline
@@ -48,36 +64,32 @@ def _gathered(sums: Any, red: Any, green: Any, blue: Any, inverse: Any, coverage
 def _store(coarse: Floats, x: int, y: int, sums: Any) -> None:
     share = ONE / (sums[4] + TINY)
     for channel in range(4):
-        coarse[y, x, channel] = sums[channel] * share
-    coarse[y, x, 4] = sums[5] * f32(0.25)
+        coarse[index(y), index(x), channel] = sums[channel] * share
+    coarse[index(y), index(x), 4] = sums[5] * f32(0.25)
 
 
-@kernel
-def _shrink_image(start: int, stop: int, colour: Bytes, coverage: Floats, inverse: Floats, coarse: Floats) -> None:
+@inline
+def shrink_pixels(x: int, y: int, coarse: Floats, colour: Bytes, coverage: Floats, inverse: Floats) -> None:
     height, width = coverage.shape
-    for y in range(start, stop):
-        for x in range(coarse.shape[1]):
-            sums = ZERO, ZERO, ZERO, ZERO, ZERO, ZERO
-            for child in range(4):
-                j, i = min(2 * y + child // 2, height - 1), min(2 * x + child % 2, width - 1)
-                red, green, blue = f32(colour[j, i, 0]), f32(colour[j, i, 1]), f32(colour[j, i, 2])
-                sums = _gathered(sums, red, green, blue, inverse[j, i], coverage[j, i])
-            _store(coarse, x, y, sums)
+    sums = ZERO, ZERO, ZERO, ZERO, ZERO, ZERO
+    for child in range(4):
+        j, i = index(min(2 * y + child // 2, height - 1)), index(min(2 * x + child % 2, width - 1))
+        red, green, blue = f32(colour[j, i, 0]), f32(colour[j, i, 1]), f32(colour[j, i, 2])
+        sums = _gathered(sums, red, green, blue, inverse[j, i], coverage[j, i])
+    _store(coarse, x, y, sums)
 
 
-@kernel
-def _shrink(start: int, stop: int, fine: Floats, coarse: Floats) -> None:
-    height, width = fine.shape[:2]
-    for y in range(start, stop):
-        for x in range(coarse.shape[1]):
-            sums = ZERO, ZERO, ZERO, ZERO, ZERO, ZERO
-            # A tent over 4x4 cells: with a box, a fill would shimmer as its hole slid across the grid.
-            for down in range(4):
-                for across in range(4):
-                    j, i = clamp(2 * y + down - 1, 0, height - 1), _wrapped(2 * x + across - 1, width)
-                    share = TENT[down] * TENT[across] * fine[j, i, 4]
-                    sums = _gathered(sums, fine[j, i, 0], fine[j, i, 1], fine[j, i, 2], fine[j, i, 3], share)
-            _store(coarse, x, y, sums)
+@inline
+def shrink_cells(x: int, y: int, coarse: Floats, fine: Floats) -> None:
+    height, width = fine.shape[0], fine.shape[1]
+    sums = ZERO, ZERO, ZERO, ZERO, ZERO, ZERO
+    # A tent over 4x4 cells: with a box, a fill would shimmer as its hole slid across the grid.
+    for down in range(4):
+        for across in range(4):
+            j, i = index(clamp(2 * y + down - 1, 0, height - 1)), index(_wrapped(2 * x + across - 1, width))
+            share = TENT[down] * TENT[across] * fine[j, i, 4]
+            sums = _gathered(sums, fine[j, i, 0], fine[j, i, 1], fine[j, i, 2], fine[j, i, 3], share)
+    _store(coarse, x, y, sums)
 
 
 @inline
@@ -94,25 +106,48 @@ def _enlarged(coarse: Floats, x: int, y: int) -> Any:
     return sums[0] * share, sums[1] * share, sums[2] * share, sums[3] * share
 
 
-@kernel
-def _complete(coarse: Floats, fine: Floats) -> None:
-    for y in range(fine.shape[0]):
-        for x in range(fine.shape[1]):
-            if fine[y, x, 4] < SUFFICIENT:
-                around = _enlarged(coarse, x, y)
-                own = min(ONE, fine[y, x, 4] / SUFFICIENT)
-                for channel in range(4):
-                    fine[y, x, channel] = around[channel] + own * (fine[y, x, channel] - around[channel])
+@inline
+def complete_cell(x: int, y: int, fine: Floats, coarse: Floats) -> None:
+    own = fine[index(y), index(x), 4] / SUFFICIENT
+    if own < 1:
+        around = _enlarged(coarse, x, y)
+        for channel in range(4):
+            fine[y, x, channel] = around[channel] + own * (fine[y, x, channel] - around[channel])
+
+
+@inline
+def complete_pixel(x: int, y: int, colour: Array, coarse: Floats, coverage: Floats) -> None:
+    own = coverage[index(y), index(x)]
+    if own < 1:
+        around = _enlarged(coarse, x, y)
+        for channel in range(3):
+            level = around[channel] + own * (f32(colour[y, x, channel]) - around[channel])
+            colour[y, x, channel] = np.int32(clamp(level + HALF, ZERO, f32(255)))
 
 
 @kernel
-def _complete_image(start: int, stop: int, coarse: Floats, colour: Array, coverage: Floats) -> None:
+def shrink_image(start: int, stop: int, coarse: Floats, colour: Bytes, coverage: Floats, inverse: Floats) -> None:
     for y in range(start, stop):
-        for x in range(coverage.shape[1]):
-            own = coverage[y, x]
-            if own < 1:
-                around = _enlarged(coarse, x, y)
-                for channel in range(3):
-                    colour[y, x, channel] = (
-                        around[channel] + own * (f32(colour[y, x, channel]) - around[channel]) + HALF
-                    )
+        for x in range(coarse.shape[1]):
+            shrink_pixels(x, y, coarse, colour, coverage, inverse)
+
+
+@kernel
+def shrink(start: int, stop: int, coarse: Floats, fine: Floats) -> None:
+    for y in range(start, stop):
+        for x in range(coarse.shape[1]):
+            shrink_cells(x, y, coarse, fine)
+
+
+@kernel
+def complete(start: int, stop: int, fine: Floats, coarse: Floats) -> None:
+    for y in range(start, stop):
+        for x in range(fine.shape[1]):
+            complete_cell(x, y, fine, coarse)
+
+
+@kernel
+def complete_image(start: int, stop: int, colour: Array, coarse: Floats, coverage: Floats) -> None:
+    for y in range(start, stop):
+        for x in range(colour.shape[1]):
+            complete_pixel(x, y, colour, coarse, coverage)

@@ -31,22 +31,26 @@ from pantheon360.compiled import (
     move,
     pixel_ray,
     project,
+    raised,
     read_motion,
     scaled,
-    spread,
     unit,
 )
+from pantheon360.processors import CPU, Cores, Held
 
 OVERLAP = f32(0.1)  # pixels that each patch grows by, to close the cracks between large and small ones
-BATCH = 256
+BATCH = 128
+# A patch as the frame sees it: the normals of its four sides, its plane, and its least and most inverse distance.
+Facet = tuple[Vector, Vector, Vector, Vector, Vector, Any, Any]
 
 
-def draw_patches(patches: Floats, to_target: Floats, angles: Floats, layer: Floats) -> None:
+def draw_patches(patches: Held, to_target: Floats, angles: Held, layer: Held, processor: Cores = CPU) -> None:
     """Fill `layer` [H, W] with the inverse distance (1/m) of the nearest of `patches` [4, 3, N]; 0 where none."""
     height, width = layer.shape
-    boxes = np.empty((4, patches.shape[2]), np.int32)
-    spread(_find_boxes, patches.shape[2], patches, to_target, width, boxes, pieces=CORES)
-    spread(_draw_rows, height, patches, to_target, angles, boxes, layer, pieces=2 * CORES)
+    boxes, motion = processor.empty((4, patches.shape[2]), np.int32), processor.put(to_target)
+    processor.run(find_boxes, patches.shape[2], patches, motion, width, boxes, pieces=CORES)
+    processor.run(clear_rows, height, layer, pieces=1 + height // 1024)
+    processor.run(draw_rows, height, patches, motion, angles, boxes, layer, pieces=2 * CORES)
 
 
 @inline
@@ -55,12 +59,23 @@ def _corner(patches: Floats, motion: Motion, corner: int, patch: Any) -> Vector:
 
 
 @inline
-def _shortest(turns: Any) -> Any:
-    return turns - np.floor(turns + HALF)
+def corner_shares(patches: Floats, motion: Motion, corner: int, patch: Any) -> tuple[Any, Any]:
+    return project(_corner(patches, motion, corner, patch))
 
 
 @inline
-def _box(us: Any, vs: Any, width: int) -> tuple[Any, Any, Any, Any]:
+def corners_of(patches: Floats, motion: Motion, patch: Any) -> tuple[Vector, Vector, Vector, Vector]:
+    first, second = _corner(patches, motion, 0, patch), _corner(patches, motion, 1, patch)
+    return first, second, _corner(patches, motion, 2, patch), _corner(patches, motion, 3, patch)
+
+
+@inline
+def _shortest(turns: Any) -> Any:
+    return turns - f32(np.int32(turns + f32(4.5))) + f32(4)
+
+
+@inline
+def box_around(us: Any, vs: Any, width: int) -> tuple[Any, Any, Any, Any]:
     """First and past-last row, then column, around the image shares `us`, `vs`. Columns may pass the seam."""
     second = us[0] + _shortest(us[1] - us[0])
     third = second + _shortest(us[2] - us[1])
@@ -76,28 +91,28 @@ def _box(us: Any, vs: Any, width: int) -> tuple[Any, Any, Any, Any]:
     left, right = (ZERO, ONE) if circles_pole else (left, right)
     left, right = (left + ONE, right + ONE) if left < f32(1) / f32(width) else (left, right)
     columns, rows = f32(width), f32(width) * HALF
-    first_column = np.int32(np.ceil(left * columns - HALF - OVERLAP))
-    last_column = min(np.int32(right * columns + HALF + OVERLAP), first_column + width)
-    turn = width if first_column >= width else 0
-    first_row = np.int32(np.ceil(top * rows - HALF - OVERLAP))
+    first_column = np.int32(left * columns + HALF - OVERLAP)
+    last_column = min(np.int32(right * columns + HALF + OVERLAP), np.int32(first_column + width))
+    turn = np.int32(width) if first_column >= np.int32(width) else np.int32(0)
+    first_row = np.int32(top * rows + HALF - OVERLAP)
     return first_row, np.int32(bottom * rows + HALF + OVERLAP), first_column - turn, last_column - turn
 
 
 @kernel
-def _find_boxes(start: int, stop: int, patches: Floats, to_target: Floats, width: int, boxes: Ints) -> None:
+def find_boxes(start: int, stop: int, patches: Floats, to_target: Floats, width: int, boxes: Ints) -> None:
     motion = read_motion(to_target)
     shares = np.zeros(8 * BATCH, np.float32)
     for first in range(start, stop, BATCH):
         count = min(BATCH, stop - first)
         for corner in range(4):
             for i in range(count):
-                u, v = project(_corner(patches, motion, corner, index(first + i)))
+                u, v = corner_shares(patches, motion, corner, index(first + i))
                 shares[index(corner * BATCH + i)], shares[index((4 + corner) * BATCH + i)] = u, v
         for i in range(count):
             us = shares[i], shares[BATCH + i], shares[2 * BATCH + i], shares[3 * BATCH + i]
             vs = shares[4 * BATCH + i], shares[5 * BATCH + i], shares[6 * BATCH + i], shares[7 * BATCH + i]
             patch = index(first + i)
-            boxes[0, patch], boxes[1, patch], boxes[2, patch], boxes[3, patch] = _box(us, vs, width)
+            boxes[0, patch], boxes[1, patch], boxes[2, patch], boxes[3, patch] = box_around(us, vs, width)
 
 
 @inline
@@ -105,49 +120,107 @@ def _inward(start: Vector, end: Vector) -> Vector:
     """The unit normal of the plane through the camera and a side. The difference keeps float32 precise."""
     normal = cross(start, minus(end, start))
     # A side that is a mere point, as at a map's pole, bounds nothing.
-    return scaled(unit(normal), ONE if math.sqrt(dot(normal, normal)) > f32(1e-6) * dot(start, start) else ZERO)
+    return scaled(unit(normal), f32(dot(normal, normal) > (f32(1e-6) * dot(start, start)) ** 2))
 
 
 @inline
-def _draw_patch(corners: Any, box: tuple[int, int, int, int], angles: Floats, layer: Floats) -> None:
+def facet_of(corners: Any) -> Facet:
+    """The most inverse distance is 0 for a patch seen from behind."""
     a, b, c, d = corners
     centre = scaled(along(along(a, b, ONE), along(c, d, ONE), ONE), f32(0.25))
     normal = unit(cross(minus(c, a), minus(d, b)))
     offset = dot(normal, centre)
-    if offset <= 0:
-        return  # its back
-    plane = scaled(normal, ONE / offset)
-    sides = _inward(a, b), _inward(b, c), _inward(c, d), _inward(d, a)
     # A grazing patch's plane runs off to any distance within the overlap.
     reach = math.sqrt(max(dot(minus(c, a), minus(c, a)), dot(minus(d, b), minus(d, b)))) * f32(0.6)
     distance = math.sqrt(dot(centre, centre))
-    farthest, nearest = ONE / (distance + reach), ONE / max(distance - reach, TINY)
+    farthest, nearest = ONE / (distance + reach), f32(offset > 0) / max(distance - reach, TINY)
+    plane = scaled(normal, ONE / max(offset, TINY))
+    return _inward(a, b), _inward(b, c), _inward(c, d), _inward(d, a), plane, farthest, nearest
+
+
+@inline
+def inverse_on(facet: Facet, ray: Vector, width: int) -> Any:
+    """The inverse distance at which `ray` meets the patch, or 0."""
+    inside = min(dot(facet[0], ray), dot(facet[1], ray), dot(facet[2], ray), dot(facet[3], ray))
+    return clamp(dot(facet[4], ray), facet[5], facet[6]) * f32(inside >= -OVERLAP * f32(2) * PI / f32(width))
+
+
+@inline
+def _vector(scratch: Floats, row: int, i: int) -> Vector:
+    return scratch[3 * row * BATCH + i], scratch[(3 * row + 1) * BATCH + i], scratch[(3 * row + 2) * BATCH + i]
+
+
+@inline
+def _keep_vector(scratch: Floats, row: int, i: int, vector: Vector) -> None:
+    scratch[3 * row * BATCH + i], scratch[(3 * row + 1) * BATCH + i], scratch[(3 * row + 2) * BATCH + i] = vector
+
+
+@inline
+def _set_up(scratch: Floats, motion: Motion) -> None:
+    """Turn a batch of corners into facets, in one loop that vectorises."""
+    for i in range(BATCH):
+        a, b = move(motion, _vector(scratch, 0, i), ONE), move(motion, _vector(scratch, 1, i), ONE)
+        c, d = move(motion, _vector(scratch, 2, i), ONE), move(motion, _vector(scratch, 3, i), ONE)
+        first, second, third, fourth, plane, farthest, nearest = facet_of((a, b, c, d))
+        _keep_vector(scratch, 4, i, first)
+        _keep_vector(scratch, 5, i, second)
+        _keep_vector(scratch, 6, i, third)
+        _keep_vector(scratch, 7, i, fourth)
+        _keep_vector(scratch, 8, i, plane)
+        scratch[27 * BATCH + i], scratch[28 * BATCH + i] = farthest, nearest
+
+
+@inline
+def _draw_box(facet: Facet, top: int, bottom: int, left: int, right: int, angles: Floats, layer: Floats) -> None:
     width = layer.shape[1]
-    slack = -OVERLAP * f32(2) * PI / f32(width)
-    for row in range(box[0], box[1]):
-        for turn in range(1 if box[3] <= width else 2):
-            first, last = (box[2], min(box[3], width)) if turn == 0 else (0, box[3] - width)
-            for step in range(last - first):
-                column = index(first + step)
-                ray = pixel_ray(angles, column, row)
-                inside = min(dot(sides[0], ray), dot(sides[1], ray), dot(sides[2], ray), dot(sides[3], ray))
-                inverse = clamp(dot(plane, ray), farthest, nearest) if inside >= slack else ZERO
-                layer[index(row), column] = max(layer[index(row), column], inverse)
+    for row in range(top, bottom):
+        for step in range(right - left):
+            column = index(left + step)
+            inverse = inverse_on(facet, pixel_ray(angles, column, row), width)
+            layer[index(row), column] = raised(layer[index(row), column], inverse)
 
 
 @kernel
-def _draw_rows(
+def clear_rows(start: int, stop: int, layer: Floats) -> None:
+    layer[start:stop] = 0
+
+
+@kernel
+def draw_rows(
     start: int, stop: int, patches: Floats, to_target: Floats, angles: Floats, boxes: Ints, layer: Floats
 ) -> None:
-    motion = read_motion(to_target)
-    layer[start:stop] = 0
-    for patch in range(patches.shape[2]):
-        top, bottom = max(boxes[0, patch], start), min(boxes[1, patch], stop)
-        if top < bottom and boxes[2, patch] < boxes[3, patch]:
-            corners = (
-                _corner(patches, motion, 0, patch),
-                _corner(patches, motion, 1, patch),
-                _corner(patches, motion, 2, patch),
-                _corner(patches, motion, 3, patch),
-            )
-            _draw_patch(corners, (top, bottom, boxes[2, patch], boxes[3, patch]), angles, layer)
+    motion, width, total = read_motion(to_target), layer.shape[1], patches.shape[2]
+    scratch, batch = np.zeros(29 * BATCH, np.float32), np.zeros(BATCH, np.uint64)
+    patch = index(0)
+    while patch < total:
+        count = 0
+        while patch < total and count < BATCH:
+            batch[index(count)] = patch
+            count += (max(boxes[0, patch], start) < min(boxes[1, patch], stop)) & (boxes[2, patch] < boxes[3, patch])
+            patch += index(1)
+        for corner in range(4):
+            for axis in range(3):
+                for i in range(count):
+                    scratch[index((3 * corner + axis) * BATCH + i)] = patches[corner, axis, batch[i]]
+        _set_up(scratch, motion)
+        for i in range(count):
+            if scratch[28 * BATCH + i] > 0:
+                a, b, c, d = (
+                    _vector(scratch, 4, i),
+                    _vector(scratch, 5, i),
+                    _vector(scratch, 6, i),
+                    _vector(scratch, 7, i),
+                )
+                facet = a, b, c, d, _vector(scratch, 8, i), scratch[27 * BATCH + i], scratch[28 * BATCH + i]
+                top, bottom = max(boxes[0, batch[i]], start), min(boxes[1, batch[i]], stop)
+                left, right = boxes[2, batch[i]], boxes[3, batch[i]]
+                for turn in range(1 if right <= width else 2):
+                    _draw_box(
+                        facet,
+                        top,
+                        bottom,
+                        0 if turn else left,
+                        right - width if turn else min(right, width),
+                        angles,
+                        layer,
+                    )

@@ -1,18 +1,23 @@
 """The `reproject` generator: finished frames whose colour comes from the photos."""
 
+from functools import partial
+
 from pantheon360.arrays import Floats
 from pantheon360.cache.model import Cache
+from pantheon360.processors import Cores
 from pantheon360.render.fill import fill_image
 from pantheon360.render.frame import Frame
 from pantheon360.render.warp import CacheWarper
 
 
 class Reprojector:
-    def __init__(self, cache: Cache, width: int) -> None:
-        self.warper = CacheWarper(cache, width)
+    def __init__(self, cache: Cache, width: int, processor: Cores | None = None) -> None:
+        self.warper = CacheWarper(cache, width, processor, backdrops=True)
 
     def render(self, pose: Floats) -> Frame:
         """The frame at `pose` [4, 4]. It depends on no other frame."""
-        drawing, seen = self.warper.draw(pose)
-        fill_image(drawing.colour, drawing.coverage, drawing.inverse)
-        return Frame(drawing.colour, seen > 0, drawing.distance)
+        photos, processor = self.warper.photos, self.warper.processor
+        drawing, seen = self.warper.draw_held(pose)
+        paint_hidden = partial(photos.paint_hidden, pose) if photos else None
+        fill_image(drawing.colour, drawing.coverage, drawing.inverse, paint_hidden, processor)
+        return drawing.as_frame(seen, processor)

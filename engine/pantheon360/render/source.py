@@ -6,11 +6,13 @@ import cv2
 import numpy as np
 
 from pantheon360 import sphere
-from pantheon360.arrays import Array, Bytes, Floats, Ints
+from pantheon360.arrays import Bytes, Floats, Ints
 from pantheon360.cache.model import Pixels
+from pantheon360.processors import Cores, Held
 from pantheon360.render.fill import fill_image
 from pantheon360.render.patches import SKY, make_patches
 
+MAX_LAYERS = 4  # only the nearest views are drawn, so a frame costs the same however many there are
 # The photo is kept at widths a factor of √2 apart around the output's, so that a surface is read at about the
 # size at which it is shown: with all the photo's detail from near, and without aliasing from afar.
 LEVELS = 7
@@ -26,14 +28,14 @@ RIM_OPACITY = 0.6  # which smooths outlines
 
 @dataclass(frozen=True)
 class Source:
-    patches: Floats  # [4, 3, N] see `make_patches`
-    texels: Array  # [T] uint32: every level's padded rows of red, green, blue and trust bytes
-    levels: Ints  # [LEVELS, 2] each level's first texel and width, smallest first
-    opacity: Bytes  # [h, w] how fully each point hides what other photos show behind it, 0 to 255
+    patches: Held  # [4, 3, N] see `make_patches`
+    texels: Held  # [T] int32: every level's padded rows of red, green, blue and trust bytes
+    levels: Ints  # [2, LEVELS] int32: each level's first texel and its width, smallest first
+    opacity: Held  # [h, w] uint8: how fully each point hides what other photos show behind it, 0 to 255
     mean_inverse: float  # 1/m: how near the scene is
 
 
-def prepare_source(pixels: Pixels, width: int) -> Source:
+def prepare_source(pixels: Pixels, width: int, processor: Cores) -> Source:
     assert pixels.distance is not None
     geometry_width = min(pixels.distance.shape[1], 2 * width, MAX_GEOMETRY_WIDTH)
     distance = sphere.resize(pixels.distance, geometry_width, cv2.INTER_NEAREST_EXACT)
@@ -50,14 +52,13 @@ def prepare_source(pixels: Pixels, width: int) -> Source:
         images[each] = sphere.resize(images.get(2 * each, photo), each)
     sizes = [(each // 2 + 2 * MARGIN) * (each + 2 * MARGIN) for each in images]
     firsts = dict(zip(images, np.cumsum([0, *sizes[:-1]]), strict=True))
-    texels = np.empty(sum(sizes), np.uint32)
+    texels = np.empty(sum(sizes), np.int32)
     for (each, image), size in zip(images.items(), sizes, strict=True):
         rgba = cv2.cvtColor(image, cv2.COLOR_RGB2RGBA)
         rgba[..., 3] = sphere.resize(trust, each, cv2.INTER_LINEAR)
-        texels[firsts[each] : firsts[each] + size] = sphere.pad(rgba.view(np.uint32)[..., 0], MARGIN).ravel()
-    return Source(
-        patches, texels, np.array([(firsts[each], each) for each in widths], np.int64), opacity, float(inverse.mean())
-    )
+        texels[firsts[each] : firsts[each] + size] = sphere.pad(rgba.view(np.int32)[..., 0], MARGIN).ravel()
+    levels = np.array([[firsts[each] for each in widths], widths], np.int32)
+    return Source(processor.put(patches), processor.put(texels), levels, processor.put(opacity), float(inverse.mean()))
 
 
 def _trust(pixels: Pixels, inverse: Floats) -> tuple[Bytes, Bytes]:

@@ -1,4 +1,8 @@
-"""Z-buffering loose points into a panorama, each as a sphere of its own radius."""
+"""Z-buffering loose points into a panorama, each as a sphere of its own radius.
+
+Most points are about a pixel wide. Each of those is dropped on the one pixel under its centre, and only the winners are
+then spread to their footprints. Larger ones are drawn ray by ray.
+"""
 
 import math
 from typing import Any
@@ -9,58 +13,54 @@ from pantheon360 import sphere
 from pantheon360.arrays import Array, Bytes, Floats, Ints
 from pantheon360.cache.model import Points
 from pantheon360.compiled import (
-    CORES,
     HALF,
     ONE,
     PI,
     TINY,
+    ZERO,
+    Lane,
+    Motion,
     Vector,
     along,
     dot,
     f32,
-    in_parallel,
     index,
     inline,
     kernel,
+    lanes,
     move,
     pixel_ray,
     project,
     read_motion,
 )
+from pantheon360.processors import Cores
+from pantheon360.render.drawing import Drawing
 
 BATCH = 256
 CELLS = 40  # along each axis; their number fits 16 bits, which NumPy sorts by radix
-MAX_BUFFERS = 4  # each thread draws into a buffer of its own, and they are merged
-U, V, DISTANCE, REACH_U, REACH_V = (n * BATCH for n in range(5))
+SMALL = f32(1.5)  # pixels: the largest radius that the rows above and below take in
+WIDEST = 8  # columns to either side that a small point may cover, near a pole
+# A positive float's bits sort as it does, so one comparison of 64-bit words keeps the nearer point. The upper half is
+# its inverse distance, with its radius in the last five bits. The lower is its colour and its place within the pixel.
+RADIUS_STEPS, PLACE_STEPS = f32(31 / 1.5), 16
 
 
 class PointSplatter:
-    def __init__(self, points: Points, width: int) -> None:
-        self.angles = sphere.angle_table(width)
-        self.shape = width // 2, width
+    def __init__(self, points: Points, width: int, processor: Cores) -> None:
+        self.processor, self.shape = processor, (width // 2, width)
+        self.angles = processor.put(sphere.angle_table(width))
         order = _by_place(points.positions)
-        spheres = np.vstack([points.positions.T, points.radii]).astype(np.float32).take(order, 1)
-        colours = np.pad(points.colours, [(0, 0), (0, 1)]).view(np.uint32)[order, 0]
-        parts = min(CORES, MAX_BUFFERS)
-        self.parts = [
-            (np.ascontiguousarray(some), np.ascontiguousarray(tints))
-            for some, tints in zip(np.array_split(spheres, parts, 1), np.array_split(colours, parts), strict=True)
-        ]
+        spheres = np.vstack([points.positions.T, points.radii]).astype(np.float32, copy=False).take(order, 1)
+        self.points = processor.put((spheres, np.pad(points.colours, [(0, 0), (0, 1)]).view(np.int32)[order, 0]))
+        self.buffers = processor.put(np.zeros((processor.buffers, *self.shape), np.uint64))
+        self.winners = processor.put(np.zeros((2, width // 2 + 2, width + 2 * WIDEST), np.int32))
 
-    def draw(self, pose: Floats) -> tuple[Bytes, Floats]:
-        """Colour [H, W, 3], and inverse distance [H, W] in 1/m, which is 0 where no point lies."""
-        to_target = sphere.relative(np.eye(4), pose)
-
-        def draw_part(part: tuple[Floats, Array]) -> Array:
-            buffer = np.zeros(self.shape, np.uint64)
-            _draw(*part, to_target, self.angles, buffer)
-            return buffer
-
-        nearest, *others = in_parallel(draw_part, self.parts)
-        for other in others:
-            np.maximum(nearest, other, out=nearest)
-        colour = nearest.view(np.uint8).reshape(*self.shape, 8)[..., :3]
-        return np.ascontiguousarray(colour), np.ascontiguousarray(nearest.view(np.float32)[:, 1::2])
+    def draw(self, pose: Floats) -> Drawing:
+        run, drawing = self.processor.run, Drawing.empty(self.shape, self.processor)
+        run(drop_points, len(self.buffers), self.points, sphere.relative(np.eye(4), pose), self.angles, self.buffers)
+        run(collect_winners, self.shape[0], self.buffers, self.winners, pieces=len(self.buffers))
+        run(spread_winners, self.shape[0], self.winners, self.angles, drawing.maps, pieces=2 * len(self.buffers))
+        return drawing
 
 
 def _by_place(positions: Floats) -> Ints:
@@ -71,58 +71,159 @@ def _by_place(positions: Floats) -> Ints:
 
 
 @inline
-def _keep_nearer(buffer: Array, row: Any, column: Any, distance: Any, colour: Any) -> None:
-    """A positive float's bits sort as it does, so inverse distance above colour makes one comparison do."""
-    packed = index(f32(ONE / distance).view(np.uint32)) << index(32) | index(colour)
-    buffer[index(row), index(column)] = max(buffer[index(row), index(column)], packed)
+def word(upper: Any, lower: Any) -> Any:
+    return index(np.uint32(upper)) << index(32) | index(np.uint32(lower))
 
 
 @inline
-def _draw_sphere(centre: Vector, radius: Any, box: Any, colour: Any, angles: Floats, buffer: Array) -> None:
-    width = buffer.shape[1]
-    for row in range(box[0], box[1]):
-        for column in range(box[2], box[3]):
-            ray = pixel_ray(angles, column, row)
-            reach = dot(ray, centre)
-            miss = along(centre, ray, -reach)
-            inside = radius * radius - dot(miss, miss)
-            if inside >= 0 and reach > 0:
-                _keep_nearer(
-                    buffer, row, column - width if column >= width else column, reach - math.sqrt(inside), colour
-                )
+def _columns_reached(secant: Any) -> Any:
+    """How many columns to either side small points are spread over, at a latitude with this secant."""
+    return np.int32(min(secant + HALF, f32(WIDEST)))
+
+
+@inline
+def sphere_at(spheres: Floats, motion: Motion, point: Any) -> tuple[Vector, Any]:
+    return move(motion, (spheres[0, point], spheres[1, point], spheres[2, point]), ONE), spheres[3, point]
+
+
+@inline
+def dropped(centre: Vector, radius: Any, colour: Any, width: int) -> tuple[Any, Any, Any]:
+    """The flat index of the pixel under a sphere, and the halves of its word. The upper is 0 if it is not small."""
+    u, v = project(centre)
+    x, y = min(u, f32(1 - 2e-7)) * f32(width), max(min(v, f32(1 - 2e-7)), ZERO) * f32(width // 2)
+    column, row = np.int32(x), np.int32(y)
+    inverse = ONE / math.sqrt(dot(centre, centre) + TINY)
+    secant = ONE / (inverse * math.sqrt(centre[0] * centre[0] + centre[2] * centre[2] + TINY))
+    pixels = radius * inverse * f32(width) * (HALF / PI)
+    small = (pixels <= SMALL) & (pixels * secant <= f32(_columns_reached(secant)) + HALF)
+    upper = f32(inverse).view(np.int32) & ~31 | np.int32(min(pixels, SMALL) * RADIUS_STEPS + HALF)
+    across, down = np.int32((x - f32(column)) * f32(PLACE_STEPS)), np.int32((y - f32(row)) * f32(PLACE_STEPS))
+    return (
+        np.int32(row * np.int32(width) + column),
+        np.int32(upper * small),
+        np.int32(colour | across << 24 | down << 28),
+    )
+
+
+@inline
+def sphere_box(centre: Vector, radius: Any, width: int) -> tuple[Any, Any, Any, Any]:
+    """First and past-last row, then column; the columns may pass the seam. It is empty if the camera is inside."""
+    u, v = project(centre)
+    x, y, height = u * f32(width), v * f32(width // 2), width // 2
+    # Tangents bound the half-angles from above, and grow past any bound as the sphere takes in a pole.
+    level = centre[0] * centre[0] + centre[2] * centre[2] - radius * radius
+    outside, pixels = level + centre[1] * centre[1], radius * f32(height) / PI
+    across = min(pixels / math.sqrt(max(level, TINY)), f32(width // 2))
+    down = min(pixels / math.sqrt(max(outside, TINY)), f32(height))
+    left = np.int32(x + f32(width) - across + HALF)
+    columns: Any = min(np.int32(x + f32(width) + across + HALF) - left, width) if outside > 0 else 0
+    left = left - width if left >= width else left
+    return np.int32(max(y - down + HALF, ZERO)), min(np.int32(y + down + HALF), height), left, left + columns
+
+
+@inline
+def sphere_word(centre: Vector, radius: Any, colour: Any, ray: Vector) -> Any:
+    """The word for where `ray` meets a large sphere, or 0."""
+    reach = dot(ray, centre)
+    miss = along(centre, ray, -reach)
+    inside = radius * radius - dot(miss, miss)
+    inverse = ONE / max(reach - math.sqrt(max(inside, ZERO)), TINY)
+    return word(f32(inverse).view(np.int32) & ~31, colour) if (inside >= 0) & (reach > 0) else index(0)
 
 
 @kernel
-def _draw(spheres: Floats, colours: Array, to_target: Floats, angles: Floats, buffer: Array) -> None:
-    motion = read_motion(to_target)
-    height, width = buffer.shape
-    scratch = np.empty(5 * BATCH, np.float32)
-    for first in range(0, len(colours), BATCH):
-        count = min(BATCH, len(colours) - first)
-        for i in range(count):
-            at = index(first + i)
-            centre, radius = move(motion, (spheres[0, at], spheres[1, at], spheres[2, at]), ONE), spheres[3, at]
-            u, v = project(centre)
-            scratch[U + i], scratch[V + i] = u * f32(width), v * f32(height)
-            scratch[DISTANCE + i] = math.sqrt(dot(centre, centre)) - radius
-            # Tangents bound the half-angles from above, and grow past any bound as the sphere takes in a pole.
-            level = centre[0] * centre[0] + centre[2] * centre[2] - radius * radius
-            pixels = radius * f32(height) / PI
-            scratch[REACH_U + i] = min(pixels / math.sqrt(max(level, TINY)), f32(width))
-            scratch[REACH_V + i] = min(pixels / math.sqrt(max(level + centre[1] * centre[1], TINY)), f32(height))
-        for i in range(count):
-            if scratch[DISTANCE + i] <= 0:
-                continue  # the camera is inside it
-            at = index(first + i)
-            u, v, reach_u, reach_v = scratch[U + i], scratch[V + i], scratch[REACH_U + i], scratch[REACH_V + i]
-            if reach_v < f32(0.71):
-                # It may slip between the pixel centres.
-                row, column = min(np.int32(v), height - 1), min(np.int32(u), width - 1)
-                _keep_nearer(buffer, row, column, scratch[DISTANCE + i], colours[at])
-            if reach_u > HALF:
-                left = np.int32(np.ceil(u - reach_u - HALF))
-                columns = min(np.int32(u + reach_u + HALF) - left, width)
-                left = left + width if left < 0 else left
-                top, bottom = max(np.int32(np.ceil(v - reach_v - HALF)), 0), min(np.int32(v + reach_v + HALF), height)
-                centre = move(motion, (spheres[0, at], spheres[1, at], spheres[2, at]), ONE)
-                _draw_sphere(centre, spheres[3, at], (top, bottom, left, left + columns), colours[at], angles, buffer)
+def drop_points(start: int, stop: int, points: Any, to_target: Floats, angles: Floats, buffers: Array) -> None:
+    """Each buffer from `start` to `stop` takes its share of the points."""
+    (spheres, colours), motion, width = points, read_motion(to_target), buffers.shape[2]
+    scratch = np.empty(3 * BATCH, np.int32)
+    for part in range(start, stop):
+        buffer, end = buffers[part].reshape(-1), len(colours) * (part + 1) // len(buffers)
+        for first in range(len(colours) * part // len(buffers), end, BATCH):
+            count = min(BATCH, end - first)
+            for i in range(count):
+                centre, radius = sphere_at(spheres, motion, index(first + i))
+                scratch[i], scratch[BATCH + i], scratch[2 * BATCH + i] = dropped(
+                    centre, radius, colours[index(first + i)], width
+                )
+            for i in range(count):
+                at = index(np.uint32(scratch[i]))
+                buffer[at] = max(buffer[at], word(scratch[BATCH + i], scratch[2 * BATCH + i]))
+            for i in range(count):
+                if scratch[BATCH + i]:
+                    continue
+                centre, radius = sphere_at(spheres, motion, index(first + i))
+                top, bottom, left, right = sphere_box(centre, radius, width)
+                for row in range(top, bottom):
+                    for column in range(left, right):
+                        at = index(row * width + (column - width if column >= width else column))
+                        met = sphere_word(centre, radius, colours[index(first + i)], pixel_ray(angles, column, row))
+                        buffer[at] = max(buffer[at], met)
+
+
+@inline
+def collect(lane: Lane, y: int, buffers: Array, winners: Ints) -> None:
+    """Move the nearest word of each pixel to the padded halves `winners`, and clear the buffers."""
+    row, width = index(y), buffers.shape[2]
+    for other in range(1, len(buffers)):
+        for x in lanes(lane, width):
+            buffers[0, row, index(x)] = max(buffers[0, row, index(x)], buffers[other, row, index(x)])
+            buffers[other, row, index(x)] = 0
+    for x in lanes(lane, width):
+        nearest, at = buffers[0, row, index(x)], index(x + WIDEST)
+        winners[0, row + index(1), at] = np.int32(nearest >> index(32))
+        winners[1, row + index(1), at] = np.int32(nearest)
+        buffers[0, row, index(x)] = 0
+    for half in range(2):
+        for x in lanes(lane, WIDEST):
+            winners[half, y + 1, x + WIDEST + width] = winners[half, y + 1, x + WIDEST]
+        for x in lanes(lane, width, width - WIDEST):
+            winners[half, y + 1, x + WIDEST - width] = winners[half, y + 1, x + WIDEST]
+
+
+@kernel
+def collect_winners(start: int, stop: int, buffers: Array, winners: Ints) -> None:
+    for y in range(start, stop):
+        collect(None, y, buffers, winners)
+
+
+@inline
+def cover(first: int, y: int, keys: Ints, winners: Ints, angles: Floats, drawing: Any) -> None:
+    """Give as many pixels as `keys` has room for, from column `first`, the nearest winner that covers each."""
+    (colour, inverse, coverage), row, cosine = drawing, index(y), angles[3, y]
+    pixel, reached = f32(2) * PI / f32(coverage.shape[1]), _columns_reached(ONE / cosine)
+    for i in range(len(keys)):
+        keys[i] = 0
+    for down in range(3):
+        for across in range(WIDEST - reached, WIDEST + reached + 1):
+            # Distances run from the pixel's centre to the middle of a step.
+            left, top = (
+                f32(across - WIDEST) - HALF + HALF / f32(PLACE_STEPS),
+                f32(down - 1) - HALF + HALF / f32(PLACE_STEPS),
+            )
+            least, neighbour = f32(-1 if across == WIDEST and down == 1 else 0), np.int32(3 * across + down)
+            for i in range(len(keys)):
+                upper, lower = (
+                    winners[0, index(y + down), index(first + i + across)],
+                    winners[1, index(y + down), index(first + i + across)],
+                )
+                dx = (left + f32(np.int32(lower >> 24 & 15)) * (ONE / f32(PLACE_STEPS))) * cosine
+                dy = top + f32(np.int32(lower >> 28 & 15)) * (ONE / f32(PLACE_STEPS))
+                radius = f32(np.int32(upper & 31)) * (ONE / RADIUS_STEPS)
+                inside = radius * radius - dx * dx - dy * dy
+                front = np.int32(upper).view(np.float32) * (ONE + pixel * math.sqrt(max(inside, ZERO)))
+                key = np.int32(f32(front).view(np.int32) & ~63 | neighbour)
+                keys[i] = max(keys[i], key if inside > least else np.int32(0))
+    for i in range(len(keys)):
+        key, x = keys[i], index(first + i)
+        inverse[row, x], coverage[row, x] = np.int32(key & ~63).view(np.float32), f32(key > 63)
+    for i in range(len(keys)):
+        neighbour, x = index(keys[i] & 63), index(first + i)
+        packed = winners[1, row + neighbour % index(3), x + neighbour // index(3)] * (keys[i] > 63)
+        colour[row, x, 0], colour[row, x, 1], colour[row, x, 2] = packed & 255, packed >> 8 & 255, packed >> 16 & 255
+
+
+@kernel
+def spread_winners(start: int, stop: int, winners: Ints, angles: Floats, drawing: tuple[Bytes, Floats, Floats]) -> None:
+    keys = np.empty(drawing[0].shape[1], np.int32)
+    for y in range(start, stop):
+        cover(0, y, keys, winners, angles, drawing)

@@ -1,130 +1,140 @@
 """Everything that a cache knows, drawn at one pose. The scaffold and the reprojection both start from this."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from pantheon360 import sphere
-from pantheon360.arrays import Bytes, Floats
+from pantheon360.arrays import Floats
 from pantheon360.cache.model import Cache, View
-from pantheon360.cache.tone import conversion, tone_curve
-from pantheon360.compiled import in_parallel, spread
+from pantheon360.compiled import in_parallel
+from pantheon360.processors import Cores, Held, best_processor
+from pantheon360.render.backdrop import Backdrop, lay_backdrops, make_backdrop
 from pantheon360.render.blend import blend_rows
-from pantheon360.render.patches import SKY
+from pantheon360.render.drawing import Drawing
 from pantheon360.render.raster import draw_patches
-from pantheon360.render.source import Source, prepare_source
+from pantheon360.render.source import MAX_LAYERS, Source, prepare_source
 from pantheon360.render.splat import PointSplatter
+from pantheon360.render.toning import curves_to_frame
 
-MAX_LAYERS = 4  # only the nearest views are drawn, so a frame costs the same however many there are
-NEARNESS_POWER = 2
+NEARNESS_POWER = 1.5
+SCREENING = 0.9  # the share of its weight that a view loses when a much nearer one lies the same way
 FADE = 0.15  # a view fades out while it is within this share of the distance of the first view left out
-
-
-@dataclass(frozen=True)
-class Drawing:
-    colour: Bytes  # [H, W, 3] sRGB; black in holes
-    inverse: Floats  # [H, W] 1/m; 0 in holes, and tiny in the sky
-    coverage: Floats  # [H, W] 0 in holes, 1 where known
-
-    @property
-    def distance(self) -> Floats:
-        """[H, W] metres; 0 in holes and in the sky."""
-        return np.divide(1, self.inverse, out=np.zeros_like(self.inverse), where=self.inverse > 10 * SKY)
-
-    def over(self, below: "Drawing") -> "Drawing":
-        """This drawing, with `below` showing where it is not fully covered."""
-        below_share = (1 - self.coverage) * below.coverage
-        coverage = self.coverage + below_share
-        shows = below_share > 0
-        mix = (below_share[shows] / coverage[shows])[:, None]
-        colour = self.colour.copy()
-        colour[shows] = (colour[shows] * (1 - mix) + below.colour[shows] * mix).round()
-        return Drawing(colour, np.where(self.coverage > 0, self.inverse, below.inverse), coverage)
 
 
 class ViewWarper:
     """Draws views of one rank, holding in memory only those in use."""
 
-    def __init__(self, views: Sequence[View], width: int) -> None:
-        self.views, self.width = views, width
-        self.angles = sphere.angle_table(width)
-        self.layers = np.empty((min(len(views), MAX_LAYERS), width // 2, width), np.float32)
-        self.sources: dict[int, Source] = {}
+    def __init__(
+        self, views: Sequence[View], width: int, processor: Cores | None = None, backdrops: bool = False
+    ) -> None:
+        self.views, self.width, self.with_backdrops = views, width, backdrops
+        self.processor = processor or best_processor()
+        self.positions = np.array([view.pose[:3, 3] for view in views])
+        self.angles = self.processor.put(sphere.angle_table(width))
+        self.layers = self.processor.empty((min(len(views), MAX_LAYERS), width // 2, width), np.float32)
+        self.loaded: dict[int, tuple[Source, Backdrop | None]] = {}
 
     def draw(self, pose: Floats) -> Drawing:
-        chosen, nearness, presence = choose_views(np.array([view.pose[:3, 3] for view in self.views]), pose[:3, 3])
-        views, sources = [self.views[each] for each in chosen], self._load(chosen)
-        for view, source, layer in zip(views, sources, self.layers, strict=True):
-            draw_patches(source.patches, sphere.relative(view.pose, pose), self.angles, layer)
-        # Exposure glides from photo to photo, so that each is returned unchanged at its own pose.
-        curves = [tone_curve(view.exposure) for view in views]
-        tones = np.array([conversion(curve, np.average(curves, 0, nearness)).T for curve in curves], np.float32)
-        moves = np.array([np.linalg.norm(view.pose[:3, 3] - pose[:3, 3]) for view in views])
+        return self.draw_held(pose).fetched(self.processor)
+
+    def draw_held(self, pose: Floats) -> Drawing:
+        """The drawing at `pose` [4, 4], left with the processor."""
+        chosen, nearness, presence = choose_views(self.positions, pose[:3, 3])
+        sources = [source for source, _ in self._load(chosen)]
+        for layer, (each, source) in enumerate(zip(chosen, sources, strict=True)):
+            to_frame = sphere.relative(self.views[each].pose, pose)
+            draw_patches(source.patches, to_frame, self.angles, self.layers[layer], self.processor)
+        moves = np.linalg.norm(self.positions[chosen] - pose[:3, 3], axis=1)
         parallax = moves * [source.mean_inverse for source in sources] * self.width / (2 * np.pi)  # pixels
         settings = np.column_stack([nearness, presence, np.exp(-0.25 * parallax**2)]).astype(np.float32)
-        shape = self.layers.shape[1:]
-        drawing = Drawing(np.empty((*shape, 3), np.uint8), np.empty(shape, np.float32), np.empty(shape, np.float32))
-        padded = sources + sources[:1] * (MAX_LAYERS - len(sources))  # one length, so one compilation
-        spread(
-            blend_rows,
-            shape[0],
-            self.layers,
-            tuple(source.texels for source in padded),
-            tuple(source.opacity for source in padded),
+        photos = (
+            _padded([source.texels for source in sources]),
+            _padded([source.opacity for source in sources]),
             np.array([source.levels for source in sources]),
-            np.array([sphere.relative(pose, view.pose) for view in views]),
-            settings,
-            np.ascontiguousarray(tones - np.arange(256, dtype=np.float32)),
-            self.angles,
-            drawing.colour,
-            drawing.inverse,
-            drawing.coverage,
+        )
+        to_sources, curves = self._toward(chosen, nearness, pose)
+        drawing = Drawing.empty(self.layers.shape[1:], self.processor)
+        self.processor.run(
+            blend_rows, self.width // 2, self.layers, photos, to_sources, settings, curves, self.angles, drawing.maps
         )
         return drawing
 
-    def _load(self, chosen: list[int]) -> list[Source]:
-        missing = [each for each in chosen if each not in self.sources]
-        idle = [each for each in self.sources if each not in chosen]
-        for each in idle[:-1]:
-            del self.sources[each]
-        loaded = in_parallel(lambda each: prepare_source(self.views[each].read(), self.width), missing)
-        self.sources.update(zip(missing, loaded, strict=True))
-        return [self.sources[each] for each in chosen]
+    def paint_hidden(self, pose: Floats, cells: Held) -> None:
+        """Paint the holes among the `cells` of `fill_image` from the views' backdrops."""
+        chosen, nearness, _ = choose_views(self.positions, pose[:3, 3])
+        backdrops = [backdrop for _, backdrop in self._load(chosen) if backdrop]
+        to_sources, curves = self._toward(chosen, nearness, pose)
+        shells, inverses = _padded([each.shells for each in backdrops]), np.array([each.inverses for each in backdrops])
+        held = shells, inverses, to_sources, nearness.astype(np.float32), curves
+        self.processor.run(lay_backdrops, len(cells), cells, held, sphere.angle_table(cells.shape[1]))
+
+    def _toward(self, chosen: list[int], nearness: Floats, pose: Floats) -> tuple[Floats, Floats]:
+        """The transforms [K, 4, 4] from the frame's axes to each view's, and the curves from their tones to its."""
+        views = [self.views[each] for each in chosen]
+        to_views = np.array([sphere.relative(pose, view.pose) for view in views])
+        return to_views, curves_to_frame([view.exposure for view in views], nearness)
+
+    def _load(self, chosen: list[int]) -> list[tuple[Source, Backdrop | None]]:
+        def load(view: int) -> tuple[Source, Backdrop | None]:
+            pixels = self.views[view].read()
+            source = prepare_source(pixels, self.width, self.processor)
+            return source, make_backdrop(pixels, self.processor) if self.with_backdrops else None
+
+        if missing := [each for each in chosen if each not in self.loaded]:
+            for each in [each for each in self.loaded if each not in chosen][:-1]:
+                del self.loaded[each]
+            self.loaded.update(zip(missing, in_parallel(load, missing), strict=True))
+        return [self.loaded[each] for each in chosen]
+
+
+def _padded(arrays: list[Held]) -> tuple[Held, ...]:
+    """Always MAX_LAYERS long, so that a kernel compiles once."""
+    return tuple(arrays + arrays[:1] * (MAX_LAYERS - len(arrays)))
 
 
 def choose_views(positions: Floats, position: Floats) -> tuple[list[int], Floats, Floats]:
-    """Which of `positions` [N, 3] to draw, their blending weights (summing to 1) and their presence (0 to 1).
+    """Which of `positions` [N, 3] to draw, nearest first, their blending weights (summing to 1) and presence (0 to 1).
 
     Both fall to zero before a view is dropped, so nothing pops along a path.
     """
     gaps = np.linalg.norm(positions - position, axis=1)
     order = np.argsort(gaps, kind="stable")
     chosen = order[:MAX_LAYERS]
-    gaps = gaps + 1e-5 * gaps[chosen[-1]] + 1e-9
+    gaps = gaps + 1e-7 * gaps[chosen[-1]] + 1e-9
     presence = np.ones(len(chosen))
     if len(order) > MAX_LAYERS:
         presence = np.clip((1 - gaps[chosen] / gaps[order[MAX_LAYERS]]) / FADE, 0, 1) + 1e-6
         presence /= presence[0]
-    nearness = presence * (gaps[chosen[0]] / gaps[chosen]) ** NEARNESS_POWER
+    gaps = gaps[chosen]
+    # Gloss changes along the way, so the views on either side know it best.
+    ways = (positions[chosen] - position) / gaps[:, None]
+    screened = (ways @ ways.T).clip(0) * (2 - 2 * gaps / gaps[:, None]).clip(0, 1)
+    nearness = presence * (gaps[0] / gaps) ** NEARNESS_POWER * np.prod(1 - SCREENING * screened, 1)
     return chosen.tolist(), nearness / nearness.sum(), presence
 
 
 class CacheWarper:
     """Photos come first, then loose points; invented views show only where those have nothing."""
 
-    def __init__(self, cache: Cache, width: int) -> None:
+    def __init__(self, cache: Cache, width: int, processor: Cores | None = None, backdrops: bool = False) -> None:
+        self.processor = processor = processor or best_processor()
         invented = [view for view in cache.views if view.invented]
-        self.photos = ViewWarper(cache.photos, width) if cache.photos else None
-        self.points = PointSplatter(cache.loose_points, width) if cache.loose_points else None
-        self.invented = ViewWarper(invented, width) if invented else None
+        self.photos = ViewWarper(cache.photos, width, processor, backdrops) if cache.photos else None
+        self.points = PointSplatter(cache.loose_points, width, processor) if cache.loose_points else None
+        self.invented = ViewWarper(invented, width, processor) if invented else None
 
     def draw(self, pose: Floats) -> tuple[Drawing, Floats]:
         """The drawing, and its coverage [H, W] without the invented views."""
-        drawing = self.photos.draw(pose) if self.photos else None
+        drawing, seen = self.draw_held(pose)
+        return drawing.fetched(self.processor), self.processor.get(seen)
+
+    def draw_held(self, pose: Floats) -> tuple[Drawing, Held]:
+        """`draw`, left with the processor."""
+        drawing = self.photos.draw_held(pose) if self.photos else None
         if self.points:
-            colour, inverse = self.points.draw(pose)
-            points = Drawing(colour, inverse, (inverse > 0).astype(np.float32))
-            drawing = drawing.over(points) if drawing else points
+            points = self.points.draw(pose)
+            drawing = drawing.over(points, self.processor) if drawing else points
         assert drawing, "a cache holds photos or points"
-        return drawing.over(self.invented.draw(pose)) if self.invented else drawing, drawing.coverage
+        whole = drawing.over(self.invented.draw_held(pose), self.processor) if self.invented else drawing
+        return whole, drawing.coverage

@@ -127,7 +127,8 @@ def _confidences(level: Level, inverses: list[Floats], guesses: list[Guess | Non
     checked = confidences(photos, inverses, usable, level.poses)
     # Guessed layouts agree with each other only where they are blank, which must not outweigh all else.
     return [
-        each + (UNSEEN - each) * guess.weight if guess else each for each, guess in zip(checked, guesses, strict=True)
+        each + (np.minimum(each, UNSEEN) - each) * guess.weight if guess else each
+        for each, guess in zip(checked, guesses, strict=True)
     ]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
-from pantheon360.compiled import ONE, TINY, ZERO, clamp, dot, f32, inline, kernel, spread
+from pantheon360.compiled import HALF, ONE, TINY, ZERO, clamp, dot, f32, inline, kernel
 from pantheon360.reconstruct.stereo.cube import colour_gap, pixels_per_radian
 from pantheon360.reconstruct.stereo.patchmatch import Rig, plane_cost
 from pantheon360.reconstruct.stereo.sky import SKY_PULL
@@ -36,11 +36,13 @@ def snap_edges(
     height, width = doubtful.shape
     edges = depth_edges(inverse, 2 * np.pi / width / rig.baseline)
     colours = cv2.cvtColor(photo, cv2.COLOR_RGB2RGBA).view(np.int32)[..., 0]
-    snapped = planes.copy()
+    snapped = rig.processor.put(planes.copy())
     maps = planes, colours, sky, trust, doubtful | sphere.dilate(edges, REACH // 2), sphere.angle_table(width), snapped
     voters = np.ascontiguousarray(spiral(VOTERS, REACH, 0.8).T)
-    spread(_snap, height, maps, rig.views, voters, new_scratch(RADIUS * 2 * np.pi / width), f32(rig.baseline))
-    return snapped
+    rig.processor.run(
+        snap_rows, height, maps, rig.views, voters, new_scratch(RADIUS * 2 * np.pi / width), f32(rig.baseline)
+    )
+    return rig.processor.get(snapped)
 
 
 @inline
@@ -48,42 +50,46 @@ def _agree(first: Any, second: Any, pixel: Any) -> Any:
     return clamp(f32(2) - abs(first - second) / (pixel + f32(0.01) * first), ZERO, ONE)
 
 
-@kernel
-def _snap(start: int, stop: int, maps: Any, views: Any, voters: Floats, offsets: Floats, baseline: Any) -> None:
+@inline
+def snap_pixel(x: int, y: int, maps: Any, views: Any, voters: Floats, baseline: Any, work: Any) -> None:
+    """`work` holds a window's two scratch arrays, and [6, VOTERS] floats for the poll."""
     planes, colours, sky, trust, doubtful, angles, snapped = maps
-    cube, sources, to_sources = views
-    height, width = doubtful.shape
-    pixel = ONE / (baseline * pixels_per_radian(cube))
-    scratch, cells = offsets.copy(), np.empty(2 * SAMPLES, np.int32)
-    offered = np.empty((VOTERS, 3), np.float32)
-    votes, inverses, tried = np.empty(VOTERS, np.float32), np.empty(VOTERS, np.float32), np.empty(VOTERS, np.float32)
+    if not doubtful[y, x]:
+        return
+    (cube, sources, to_sources), (scratch, cells, poll), (height, width) = views, work, doubtful.shape
+    votes, inverses, tried = poll[3], poll[4], poll[5]
+    pixel, stretch = ONE / (baseline * pixels_per_radian(cube)), ONE / max(angles[3, y], f32(0.1))
+    window = open_window(cube, angles, x, y, scratch, cells)
+    total, least, count = ZERO, f32(99), 0
+    for k in range(VOTERS):
+        i = int(f32(x + 4 * width) + voters[k, 0] * stretch + HALF) % width
+        j = clamp(int(f32(y) + voters[k, 1] + HALF), 0, height - 1)
+        poll[0, k], poll[1, k], poll[2, k] = planes[j, i, 0], planes[j, i, 1], planes[j, i, 2]
+        inverses[k] = dot((poll[0, k], poll[1, k], poll[2, k]), window[0])
+        unlike = colour_gap(colours[y, x], colours[j, i]) / COLOUR_SPREAD
+        votes[k] = trust[j, i] / (ONE + unlike * unlike) + TINY
+        total += votes[k]
+    for k in range(VOTERS):
+        known = ZERO
+        for n in range(count):
+            known = max(known, _agree(inverses[k], tried[n], pixel))
+        if known >= 1 or inverses[k] < 0:
+            continue
+        tried[count], count, backing = inverses[k], count + 1, ZERO
+        for n in range(VOTERS):
+            backing += votes[n] * _agree(inverses[k], inverses[n], pixel)
+        cost = DISSENT * (ONE - backing / total) + (SKY_PULL * sky[y, x] if inverses[k] > 0 else ZERO)
+        if cost < least:
+            plane = poll[0, k], poll[1, k], poll[2, k]
+            cost += plane_cost(window, plane, sources, to_sources, scratch, cells)
+            if cost < least:
+                least = cost
+                snapped[y, x, 0], snapped[y, x, 1], snapped[y, x, 2] = plane
+
+
+@kernel
+def snap_rows(start: int, stop: int, maps: Any, views: Any, voters: Floats, offsets: Floats, baseline: Any) -> None:
+    work = offsets.copy(), np.empty(2 * SAMPLES, np.int32), np.empty((6, VOTERS), np.float32)
     for y in range(start, stop):
-        stretch = ONE / max(angles[3, y], f32(0.1))
-        for x in range(width):
-            if not doubtful[y, x]:
-                continue
-            window = open_window(cube, angles, x, y, scratch, cells)
-            for k in range(VOTERS):
-                i = (x + round(voters[k, 0] * stretch)) % width
-                j = clamp(y + round(voters[k, 1]), 0, height - 1)
-                offered[k, 0], offered[k, 1], offered[k, 2] = planes[j, i, 0], planes[j, i, 1], planes[j, i, 2]
-                inverses[k] = dot((offered[k, 0], offered[k, 1], offered[k, 2]), window[0])
-                unlike = colour_gap(colours[y, x], colours[j, i]) / COLOUR_SPREAD
-                votes[k] = trust[j, i] / (ONE + unlike * unlike) + TINY
-            total, least, count = votes.sum(), f32(99), 0
-            for k in range(VOTERS):
-                known = ZERO
-                for n in range(count):
-                    known = max(known, _agree(inverses[k], tried[n], pixel))
-                if known >= 1 or inverses[k] < 0:
-                    continue
-                tried[count], count, backing = inverses[k], count + 1, ZERO
-                for n in range(VOTERS):
-                    backing += votes[n] * _agree(inverses[k], inverses[n], pixel)
-                cost = DISSENT * (ONE - backing / total) + (SKY_PULL * sky[y, x] if inverses[k] > 0 else ZERO)
-                if cost < least:
-                    plane = offered[k, 0], offered[k, 1], offered[k, 2]
-                    cost += plane_cost(window, plane, sources, to_sources, scratch, cells)
-                    if cost < least:
-                        least = cost
-                        snapped[y, x, 0], snapped[y, x, 1], snapped[y, x, 2] = plane
+        for x in range(maps[0].shape[1]):
+            snap_pixel(x, y, maps, views, voters, baseline, work)

@@ -9,6 +9,7 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Ints, Mask
 from pantheon360.compiled import in_parallel
+from pantheon360.processors import best_processor
 from pantheon360.reconstruct.crosscheck import neighbours, sight
 from pantheon360.reconstruct.stereo.cube import make_cube, with_inverse
 from pantheon360.reconstruct.stereo.patchmatch import MAX_SOURCES, Rig, sweep
@@ -72,11 +73,11 @@ class Level:
 
     def rig(self, view: int) -> Rig:
         others, pose = self.neighbours[view], self.poses[view]
-        sources = [with_inverse(self._cube(other), self.states[other].published) for other in others]
+        processor = best_processor()
+        sources = [processor.put(with_inverse(self._cube(other), self.states[other].published)) for other in others]
         to_sources = np.array([sphere.relative(pose, self.poses[other]) for other in others])
-        return Rig(
-            with_inverse(self._cube(view), self.states[view].bound), sources, to_sources, pose[2, :3], self.nearest
-        )
+        cube = processor.put(with_inverse(self._cube(view), self.states[view].bound))
+        return Rig(cube, sources, to_sources, pose[2, :3], self.nearest, processor)
 
     def match(self, view: int, moves: Ints, turns: range) -> None:
         rig, state = self.rig(view), self.states[view]

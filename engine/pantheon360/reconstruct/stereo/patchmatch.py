@@ -1,7 +1,7 @@
 """PatchMatch on the sphere: every pixel holds a slanted plane, and tries its neighbours' and random ones.
 
-A sweep runs along rows or along columns. Lines do not see each other's changes until the next sweep, so the
-result does not depend on how they are shared among threads.
+A sweep runs along rows or along columns. Runs of pixels do not see each other's changes until the next sweep,
+so the result does not depend on how they are shared among threads.
 """
 
 import math
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pantheon360 import sphere
-from pantheon360.arrays import Array, Floats, Ints
+from pantheon360.arrays import Floats, Ints
 from pantheon360.compiled import (
     HALF,
     ONE,
@@ -28,13 +28,14 @@ from pantheon360.compiled import (
     minus,
     read_motion,
     scaled,
-    spread,
     unit,
 )
+from pantheon360.processors import CPU, Cores, Held
 from pantheon360.reconstruct.stereo.cube import pixels_per_radian
 from pantheon360.reconstruct.stereo.window import SAMPLES, Window, new_scratch, open_window, view_cost
 
 MAX_SOURCES = 3
+RUN = 64  # pixels along which a plane spreads in one sweep; whole lines would be too few to occupy a card
 SMOOTHNESS = f32(0.03)  # the cost of a depth edge against each of four neighbours
 BEST_SHARE = f32(0.4)
 PIERCING = f32(0.25)  # the cost of lying beyond the bound
@@ -50,18 +51,19 @@ POLISH = np.array([KEEP, ADOPT, NEAR, SHIFT, TILT])
 class Rig:
     """A panorama and the ones it is matched against."""
 
-    cube: Array
-    sources: list[Array]
+    cube: Held
+    sources: list[Held]
     to_sources: Floats  # [K, 4, 4] from its axes to theirs
     up: Floats  # [3] in its axes
     nearest: float  # 1/m: the largest inverse distance allowed
+    processor: Cores = CPU  # which holds the cubes
 
     @property
     def baseline(self) -> float:
         return float(np.linalg.norm(self.to_sources[:, :3, 3], axis=1).mean())
 
     @property
-    def views(self) -> tuple[Array, tuple[Array, ...], Floats]:
+    def views(self) -> tuple[Held, tuple[Held, ...], Floats]:
         """What kernels take. The sources are padded to one length, so that they compile once."""
         return self.cube, tuple(self.sources + self.sources[:1] * (MAX_SOURCES - len(self.sources))), self.to_sources
 
@@ -72,12 +74,14 @@ def sweep(planes: Floats, rig: Rig, radius: float, moves: Ints, turn: int) -> Fl
     `radius` is the window's, in pixels. `turn` picks the direction and the random numbers.
     """
     height, width = planes.shape[:2]
-    costs = np.empty((2, height, width), np.float32)
+    processor = rig.processor
+    improved, costs = processor.put(planes), processor.empty((2, height, width), np.float32)
     scene = np.array([*rig.up, rig.nearest, rig.baseline], np.float32)
-    maps = planes, planes.copy(), costs, sphere.angle_table(width), scene
+    maps = improved, planes.copy(), costs, sphere.angle_table(width), scene
     window = new_scratch(radius * 2 * np.pi / width)
-    spread(_sweep, width if turn % 2 else height, maps, rig.views, window, moves, turn, pieces=32)
-    return costs
+    processor.run(sweep_lines, width if turn % 2 else height, maps, rig.views, window, moves, turn, pieces=32)
+    planes[:] = processor.get(improved)
+    return processor.get(costs)
 
 
 @inline
@@ -152,10 +156,11 @@ def _roughness(plane: Vector, neighbours: Any, ray: Vector, pixel: Any, lever: A
 
 
 @inline
-def _improve(
-    x: int, y: int, step: Any, maps: Any, views: Any, scratch: Floats, cells: Ints, moves: Ints, turn: int
-) -> None:
+def improve(line: int, done: int, maps: Any, views: Any, scratch: Floats, cells: Ints, moves: Ints, turn: int) -> None:
+    """Improve the pixel of `line` that the sweep comes to after `done` others."""
     planes, old, costs, angles, scene = maps
+    sign, place = (1, done) if turn % 4 < 2 else (-1, planes.shape[1 - turn % 2] - 1 - done)
+    x, y, step = (line, place, (0, sign)) if turn % 2 else (place, line, (sign, 0))
     cube, sources, to_sources = views
     window = open_window(cube, angles, x, y, scratch, cells)
     ray, best = window[0], _plane_at(old, x, y)
@@ -163,7 +168,7 @@ def _improve(
         costs[0, y, x], costs[1, y, x] = ONE, ZERO
         return
     pixel, lever = ONE / (scene[4] * pixels_per_radian(cube)), f32(3) / pixels_per_radian(cube)
-    before = _plane_at(planes, x - step[0], y - step[1])
+    before = _plane_at(planes if done % RUN else old, x - step[0], y - step[1])
     beside = _plane_at(old, x + 2 * step[1], y + 2 * step[0]), _plane_at(old, x - 2 * step[1], y - 2 * step[0])
     neighbours = before, _plane_at(old, x + 2 * step[0], y + 2 * step[1]), beside[0], beside[1]
     state = _random(index((turn * 8191 + y) * 16381 + x) * index(0x9E3779B97F4A7C15))[0]
@@ -187,13 +192,10 @@ def _improve(
 
 
 @kernel
-def _sweep(start: int, stop: int, maps: Any, views: Any, window: Floats, moves: Ints, turn: int) -> None:
-    height, width = maps[2].shape[1:]
+def sweep_lines(start: int, stop: int, maps: Any, views: Any, window: Floats, moves: Ints, turn: int) -> None:
     scratch, cells = window.copy(), np.empty(2 * SAMPLES, np.int32)
-    sign, along_columns = (1 if turn % 4 < 2 else -1), turn % 2 == 1
-    step = (0, sign) if along_columns else (sign, 0)
-    rows, columns = ((0, height), (start, stop)) if along_columns else ((start, stop), (0, width))
-    for j in range(rows[0], rows[1]):
-        for i in range(columns[0], columns[1]):
-            x, y = (width - 1 - i if step[0] < 0 else i), (height - 1 - j if step[1] < 0 else j)
-            _improve(x, y, step, maps, views, scratch, cells, moves, turn)
+    lines, length = stop - start, maps[0].shape[1 - turn % 2]
+    for pixel in range(lines * length):
+        # Columns advance side by side, which keeps to the order of memory.
+        line, done = (pixel % lines, pixel // lines) if turn % 2 else (pixel // length, pixel % length)
+        improve(start + line, done, maps, views, scratch, cells, moves, turn)

@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints
-from pantheon360.compiled import ONE, ZERO, byte, dot, f32, kernel
+from pantheon360.compiled import ONE, ZERO, byte, dot, f32, inline, kernel
 from pantheon360.reconstruct.stereo.guess import Guess
 from pantheon360.reconstruct.stereo.level import State
 from pantheon360.reconstruct.stereo.patchmatch import STEEPEST, Rig, plane_cost
@@ -65,11 +65,13 @@ class Labelling:
         segments, width = find_segments(state.photo), state.photo.shape[1]
         self.rig, self.segments = rig, segments
         self.pixel = 2 * np.pi / (width * rig.baseline)  # the inverse distance of one pixel of parallax
-        self.angles, self.window = sphere.angle_table(width), new_scratch(RADIUS * 2 * np.pi / width)
         rays, planes = (each.reshape(-1, 3)[segments.samples] for each in (sphere.ray_grid(width), state.planes))
-        self.points, self.sure = _dots(planes, rays), state.sureness.reshape(-1)[segments.samples]
-        surest = np.arange(len(rays)), self.sure.argmax(1)
-        self.anchors = rays[surest], self.points[surest]
+        points, sure = _dots(planes, rays), state.sureness.reshape(-1)[segments.samples]
+        sampled = segments.samples, points, sure, f32(self.pixel), f32(rig.nearest)
+        window = new_scratch(RADIUS * 2 * np.pi / width)
+        self.held = rig.processor.put((sampled, rig.views, sphere.angle_table(width), window))
+        surest = np.arange(len(rays)), sure.argmax(1)
+        self.anchors = rays[surest], points[surest]
         self.support, self.sky = segments.means(state.sureness), segments.means(state.sky)
         self.planes = planes[surest]
         self.guessed = guess.planes_along(segments.centres) if guess else planes[surest]
@@ -79,10 +81,10 @@ class Labelling:
         self.strengths = segments.border_lengths * cohesion
 
     def _segment_costs(self, planes: Floats, chosen: Ints) -> Floats:
-        costs = np.empty(len(chosen), np.float32)
-        samples = self.segments.samples, self.points, self.sure
-        scale = f32(self.pixel), f32(self.rig.nearest)
-        _match_segments(chosen, planes, samples, scale, self.rig.views, self.angles, self.window, costs)
+        processor = self.rig.processor
+        held = processor.empty(chosen.shape, np.float32)
+        processor.run(match_segments, len(chosen), chosen, planes, *self.held, held, pieces=1 + len(chosen) // 1000)
+        costs = processor.get(held)
         planes, centres = planes[chosen], self.segments.centres[chosen]
         finite, normals = planes.any(1), sphere.normalized(planes)
         costs += SKY_PULL * self.sky[chosen] * finite
@@ -154,27 +156,39 @@ class Labelling:
             yield np.where(poor[:, None], self.segments.centres * inverse, self.planes)
 
 
-@kernel
-def _match_segments(
-    chosen: Ints, planes: Floats, sampled: Any, scale: Any, views: Any, angles: Floats, offsets: Floats, costs: Floats
-) -> None:
-    """`sampled` holds, [S, SAMPLES] each, the samples' flat indices, inverse distances and sureness."""
-    (samples, points, sure), (pixel, nearest), (cube, sources, to_sources) = sampled, scale, views
+@inline
+def segment_cost(
+    segment: int, planes: Floats, sampled: Any, views: Any, angles: Floats, scratch: Floats, cells: Ints
+) -> Any:
+    """`sampled` holds the samples' flat indices, inverse distances and sureness, [S, SAMPLES] each, then the inverse
+    distances of one pixel of parallax and of the nearest surface allowed."""
+    (samples, points, sure, pixel, nearest), (cube, sources, to_sources) = sampled, views
     width = angles.shape[1] // 2
-    scratch, cells = offsets.copy(), np.empty(2 * WINDOW_SAMPLES, np.int32)
-    for n, segment in enumerate(chosen):
-        plane, total = (planes[segment, 0], planes[segment, 1], planes[segment, 2]), ZERO
-        for k in range(SAMPLES):
-            window = open_window(
-                cube, angles, samples[segment, k] % width, samples[segment, k] // width, scratch, cells
-            )
-            inverse = dot(plane, window[0])
-            if inverse < 0 or inverse > nearest:
-                total += IMPOSSIBLE
-                continue
-            if byte(window[5], 3) == 0:
-                continue
+    plane, total = (planes[segment, 0], planes[segment, 1], planes[segment, 2]), ZERO
+    for k in range(SAMPLES):
+        window = open_window(cube, angles, samples[segment, k] % width, samples[segment, k] // width, scratch, cells)
+        inverse = dot(plane, window[0])
+        if inverse < 0 or inverse > nearest:
+            total += IMPOSSIBLE
+        elif byte(window[5], 3) > 0:
             total += plane_cost(window, plane, sources, to_sources, scratch, cells)
             miss = abs(inverse - points[segment, k]) / (f32(2) * pixel + f32(0.02) * inverse)
             total += ANCHOR * sure[segment, k] * min(miss, ONE)
-        costs[n] = total / f32(SAMPLES)
+    return total / f32(SAMPLES)
+
+
+@kernel
+def match_segments(
+    start: int,
+    stop: int,
+    chosen: Ints,
+    planes: Floats,
+    sampled: Any,
+    views: Any,
+    angles: Floats,
+    offsets: Floats,
+    costs: Floats,
+) -> None:
+    scratch, cells = offsets.copy(), np.empty(2 * WINDOW_SAMPLES, np.int32)
+    for n in range(start, stop):
+        costs[n] = segment_cost(chosen[n], planes, sampled, views, angles, scratch, cells)

@@ -54,6 +54,12 @@ def new_scratch(radius: float) -> Floats:
 
 
 @inline
+def copy_offsets(offsets: Floats, scratch: Floats) -> None:
+    for i in range(WEIGHT):
+        scratch[i] = offsets[i]
+
+
+@inline
 def _fetch(cube: Array, layer: int, face: int, frame: Any, scratch: Floats, cells: Ints) -> None:
     """Bilinear grey at each sample of the window (centre, east, north), given in the face's axes."""
     centre, east, north = frame
@@ -67,8 +73,9 @@ def _fetch(cube: Array, layer: int, face: int, frame: Any, scratch: Floats, cell
         column, row = np.int32(x), np.int32(y)
         scratch[FRACTION_X + i], scratch[FRACTION_Y + i] = x - f32(column), y - f32(row)
         cells[i] = np.int32(np.int32(row * np.int32(size)) + column)
+    quads = cube[index(layer), index(face)].flat
     for i in range(SAMPLES):
-        cells[SAMPLES + i] = cube[index(layer), index(face), 0, index(cells[i])]
+        cells[SAMPLES + i] = quads[cells[i]]
     for i in range(SAMPLES):
         quad, across = cells[SAMPLES + i], scratch[FRACTION_X + i]
         upper = byte(quad, 0) + across * (byte(quad, 1) - byte(quad, 0))
@@ -84,10 +91,10 @@ def open_window(cube: Array, angles: Floats, x: int, y: int, scratch: Floats, ce
     east, north = (cos_lon, ZERO, sin_lon), (-sin_lat * sin_lon, cos_lat, sin_lat * cos_lon)
     face = pick_face(ray)
     _fetch(cube, SHARP, face, (face_axes(ray, face), face_axes(east, face), face_axes(north, face)), scratch, cells)
-    size = cube.shape[3]
+    size, colours = cube.shape[3], cube[COLOUR, index(face)].flat
     for i in range(SAMPLES):
         nearest = cells[i] + np.int32(scratch[FRACTION_X + i] + HALF) + size * np.int32(scratch[FRACTION_Y + i] + HALF)
-        cells[SAMPLES + i] = cube[COLOUR, index(face), 0, index(nearest)]
+        cells[SAMPLES + i] = colours[nearest]
     colour, tint, bound = look_up(cube, face, face_axes(ray, face))
     total, mean = ZERO, ZERO
     for i in range(SAMPLES):

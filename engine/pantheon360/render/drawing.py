@@ -1,0 +1,91 @@
+"""What the cache shows at one pose, holes and all."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pantheon360.arrays import Floats
+from pantheon360.compiled import HALF, ONE, TINY, ZERO, Lane, f32, index, inline, kernel, lanes
+from pantheon360.processors import CPU, Cores, Held
+from pantheon360.render.frame import Frame
+from pantheon360.render.patches import SKY
+
+BEYOND = f32(10) * SKY  # 1/m: what is farther is the sky
+
+
+@dataclass(frozen=True)
+class Drawing:
+    colour: Held  # [H, W, 3] uint8 sRGB; black in holes
+    inverse: Held  # [H, W] float32 1/m; 0 in holes, and tiny in the sky
+    coverage: Held  # [H, W] float32: 0 in holes, 1 where known
+
+    @staticmethod
+    def empty(shape: tuple[int, ...], processor: Cores) -> "Drawing":
+        return Drawing(processor.empty((*shape, 3), np.uint8), *(processor.empty(shape, np.float32) for _ in range(2)))
+
+    @property
+    def maps(self) -> tuple[Held, Held, Held]:
+        return self.colour, self.inverse, self.coverage
+
+    @property
+    def distance(self) -> Floats:
+        """[H, W] metres; 0 in holes and in the sky. For a drawing in main memory."""
+        return np.divide(1, self.inverse, out=np.zeros_like(self.inverse), where=self.inverse > BEYOND)
+
+    def fetched(self, processor: Cores) -> "Drawing":
+        """This drawing in main memory."""
+        return Drawing(*map(processor.get, self.maps))
+
+    def over(self, below: "Drawing", processor: Cores = CPU) -> "Drawing":
+        """This drawing, with `below` showing where it is not fully covered."""
+        both = Drawing.empty(self.coverage.shape, processor)
+        processor.run(stack_rows, len(self.coverage), both.maps, self.maps, below.maps)
+        return both
+
+    def as_frame(self, seen: Held | None, processor: Cores) -> Frame:
+        """Use the drawing up. Without the photos' coverage `seen` [H, W], what has no distance is black."""
+        mask = processor.empty(self.coverage.shape, np.bool_)
+        coverage = self.coverage if seen is None else seen
+        processor.run(finish_rows, len(mask), mask, self.colour, self.inverse, coverage, seen is None)
+        return Frame(processor.get(self.colour), processor.get(mask), processor.get(self.inverse))
+
+
+@inline
+def stack_pixel(x: int, y: int, both: Any, above: Any, below: Any) -> None:
+    at = index(y), index(x)
+    share = (ONE - above[2][at]) * below[2][at]
+    both[1][at], both[2][at] = above[1][at] if above[2][at] > 0 else below[1][at], above[2][at] + share
+    mix = share / (above[2][at] + share + TINY)
+    for channel in range(3):
+        level = f32(above[0][at[0], at[1], channel])
+        both[0][at[0], at[1], channel] = np.int32(level + mix * (f32(below[0][at[0], at[1], channel]) - level) + HALF)
+
+
+@kernel
+def stack_rows(start: int, stop: int, both: Any, above: Any, below: Any) -> None:
+    for y in range(start, stop):
+        for x in range(both[0].shape[1]):
+            stack_pixel(x, y, both, above, below)
+
+
+@inline
+def finish(lane: Lane, y: int, mask: Any, colour: Any, inverse: Floats, coverage: Floats, bare: bool) -> None:
+    """Turn `inverse` into distance, and fill `mask`."""
+    row, width = index(y), mask.shape[1]
+    for x in lanes(lane, width):
+        near = inverse[row, index(x)]
+        inverse[row, index(x)] = f32(near > BEYOND) / max(near, BEYOND)
+    deciding = inverse if bare else coverage
+    for x in lanes(lane, width):
+        mask[row, index(x)] = deciding[row, index(x)] > ZERO
+    if bare:
+        for x in lanes(lane, width):
+            if not mask[row, index(x)]:
+                colour[row, index(x), 0] = colour[row, index(x), 1] = colour[row, index(x), 2] = 0
+
+
+@kernel
+def finish_rows(start: int, stop: int, mask: Any, colour: Any, inverse: Floats, coverage: Floats, bare: bool) -> None:
+    for y in range(start, stop):
+        finish(None, y, mask, colour, inverse, coverage, bare)

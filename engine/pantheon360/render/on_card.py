@@ -1,0 +1,143 @@
+"""The renderer's kernels, shared out among a CUDA card's threads. Each has its namesake's arguments."""
+
+from typing import Any
+
+import numpy as np
+from numba import cuda
+
+from pantheon360.compiled import pixel_ray, read_motion
+from pantheon360.launching import each_item, each_pixel, twin
+from pantheon360.processors import Held
+from pantheon360.render.backdrop import lay_cell
+from pantheon360.render.blend import blend_span
+from pantheon360.render.drawing import finish, stack_pixel
+from pantheon360.render.fetch import INTEGER_SCRATCH, SCRATCH, SPAN
+from pantheon360.render.fill import complete_cell, complete_pixel, shrink_cells, shrink_pixels
+from pantheon360.render.raster import box_around, corner_shares, corners_of, facet_of, inverse_on
+from pantheon360.render.splat import collect, cover, dropped, sphere_at, sphere_box, sphere_word, word
+
+
+@twin(each_pixel)
+def clear_rows(rows: int, layer: Held) -> None:
+    x, y = cuda.grid(2)
+    if x < layer.shape[1]:
+        layer[y, x] = 0
+
+
+@twin(each_item)
+def find_boxes(count: int, patches: Held, to_target: Held, width: int, boxes: Held) -> None:
+    patch, motion = cuda.grid(1), read_motion(to_target)
+    if patch < count:
+        a, b = corner_shares(patches, motion, 0, patch), corner_shares(patches, motion, 1, patch)
+        c, d = corner_shares(patches, motion, 2, patch), corner_shares(patches, motion, 3, patch)
+        box = box_around((a[0], b[0], c[0], d[0]), (a[1], b[1], c[1], d[1]), width)
+        boxes[0, patch], boxes[1, patch], boxes[2, patch], boxes[3, patch] = box
+
+
+def _each_patch(rows: int, patches: Held, *_: Any) -> tuple[int, int]:
+    """A few threads for each patch, which take its box's rows in turn."""
+    return 1 + rows // 128, max(patches.shape[2], 1)
+
+
+@twin(_each_patch)
+def draw_rows(rows: int, patches: Held, to_target: Held, angles: Held, boxes: Held, layer: Held) -> None:
+    (patch, turn), width = cuda.grid(2), layer.shape[1]
+    if patch < patches.shape[2] and boxes[0, patch] + turn < boxes[1, patch]:
+        facet = facet_of(corners_of(patches, read_motion(to_target), patch))
+        for row in range(boxes[0, patch] + turn, min(boxes[1, patch], rows), cuda.gridDim.y):
+            for column in range(boxes[2, patch], boxes[3, patch]):
+                inverse = inverse_on(facet, pixel_ray(angles, column, row), width)
+                if inverse > 0:
+                    cuda.atomic.max(layer, (row, column - width if column >= width else column), inverse)
+
+
+@twin(lambda rows, layers, *_: (rows, layers.shape[2]))
+def blend_rows(
+    rows: int, layers: Held, photos: Any, to_sources: Held, settings: Held, curves: Held, angles: Held, drawing: Any
+) -> None:
+    # A block is a span, so BLOCK may not exceed SPAN.
+    scratch = cuda.shared.array((4, SCRATCH), np.float32)
+    sums = cuda.shared.array(SCRATCH, np.float32)
+    taps = cuda.shared.array(INTEGER_SCRATCH, np.int32)
+    work, place = (
+        ((scratch[0], scratch[1], scratch[2], scratch[3]), sums, taps),
+        (cuda.blockIdx.x * SPAN, cuda.blockIdx.y),
+    )
+    blend_span(cuda.threadIdx.x, place, work, layers, photos, to_sources, settings, curves, angles, drawing)
+
+
+@twin(lambda parts, points, *_: (1, len(points[1])))
+def drop_points(parts: int, points: Any, to_target: Held, angles: Held, buffers: Held) -> None:
+    point, (spheres, colours), width = cuda.grid(1), points, buffers.shape[2]
+    if point < len(colours):
+        centre, radius = sphere_at(spheres, read_motion(to_target), point)
+        pixel, upper, lower = dropped(centre, radius, colours[point], width)
+        if upper:
+            cuda.atomic.max(buffers, (0, pixel // width, pixel % width), word(upper, lower))
+            return
+        top, bottom, left, right = sphere_box(centre, radius, width)
+        for row in range(top, bottom):
+            for column in range(left, right):
+                met = sphere_word(centre, radius, colours[point], pixel_ray(angles, column, row))
+                cuda.atomic.max(buffers, (0, row, column - width if column >= width else column), met)
+
+
+@twin(lambda rows, buffers, _: (rows, buffers.shape[2]))
+def collect_winners(rows: int, buffers: Held, winners: Held) -> None:
+    x, y = cuda.grid(2)
+    collect(x, y, buffers, winners)
+
+
+@twin(lambda rows, _, __, drawing: (rows, drawing[0].shape[1]))
+def spread_winners(rows: int, winners: Held, angles: Held, drawing: Any) -> None:
+    x, y = cuda.grid(2)
+    if x < drawing[0].shape[1]:
+        cover(x, y, cuda.local.array(1, np.int32), winners, angles, drawing)
+
+
+@twin(lambda rows, both, *_: (rows, both[0].shape[1]))
+def stack_rows(rows: int, both: Any, above: Any, below: Any) -> None:
+    x, y = cuda.grid(2)
+    if x < both[0].shape[1]:
+        stack_pixel(x, y, both, above, below)
+
+
+@twin(each_pixel)
+def finish_rows(rows: int, mask: Held, colour: Held, inverse: Held, coverage: Held, bare: bool) -> None:
+    x, y = cuda.grid(2)
+    finish(x, y, mask, colour, inverse, coverage, bare)
+
+
+@twin(each_pixel)
+def shrink_image(rows: int, coarse: Held, colour: Held, coverage: Held, inverse: Held) -> None:
+    x, y = cuda.grid(2)
+    if x < coarse.shape[1]:
+        shrink_pixels(x, y, coarse, colour, coverage, inverse)
+
+
+@twin(each_pixel)
+def shrink(rows: int, coarse: Held, fine: Held) -> None:
+    x, y = cuda.grid(2)
+    if x < coarse.shape[1]:
+        shrink_cells(x, y, coarse, fine)
+
+
+@twin(each_pixel)
+def complete(rows: int, fine: Held, coarse: Held) -> None:
+    x, y = cuda.grid(2)
+    if x < fine.shape[1]:
+        complete_cell(x, y, fine, coarse)
+
+
+@twin(each_pixel)
+def lay_backdrops(rows: int, cells: Held, backdrops: Any, angles: Held) -> None:
+    x, y = cuda.grid(2)
+    if x < cells.shape[1]:
+        lay_cell(x, y, cells, backdrops, angles)
+
+
+@twin(each_pixel)
+def complete_image(rows: int, colour: Held, coarse: Held, coverage: Held) -> None:
+    x, y = cuda.grid(2)
+    if x < colour.shape[1]:
+        complete_pixel(x, y, colour, coarse, coverage)

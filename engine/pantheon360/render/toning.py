@@ -1,0 +1,35 @@
+"""Exposure that glides from photo to photo, so that each is returned unchanged at its own pose.
+
+Each conversion is a polynomial, which vectorises where a table would not.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from pantheon360.arrays import Floats
+from pantheon360.cache.tone import conversion, tone_curve
+from pantheon360.compiled import ONE, ZERO, clamp, f32, inline
+
+_LEVELS = np.arange(256.0)
+_FIT = np.linalg.pinv(np.vander(_LEVELS / 127.5 - 1, 7))
+
+
+def curves_to_frame(exposures: list[Floats], nearness: Floats) -> Floats:
+    """Coefficients [K, 3, 7] of what to add to each photo's red, green and blue, in a frame at `nearness` [K]."""
+    curves = [tone_curve(exposure) for exposure in exposures]
+    mean = np.average(curves, 0, nearness)
+    return np.array([(conversion(curve, mean).T - _LEVELS) @ _FIT.T for curve in curves], np.float32)
+
+
+@inline
+def read_curve(row: Floats) -> Any:
+    return row[0], row[1], row[2], row[3], row[4], row[5], row[6]
+
+
+@inline
+def toned(level: Any, curve: Any) -> Any:
+    level = clamp(level, ZERO, f32(255))
+    x = level * f32(1 / 127.5) - ONE
+    high = ((curve[0] * x + curve[1]) * x + curve[2]) * x + curve[3]
+    return level + ((high * x + curve[4]) * x + curve[5]) * x + curve[6]

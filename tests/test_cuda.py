@@ -1,0 +1,72 @@
+"""A card gives the cores' results: under Numba's simulator everywhere, and on a real card where there is one."""
+
+import os
+import subprocess
+import sys
+from importlib import import_module
+from types import SimpleNamespace
+
+import numba
+import numpy as np
+import pytest
+
+import card_work
+from pantheon360.launching import BLOCK, Twin
+from pantheon360.processors import CPU, Cores, best_processor
+from pantheon360.render import backdrop
+from pantheon360.render.fetch import SPAN
+
+PACKAGES = ("pantheon360.render", "pantheon360.reconstruct.stereo")
+
+
+def assert_equal_but_for_rounding(made, expected):
+    """A last bit may tip a choice between two surfaces, so one value in two hundred is let off."""
+    assert made.keys() == expected.keys()
+    for name, values in expected.items():
+        assert np.ptp(values.astype(float)) > 0, name
+        close = np.isclose(made[name], values, rtol=2e-3, atol=1 if values.dtype == np.uint8 else 2e-3)
+        assert close.mean() > 0.995, name
+
+
+def test_the_simulator_gives_the_cores_results(tmp_path, monkeypatch):
+    monkeypatch.setattr(backdrop, "WIDTH", 16)
+    # The simulator's threads call the shared steps as plain Python.
+    simulated = os.environ | {"NUMBA_ENABLE_CUDASIM": "1", "NUMBA_DISABLE_JIT": "1"}
+    program = [sys.executable, "-W", "ignore::RuntimeWarning", card_work.__file__, tmp_path / "made.npz", "16"]
+    subprocess.run(program, env=simulated, check=True)
+    assert_equal_but_for_rounding(dict(np.load(tmp_path / "made.npz")), card_work.everything(CPU))
+
+
+def test_a_real_card_gives_the_cores_results():
+    if best_processor() is CPU:
+        pytest.skip("there is no CUDA card, or the cuda extra is not installed")
+    assert_equal_but_for_rounding(
+        card_work.everything(best_processor(), 1000, 512), card_work.everything(CPU, 1000, 512)
+    )
+
+
+def test_every_twin_compiles_for_a_card(monkeypatch):
+    pytest.importorskip("numba_cuda")
+    # NVIDIA's compiler needs no card, but Numba asks which one there is.
+    card = SimpleNamespace(compute_capability=(7, 5))
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: card)
+    calls = {}
+
+    class Recorder(Cores):
+        def run(self, loop, count, *arguments, **options):
+            calls[loop.__name__] = tuple(map(numba.typeof, (count, *arguments)))
+            super().run(loop, count, *arguments, **options)
+
+    card_work.everything(Recorder())
+    modules = [import_module(f"{package}.on_card") for package in PACKAGES]
+    twins = {name: each for module in modules for name, each in vars(module).items() if isinstance(each, Twin)}
+    assert twins.keys() == calls.keys()
+    for name, each in twins.items():
+        assembly, _ = numba.cuda.compile_ptx(
+            each.body, calls[name], device=False, abi="numba", fastmath=True, cc=(7, 5)
+        )
+        assert ".visible .entry" in assembly, name
+
+
+def test_a_block_of_threads_is_one_span():
+    assert BLOCK == SPAN
