@@ -39,7 +39,7 @@ def test_the_simulator_gives_the_cores_results(tmp_path, monkeypatch):
 
 def test_a_real_card_gives_the_cores_results():
     if best_processor() is CPU:
-        pytest.skip("there is no CUDA card, or the cuda extra is not installed")
+        pytest.skip("there is no CUDA card, or no CUDA extra is installed")
     assert_equal_but_for_rounding(
         card_work.everything(best_processor(), 1000, 512), card_work.everything(CPU, 1000, 512)
     )

@@ -16,7 +16,7 @@ LAYERS = [
     {"footage", "reconstruct"},
     {"render", "neural"},
     {"cache", "media"},
-    {"compiled", "inpaint", "sphere"},
+    {"compiled", "inpaint", "launching", "processors", "sphere"},
     {"", "arrays", "choices", "errors", "events", "limits"},
 ]
 

@@ -5,7 +5,6 @@ only share out the work. What happens to a pixel is written once, in the `inline
 """
 
 from collections.abc import Callable
-from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -17,10 +16,11 @@ from pantheon360.compiled import CORES, spread
 
 # A NumPy array on the cores, and Numba's device array on a card.
 Held = Any
+BYTES_PER_PIXEL = 400  # of a frame: five photos with levels of up to sixteen times its area, their layers and the fill
 
 
 class Cores:
-    name = f"{CORES} cores"
+    name = "cpu"
     buffers = min(CORES, 4)  # how many copies of a z-buffer keep its writers apart
 
     def put(self, values: Any) -> Held:
@@ -39,7 +39,7 @@ class Cores:
 
 
 class Card(Cores):
-    name = "a CUDA card"
+    name = "cuda"
     buffers = 1  # writes are atomic
 
     def __init__(self) -> None:
@@ -65,7 +65,9 @@ class Card(Cores):
 CPU = Cores()
 
 
-@cache
-def best_processor() -> Cores:
-    """A card, if the `cuda` extra is installed and finds one."""
-    return Card() if find_spec("numba_cuda") and import_module("numba.cuda").is_available() else CPU
+def best_processor(width: int = 0) -> Cores:
+    """A card, if a CUDA extra is installed and finds one with room for panoramas `width` pixels wide."""
+    if not (find_spec("numba_cuda") and import_module("numba.cuda").is_available()):
+        return CPU
+    card = Card()
+    return card if card.cuda.current_context().get_memory_info().free > BYTES_PER_PIXEL * width**2 // 2 else CPU

@@ -84,6 +84,8 @@ TRIALS: dict[str, Callable[[], object]] = {
 
 
 def diagnose() -> Diagnosis:
+    from pantheon360.processors import best_processor
+
     problems = {}
     for stage, trial in TRIALS.items():
         try:
@@ -97,5 +99,13 @@ def diagnose() -> Diagnosis:
     cores = os.cpu_count() or 1
     neural = str(neural_device()) if stages["neural"] else None
     return Diagnosis(
-        __version__, platform.python_version(), "cpu", neural, cores, memory.total, memory.available, stages, problems
+        __version__,
+        platform.python_version(),
+        best_processor().name,
+        neural,
+        cores,
+        memory.total,
+        memory.available,
+        stages,
+        problems,
     )

@@ -29,7 +29,7 @@ class ViewWarper:
         self, views: Sequence[View], width: int, processor: Cores | None = None, backdrops: bool = False
     ) -> None:
         self.views, self.width, self.with_backdrops = views, width, backdrops
-        self.processor = processor or best_processor()
+        self.processor = processor or best_processor(width)
         self.positions = np.array([view.pose[:3, 3] for view in views])
         self.angles = self.processor.put(sphere.angle_table(width))
         self.layers = self.processor.empty((min(len(views), MAX_LAYERS), width // 2, width), np.float32)
@@ -118,7 +118,7 @@ class CacheWarper:
     """Photos come first, then loose points; invented views show only where those have nothing."""
 
     def __init__(self, cache: Cache, width: int, processor: Cores | None = None, backdrops: bool = False) -> None:
-        self.processor = processor = processor or best_processor()
+        self.processor = processor = processor or best_processor(width)
         invented = [view for view in cache.views if view.invented]
         self.photos = ViewWarper(cache.photos, width, processor, backdrops) if cache.photos else None
         self.points = PointSplatter(cache.loose_points, width, processor) if cache.loose_points else None

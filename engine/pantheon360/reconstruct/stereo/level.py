@@ -73,7 +73,7 @@ class Level:
 
     def rig(self, view: int) -> Rig:
         others, pose = self.neighbours[view], self.poses[view]
-        processor = best_processor()
+        processor = best_processor(self.width)
         sources = [processor.put(with_inverse(self._cube(other), self.states[other].published)) for other in others]
         to_sources = np.array([sphere.relative(pose, self.poses[other]) for other in others])
         cube = processor.put(with_inverse(self._cube(view), self.states[view].bound))
