@@ -67,7 +67,7 @@ def _carry_on(inverse: Floats, grey: Array, start: Floats, way: Floats, nearness
     best = np.argmax(ridge * (np.abs(offsets) <= STRAY))
     chance = np.sqrt(np.mean(ridge[np.abs(offsets) > 2 * STRAY] ** 2))
     # Over a short stretch, any blotch would pass for a line.
-    if ridge[best] > max(CLEARNESS * chance, 0.4 + 12 / missing.sum()):
+    if ridge[best] > max(CLEARNESS * chance, 0.4, 20 / missing.sum()):
         body = offsets[best] + np.linspace(-HALF_WIDTH, HALF_WIDTH, 9)
         columns, rows = sphere.rays_to_pixels(line[:, None] + side * step * body[:, None], width)
         at = np.rint(rows).astype(int).clip(0, len(inverse) - 1), np.rint(columns).astype(int) % width
