@@ -1,23 +1,27 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
 import synthetic
 from pantheon360 import sphere
 from pantheon360.compiled import in_parallel
-from pantheon360.events import Reporter
-from pantheon360.reconstruct.poses.features import find_features
+from pantheon360.events import SILENT
+from pantheon360.reconstruct.layout import lay_out
+from pantheon360.reconstruct.layout.measured import NOTHING
+from pantheon360.reconstruct.poses.adjust import adjust_photos
+from pantheon360.reconstruct.poses.features import Features, find_features
+from pantheon360.reconstruct.poses.matching import match_guided
 from pantheon360.reconstruct.poses.solve import solve_poses
+from pantheon360.reconstruct.poses.sparse import measure
+from pantheon360.reconstruct.poses.tracks import link
+from pantheon360.reconstruct.scene import Panorama
 
 BAY = 1.5  # metres
-
-
-class Warnings(Reporter):
-    def __init__(self):
-        self.messages = []
-
-    def warning(self, message):
-        self.messages.append(message)
 
 
 def corridor(pose, width=384):
@@ -51,12 +55,72 @@ def test_photos_along_a_repeating_corridor_are_placed_in_their_own_bays(in_corri
     # The first and the last look most alike, and each step is over half a bay, so the nearest look-alike lies behind.
     truth = np.array([synthetic.pose_at(0.05 * (k % 2), y, yaw=k) for k, y in enumerate([0, 0.95, 2.0, 3.1])])
     features = in_corridor(truth)
-    solution = solve_poses(features, features.__getitem__, Warnings())
+    solution = solve_poses(features, features.__getitem__, SILENT)
     assert solution.placed == [0, 1, 2, 3]
     assert in_first_steps(solution.poses) == pytest.approx(in_first_steps(truth), abs=0.1)
 
     # Given out of order, a photo is in its own bay or left out.
     order = [2, 0, 3, 1]
-    solution = solve_poses([features[k] for k in order], lambda k: features[order[k]], Warnings())
+    solution = solve_poses([features[k] for k in order], lambda k: features[order[k]], SILENT)
     truth, made = truth[order][solution.placed], solution.poses[solution.placed]
     assert in_first_steps(made) == pytest.approx(in_first_steps(truth), abs=0.1)
+
+
+@given(st.integers(0, 10**6))
+def test_guided_matching_finds_each_true_match_among_look_alikes(seed):
+    random = np.random.default_rng(seed)
+    motion = sphere.make_pose(Rotation.random(rng=random).as_matrix(), sphere.normalized(random.normal(size=3)))
+    points = sphere.normalized(random.normal(size=(300, 3))) * random.uniform(2, 4, (300, 1))
+    a, b = sphere.normalized(points), sphere.normalized(sphere.to_world(points, motion))
+    looks = np.tile(sphere.normalized(random.normal(size=(100, 128)).astype(np.float32)), (3, 1))
+    looks = [sphere.normalized(looks + np.float32(random.normal(0, 0.01, looks.shape))) for _ in range(2)]
+    matches = match_guided(
+        Features(a, looks[0], None, None, False), Features(b, looks[1], None, None, False), motion, 1e-3
+    )
+    assert len(matches) > 280 and (matches[:, 0] == matches[:, 1]).mean() > 0.99
+
+
+def test_adjusting_recovers_poses_and_verticals_settle_a_roll_that_matches_leave_open():
+    random, truth = np.random.default_rng(0), np.array([synthetic.pose_at(0, 0), synthetic.pose_at(0, 3, yaw=1)])
+    start = truth.copy()
+    start[1, :3, :3] = Rotation.from_euler("y", 1.5, degrees=True).as_matrix() @ truth[1, :3, :3]
+
+    def error(points, noise, ups):
+        rays = [sphere.normalized(sphere.to_camera(points, pose)) for pose in truth]
+        rays = [sphere.normalized(each + random.normal(0, noise, each.shape)) for each in rays]
+        tracks = link(rays, {(0, 1): np.column_stack([np.arange(len(points))] * 2)})
+        made, true = (sphere.relative(*poses) for poses in (adjust_photos(tracks, start, ups, 0.05), truth))
+        return np.degrees(Rotation.from_matrix(made[:3, :3].T @ true[:3, :3]).magnitude())
+
+    assert error(random.uniform(-4, 4, (200, 3)), 1e-4, np.zeros((2, 3))) < 0.01
+    down_the_hall = random.uniform([-0.3, 5, 1.3], [0.3, 6, 1.9], (30, 3))
+    down_the_hall[::2, 1] -= 8
+    assert error(down_the_hall, 0.006, truth[:, 2, :3]) < 0.5 < error(down_the_hall, 0.006, np.zeros((2, 3)))
+
+
+def test_a_layout_takes_in_what_matched_features_measure():
+    def photo(pose):
+        """The pillar is redder than the room."""
+        picture = synthetic.render(pose, 384).photo
+        picture[on_pillar(pose), 1:] //= 3
+        return picture
+
+    def on_pillar(pose):
+        return synthetic.cast(pose, 384)[0] < synthetic.cast(pose, 384, pillar=False)[0] - 0.01
+
+    here, there = synthetic.pose_at(0.5, 0, yaw=1), synthetic.pose_at(1.1, 0)
+    features = in_parallel(lambda pose: find_features(photo(pose), None), [here, there])
+    measured = measure(*features, sphere.relative(here, there))
+    assert measured.cameras == pytest.approx(sphere.to_camera(there[None, :3, 3], here), abs=1e-5)
+    panorama = Panorama("", photo(here), None, here)
+    lay_out(panorama, 1.6, measured)
+    errors = np.abs(sphere.resize(panorama.inverse, 384) * synthetic.cast(here, 384)[0] - 1)
+    assert np.median(errors) < 0.05 and np.median(errors[on_pillar(here)]) < 0.1
+
+
+def test_a_layout_leaves_the_way_open_to_a_camera_in_sight():
+    pose, far = synthetic.pose_at(0, 0), np.array([[1.0, 0, -7]])
+    panorama = Panorama("", synthetic.render(pose).photo, None, pose)
+    lay_out(panorama, 1.6, replace(NOTHING, cameras=far))
+    beside = far + np.array([[-0.25, 0, 0], [0, 0, 0], [0.25, 0, 0]])
+    assert (sphere.look_up(panorama.inverse, beside) < 1 / 7.1).all()

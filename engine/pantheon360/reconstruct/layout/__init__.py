@@ -7,6 +7,7 @@ from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.compiled import in_parallel
 from pantheon360.events import Reporter
+from pantheon360.reconstruct.layout.measured import NOTHING, Measured, nearer_by
 from pantheon360.reconstruct.layout.plan import Plan, find_plan
 from pantheon360.reconstruct.layout.sky import find_sky, is_canopy
 from pantheon360.reconstruct.scene import Panorama
@@ -17,10 +18,11 @@ WIDTH = 1024
 
 def reconstruct_layout(panoramas: list[Panorama], camera_height: float, report: Reporter) -> None:
     """Give each panorama a distance map of its own, and a level pose over the origin if it has none."""
-    in_parallel(lambda each: _lay_out(each, camera_height), panoramas, report, "Estimating the layout")
+    in_parallel(lambda each: lay_out(each, camera_height), panoramas, report, "Estimating the layout")
 
 
-def _lay_out(panorama: Panorama, camera_height: float) -> None:
+def lay_out(panorama: Panorama, camera_height: float, measured: Measured = NOTHING) -> None:
+    """The same for one panorama, fitted to what is `measured` in metres."""
     lines = find_lines(panorama.photo, panorama.mask)
     if panorama.pose is None:
         axes = find_camera_axes(lines, panorama.recorded_up)[0]
@@ -41,16 +43,19 @@ def _lay_out(panorama: Panorama, camera_height: float) -> None:
     sky = find_sky(photo, usable)
     if sky is None and is_canopy(lines.rotated(squared.T)):
         sky = np.zeros_like(usable)
-    plan = find_plan(photo, usable, sky)
-    panorama.inverse = _inverse_distances(plan, sky, sphere.rotate(sphere.ray_grid(WIDTH), squared.T)) / camera_height
+    measured = measured.transformed(squared.T / camera_height)
+    plan = find_plan(photo, usable, sky, measured.cameras)
+    rays = sphere.rotate(sphere.ray_grid(WIDTH), squared.T)
+    nearer = sphere.sample(nearer_by(photo, plan.walls, measured), rays) if len(measured.points) else 1
+    panorama.inverse = _inverse_distances(plan, nearer, sky, rays) / camera_height
 
 
-def _inverse_distances(plan: Plan, sky: Mask | None, rays: Floats) -> Floats:
+def _inverse_distances(plan: Plan, nearer: Floats | float, sky: Mask | None, rays: Floats) -> Floats:
     """Along `rays` [H, W, 3] in the level camera's axes, per camera height."""
     columns = sphere.rays_to_pixels(rays, len(plan.walls))[0]
     walls = np.interp(columns, np.arange(len(plan.walls)), plan.walls, period=len(plan.walls))
     rise = rays[..., 1]
-    inverse = np.maximum.reduce([walls * np.hypot(rays[..., 0], rays[..., 2]), -rise, rise * plan.ceiling])
+    inverse = np.maximum.reduce([nearer * walls * np.hypot(rays[..., 0], rays[..., 2]), -rise, rise * plan.ceiling])
     if sky is not None:
         inverse[sphere.look_up(sky, rays)] = 0
     return inverse.astype(np.float32)

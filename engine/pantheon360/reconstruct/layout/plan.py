@@ -32,6 +32,8 @@ PAIRED = 1.5  # for an edge at a wall's foot together with one at its head, whic
 ROUND = 0.12  # against a wall that is not straight
 LINED = 0.01  # with less of the picture on level edges than this, nothing says that the walls are straight
 CORNER, JUMP = 7.0, 0.5  # once for each change of wall, and for each step of distance that it skips
+BLOCKING = 12.0  # against wall between two cameras that see each other
+PASSAGE = 0.2  # to each side of the line between them
 STEEPEST = 0.17  # the change in log distance from column to column; a steeper wall would tear when drawn
 
 
@@ -41,13 +43,15 @@ class Plan:
     ceiling: float  # inverse height above the camera; 0 under the sky
 
 
-def find_plan(photo: Bytes, usable: Mask, sky: Mask | None) -> Plan:
-    """`photo` [H, W, 3] is level and faces a wall."""
+def find_plan(photo: Bytes, usable: Mask, sky: Mask | None, cameras: Floats) -> Plan:
+    """`photo` [H, W, 3] is level and faces a wall. The way to each of the other `cameras` [C, 3] stays open."""
     cues = find_cues(photo, usable)
     solid = sphere.resize_mask(usable if sky is None else usable & ~sky, WIDTH)
     slopes = np.tan(sphere.latitudes(np.arange(WIDTH / 2), WIDTH))[:, None]
     plan = Plan(np.full(COLUMNS, 1 / USUAL_ROOM), 1 / USUAL_CEILING) if sky is None else Plan(_by_skyline(sky), 0)
     prior = PRIOR * (LOG_INVERSES - np.log(plan.walls)[:, None, None]).astype(np.float32) ** 2
+    in_the_way = _in_the_way(cameras)
+    prior += BLOCKING * in_the_way[:, None]
     shifts = CEILINGS
     # Each plan teaches the next how this place's floor, walls and ceiling look.
     for doubt in (0.6, 0.3, 0.2):
@@ -72,7 +76,19 @@ def find_plan(photo: Bytes, usable: Mask, sky: Mask | None) -> Plan:
         best, walls = _best_walls(both)
         plan = Plan(walls, float(np.exp(-shifts[best] * STEP)))
         shifts = np.arange(shifts[best] - 8, shifts[best] + 9)
-    return Plan(_without_tears(plan.walls), plan.ceiling)
+    nearest = np.exp(np.where(in_the_way, LOG_INVERSES, np.inf).min(1))
+    return Plan(np.minimum(_without_tears(plan.walls), nearest), plan.ceiling)
+
+
+def _in_the_way(cameras: Floats) -> Mask:
+    """[COLUMNS, S]: whether a wall there would leave less than PASSAGE beside the way to one of `cameras` [C, 3]."""
+    around = sphere.pixels_to_rays(np.arange(COLUMNS, dtype=float), np.array(COLUMNS / 4 - 0.5), COLUMNS)
+    walls = around[:, None, ::2] / np.exp(LOG_INVERSES)[:, None]
+    blocked = np.zeros(walls.shape[:2], bool)
+    for end in cameras[:, ::2]:
+        along = (walls @ end / (end @ end + 1e-9)).clip(0, 1)
+        blocked |= np.linalg.norm(walls - along[..., None] * end, axis=-1) < PASSAGE
+    return blocked
 
 
 def _by_skyline(sky: Mask) -> Floats:

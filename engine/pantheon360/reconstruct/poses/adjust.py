@@ -21,7 +21,7 @@ FINEST = np.radians(0.3)  # the last tolerance for photos
 STEPS = 8
 # A photo's own vertical weighs as much as one sighting when sightings usually miss by this much. Stitching bends whole
 # regions alike, so the worse the sightings fit, the less their number is worth.
-UP_PARITY = np.radians(0.04)
+UP_PARITY = np.radians(0.1)
 MOST_LEAN = np.radians(2)  # a vertical that is this far from the others' counts for a quarter
 
 
@@ -88,8 +88,8 @@ def adjust(
 
     `typical` is an inverse distance, and `tolerances` are in radians. `ups` [F, 3] are drawn towards each other.
     """
-    frames, count, diagonal = len(poses), len(landmarks.ids), np.arange(len(poses))
-    expected, stiffness = landmarks.inverses, (tolerances[-1] / typical) ** 2
+    frames, count, diagonal = len(poses), len(landmarks.ids), np.arange(len(poses) + 1)
+    expected, stiffness, noise = landmarks.inverses, (tolerances[-1] / typical) ** 2, np.inf
     pattern = tracks.photo, np.append(tracks.starts, len(tracks.point))
     of_frame = sparse.eye_array(frames, format="csr")[tracks.photo].T
     for tolerance in tolerances:
@@ -111,16 +111,17 @@ def adjust(
             sparse.bsr_array((each, *pattern), (3 * count, 6 * frames))
             for each in (blocks, inverse_normal[tracks.point] @ blocks)
         )
-        normal = -(coupling.T @ weighted).toarray()
         own_normal = (of_frame @ (by_pose.swapaxes(1, 2) @ by_pose).reshape(-1, 36)).reshape(-1, 6, 6)
         pull = of_frame @ np.einsum("sij,si->sj", by_pose, misses)
+        noise = min(noise, usual)
         if ups is not None:
-            leans, by_turn = _leans(poses, ups, usual / UP_PARITY)
+            leans, by_turn = _leans(poses, ups, noise / UP_PARITY)
             own_normal[:, :3, :3] += by_turn.swapaxes(1, 2) @ by_turn
             pull[:, :3] += np.einsum("fij,fi->fj", by_turn, leans)
-        normal.reshape(frames, 6, frames, 6)[diagonal, :, diagonal] += own_normal + np.diag(_damping(typical))
+        own_normal += np.diag(_damping(typical))
+        normal = (sparse.bsr_array((own_normal, diagonal[:-1], diagonal)) - coupling.T @ weighted).tocsc()
         step, free = np.zeros(6 * frames), np.s_[6 * fixed :]
-        step[free] = np.linalg.solve(normal[free, free], (point_pull.ravel() @ weighted - pull.ravel())[free])
+        step[free] = sparse.linalg.spsolve(normal[free, free], (point_pull.ravel() @ weighted - pull.ravel())[free])
 
         poses = _moved(poses, step.reshape(frames, 6))
         change = -np.einsum("pij,pj->pi", inverse_normal, point_pull + (coupling @ step).reshape(-1, 3))

@@ -21,16 +21,17 @@ from pantheon360.compiled import in_parallel
 from pantheon360.reconstruct.poses.features import Features
 from pantheon360.reconstruct.poses.pairs import Pair, Pairs, both_ways, fit_pair, shared_points
 
-ALIKE = 0.38  # descriptor distance
+ALIKE = 0.5  # descriptor distance
 NEARBY = np.radians(6)  # features this close to measured ones take their distance
 OFF_LINE = np.radians(3)
 STEEPEST = 0.9  # cosine to the direction of sliding; features farther ahead hardly move
 REACH, BIN = 3.0, 0.0125
 LEAST_VOTES, MOST_VOTERS = 15, 3000
-CLOSE_RIVAL = 0.4  # a second bay with this share of the best one's votes makes a place repeating
+CLOSE_RIVAL = 0.35  # a second bay with this share of the best one's votes makes a place repeating
 
 # Scores are logarithms of votes.
 PLAIN = 1.0  # the lead with which looks alone decide
+SHORT = 0.15  # from so alike a spot, a wrong bay can match as well as the right one
 STRIDE = 0.7  # against a long step, for each unit of length
 SWERVE = 1.0  # against turning back, and less against a change of pace
 TURNED = 0.8 * SWERVE  # a square corner costs less
@@ -70,7 +71,7 @@ def settle_bays(features: list[Features], pairs: Pairs) -> tuple[Pairs, int]:
         if len(bays) > 1 and bays[1].votes > CLOSE_RIVAL * bays[0].votes
         for photo in ij
     }
-    rivals = _scored({ij: bays for ij, bays in rivals.items() if bays and repeating.issuperset(ij)})
+    rivals = _scored({ij: bays for ij, bays in rivals.items() if bays and repeating.intersection(ij)})
     plain = {ij: bays[0] for ij, bays in rivals.items() if _lead(bays) >= PLAIN}
     walk = {i: [plain[i, j]] if (i, j) in plain else bays for (i, j), bays in rivals.items() if j == i + 1}
     chosen = _without_conflicts(_by_order(walk, pairs) | plain, plain)
@@ -162,6 +163,8 @@ def _scored(rivals: Rivals) -> Rivals:
 
 def _lead(bays: list[Bay]) -> float:
     """By how much the best scored of `bays` beats the next, and the usual wrong bay."""
+    if np.linalg.norm(bays[0].step) < SHORT:
+        return 0
     return bays[0].score - max([0, *(bay.score for bay in bays[1:])])
 
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
-import pycolmap
 
 from pantheon360 import sphere
 from pantheon360.arrays import Array, Bytes, Floats, Mask
 from pantheon360.reconstruct.upright import CUBE_VIEWS, Lines, find_camera_axes, find_lines
 
 WIDTH = 2048  # of the panorama in which features are found
+SHRINK = 0.6  # of each view, because OpenCV's SIFT starts by doubling its picture
+FAINTEST = 0.0045  # contrast; a ninth of the usual, for bare walls and floors
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,6 @@ CORNERS = [sphere.look((quarter + 0.5) * np.pi / 2) for quarter in range(4)]
 QUICK = [Lens(WALLS, 106, 900, 1100, True), Lens(FLOORS, 136, 900, 1100, False)]
 # Photos far apart share only what is small in one of them, or seen at a slant.
 THOROUGH = [Lens(WALLS, 56, 900, 1200, True), Lens(WALLS, 140, 1300, 1200, True), Lens(CORNERS, 70, 800, 800, True)]
-
-pycolmap.logging.minloglevel = pycolmap.logging.Level.FATAL
 
 
 @dataclass(frozen=True)
@@ -73,18 +72,19 @@ def add_features(known: Features, photo: Bytes, mask: Mask | None, lenses: list[
     )
 
 
-def _on_view(grey: Bytes, view: Floats, lens: Lens) -> tuple[Floats, Bytes, Floats]:
+def _on_view(grey: Bytes, view: Floats, lens: Lens) -> tuple[Floats, Floats, Floats]:
     """Rays [N, 3], descriptors [N, 128] and sizes [N] in pixels."""
-    # SIFT's finest octave is skipped for speed, so a small photo is enlarged to keep its detail.
+    # A small photo is enlarged less, since it has no finer detail.
     size, field_of_view = round(lens.size * min(1, 2 * grey.shape[1] / WIDTH)), np.radians(lens.degrees)
     image = sphere.sample(grey, sphere.rotate(sphere.perspective_rays(size, field_of_view), view), cv2.INTER_CUBIC)
-    options = pycolmap.FeatureExtractionOptions(num_threads=1, use_gpu=False)
-    options.sift.mergedict(
-        {"first_octave": 0, "max_num_features": lens.most, "peak_threshold": 0.0015, "upright": lens.upright}
-    )
-    extractor = pycolmap.FeatureExtractor.create(options, pycolmap.Device.cpu)
-    keypoints, descriptors = extractor.extract_from_uint8_array(image)
-    table = pycolmap.keypoints_to_matrix(keypoints).astype(float)
-    largest = np.argsort(-table[:, 2], kind="stable")[: lens.most]
-    rays = sphere.perspective_to_rays(table[largest, :2], size, field_of_view)
-    return sphere.rotate(rays, view), np.array(descriptors.data)[largest], table[largest, 2]
+    size = round(size * SHRINK)
+    image = cv2.resize(image, (size, size), interpolation=cv2.INTER_AREA)
+    sift = cv2.SIFT.create(contrastThreshold=FAINTEST, enable_precise_upscale=True)
+    found = sift.detect(image)
+    if lens.upright:
+        found = list({each.pt: cv2.KeyPoint(*each.pt, each.size, 0, octave=each.octave) for each in found}.values())
+    found, descriptors = sift.compute(image, sorted(found, key=lambda each: -each.size)[: lens.most])
+    table = np.array([(*each.pt, each.size) for each in found]).reshape(-1, 3)
+    rays = sphere.rotate(sphere.perspective_to_rays(table[:, :2] + 0.5, size, field_of_view), view)
+    # Square roots, as in RootSIFT, keep one strong edge from deciding a match.
+    return rays, np.sqrt(descriptors) if found else np.zeros((0, 128)), table[:, 2]

@@ -19,6 +19,8 @@ MOST_LEAN = np.radians(6)  # between the two photos' verticals
 CELL = np.radians(6)  # matches closer than this count as one piece of evidence
 LEAST_EVIDENCE = 14
 
+pycolmap.logging.minloglevel = pycolmap.logging.Level.FATAL
+
 
 @dataclass(frozen=True)
 class Pair:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import chain, combinations
+from itertools import chain
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -15,14 +15,15 @@ from pantheon360.events import Reporter
 from pantheon360.reconstruct.poses.adjust import adjust_photos
 from pantheon360.reconstruct.poses.bays import settle_bays
 from pantheon360.reconstruct.poses.features import Features
-from pantheon360.reconstruct.poses.matching import match, match_guided
+from pantheon360.reconstruct.poses.matching import match_guided
 from pantheon360.reconstruct.poses.pairs import TOLERANCE, Pair, Pairs, agrees, both_ways, relate, shared_points
+from pantheon360.reconstruct.poses.shortlist import PARTNERS, shortlist
 from pantheon360.reconstruct.poses.tracks import Tracks, link, triangulate
 
-PARTNERS = 4  # each photo is matched in full with this many, so the work grows in step with the photos
-SHORTLIST_FEATURES = 400
 STRONG = 60  # evidence
 NEARBY = np.radians(2)  # features this close in one photo mostly lie at one distance
+GROWTH = 1.25  # all photos are adjusted each time their number has grown by this factor
+ENOUGH_SHARED = 20  # points, to carry the scale over to a new photo
 REPEATING = (
     "The place repeats itself, so the order of the photos helped to place them. "
     "Give them in the order they were taken, and less than one repeat apart."
@@ -37,7 +38,7 @@ class Solution:
 
 def solve_poses(features: list[Features], look_closer: Callable[[int], Features], report: Reporter) -> Solution:
     """`look_closer` gives more features of a photo, after those it has. It is slow, so only weak links use it."""
-    candidates = _shortlist(features)
+    candidates = shortlist(features)
     pairs = _relate_all(features, candidates, report)
     group = _groups(len(features), [ij for ij, pair in pairs.items() if pair.evidence >= STRONG])
     if weak := [(i, j) for i, j in candidates if group[i] != group[j]]:
@@ -57,7 +58,7 @@ def solve_poses(features: list[Features], look_closer: Callable[[int], Features]
         before, poses = poses, _refine(features, poses, moved, pairs, report)
         for twin, anchor in anchors.items():
             poses[twin] = poses[anchor] @ np.linalg.inv(before[anchor]) @ before[twin]
-    return Solution(sorted(placed), poses)
+    return Solution(placed, poses)
 
 
 def solve_tracked(features: list[Features], poses: Floats, report: Reporter) -> Solution:
@@ -86,18 +87,6 @@ def _groups(count: int, links: Iterable[tuple[int, int]]) -> Ints:
     return connected_components(linked, directed=False)[1]
 
 
-def _shortlist(features: list[Features]) -> list[tuple[int, int]]:
-    """Photos taken one after the other, and those whose largest features are most alike."""
-    everything = list(combinations(range(len(features)), 2))
-    if len(features) <= 2 * PARTNERS:
-        return everything
-    alike = np.zeros((len(features),) * 2)
-    counts = in_parallel(lambda ij: len(match(features[ij[0]], features[ij[1]], SHORTLIST_FEATURES)), everything)
-    alike[np.triu_indices(len(features), 1)] = counts
-    partners = np.argsort(-(alike + alike.T), axis=1)[:, :PARTNERS]
-    return [(i, j) for i, j in everything if j == i + 1 or j in partners[i] or i in partners[j]]
-
-
 def _grow(features: list[Features], pairs: Pairs, poses: Floats) -> tuple[list[int], dict[int, int]]:
     """Place the largest linked group, strongest link first, writing into `poses`.
 
@@ -106,9 +95,11 @@ def _grow(features: list[Features], pairs: Pairs, poses: Floats) -> tuple[list[i
     rays, ups = [each.rays for each in features], np.array([each.up for each in features])
     links = both_ways(pairs)
     group = _groups(len(rays), pairs)
-    placed = [max(links, key=lambda ij: (np.bincount(group)[group[ij[0]]], links[ij].evidence))[0]]
+    sizes = np.bincount(group)[group]
+    placed = {max(links, key=lambda ij: (sizes[ij[0]], links[ij].evidence))[0]}
     anchors: dict[int, int] = {}
     used: dict[tuple[int, int], Ints] = {}
+    adjusted = 1
     while frontier := [(i, j) for i, j in links if i in placed and j not in placed]:
         known, new = max(frontier, key=lambda ij: (links[ij].same_spot, links[ij].evidence))
         pair = links[known, new]
@@ -116,25 +107,28 @@ def _grow(features: list[Features], pairs: Pairs, poses: Floats) -> tuple[list[i
         if pair.same_spot:
             anchors[new] = anchors.get(known, known)
         elif used:
-            length = _baseline(rays, known, new, pair, triangulate(link(rays, used), poses, 2 * TOLERANCE), poses)
+            around = {photo for ij in used if anchors.get(known, known) in ij for photo in ij}
+            tracks = link(rays, {ij: matches for ij, matches in used.items() if around.intersection(ij)})
+            length = _baseline(rays, known, new, pair, triangulate(tracks, poses, 2 * TOLERANCE), poses)
             if length is None:
                 del links[known, new]
                 continue
             step[:3, 3] *= length
         poses[new] = poses[known] @ step
-        placed.append(new)
+        placed.add(new)
         if pair.same_spot:
             continue
-        for other in placed:
+        for other in sorted(placed):
             if (other, new) in links and not links[other, new].same_spot:
                 matches = links[other, new].matches
                 a, b = rays[other][matches[:, 0]], rays[new][matches[:, 1]]
                 fits = agrees(a, b, sphere.relative(poses[other], poses[new]), 6 * TOLERANCE)
                 if fits.mean() > 0.5:
                     used[other, new] = matches[fits]
-        if len(placed) < 6 or len(placed) % 4 == 0:
+        if len(placed) >= GROWTH * adjusted:
+            adjusted = len(placed)
             poses[:] = adjust_photos(link(rays, used), poses, ups, 4 * TOLERANCE)
-    return placed, anchors
+    return sorted(placed), anchors
 
 
 def _baseline(
@@ -143,12 +137,13 @@ def _baseline(
     """The distance between two photos at which what they share lies where the `model` has it."""
     tracks, points = model
     beside = np.linalg.norm(poses[tracks.photo, :3, 3] - poses[known, :3, 3], axis=1) < 1e-9
-    seen = sphere.to_camera(points[tracks.point[beside]], poses[known])
     shared = shared_points(rays[known], rays[new], pair)
-    if not len(seen) or not len(shared):
-        return None
-    gaps, nearest = KDTree(sphere.normalized(seen)).query(sphere.normalized(shared))
-    close = gaps < NEARBY
+    # What only other photos saw may be hidden from this one, so it counts only where little else is shared.
+    for chosen in (points[tracks.point[beside]], points):
+        seen = sphere.to_camera(chosen, poses[known])
+        gaps, nearest = KDTree(sphere.normalized(seen)).query(sphere.normalized(shared))
+        if (close := gaps < NEARBY).sum() >= ENOUGH_SHARED:
+            break
     if close.sum() < 3:
         return None
     ratios = np.log(np.linalg.norm(seen[nearest[close]], axis=1) / np.linalg.norm(shared[close], axis=1))

@@ -39,11 +39,12 @@ def link(rays: list[Floats], matches: Mapping[tuple[int, int], Ints]) -> Tracks:
     """Join the `matches` between photos, whose features look along `rays`."""
     firsts = np.cumsum([0, *map(len, rays)])
     ends = np.concatenate([pairs + firsts[[i, j]] for (i, j), pairs in matches.items()])
-    graph = sparse.coo_array((np.ones(len(ends)), tuple(ends.T)), shape=(firsts[-1],) * 2)
+    matched, ends = np.unique(ends, return_inverse=True)
+    graph = sparse.coo_array((np.ones(len(ends)), tuple(ends.T)), shape=(len(matched),) * 2)
     point = sparse.csgraph.connected_components(graph, directed=False)[1]
-    photo = np.repeat(np.arange(len(rays)), np.diff(firsts))
+    photo = np.searchsorted(firsts, matched, "right") - 1
     once = np.unique(point.astype(np.int64) * len(rays) + photo, return_index=True)[1]
-    return Tracks(point[once], photo[once], np.concatenate(rays)[once]).where(np.ones(len(once), bool))
+    return Tracks(point[once], photo[once], np.concatenate(rays)[matched[once]]).where(np.ones(len(once), bool))
 
 
 def triangulate(tracks: Tracks, poses: Floats, tolerance: float) -> tuple[Tracks, Floats]:
