@@ -94,11 +94,11 @@ def confidences(photos: list[Bytes], inverses: list[Floats], usable: list[Mask],
             seen = sight(inverses[view], poses[view], inverses[other], poses[other])
             visible = sphere.fetch(usable[other].view(np.uint8), seen.columns, seen.rows, cv2.INTER_NEAREST)
             theirs = sphere.fetch(photos[other], seen.columns, seen.rows)
-            unlike = np.clip((_colour_gap(photos[view], theirs) - 12) / 25, 0, 1)
+            unlike = np.clip((colour_difference(photos[view], theirs) - 12) / 25, 0, 1)
             support = np.maximum(support, visible * (np.abs(seen.gap) < 1.5) * (1 - unlike / 2))
             clashes += visible * np.clip(seen.gap - 1.5, 0, 1) * (0.3 + 0.7 * unlike)
             # Blurred, a texture that is slightly out of place still matches, and a passer-by does not.
-            changed = np.clip(_colour_gap(soft, cv2.blur(theirs, (7, 7))) / 30 - 1, 0, 1)
+            changed = np.clip(colour_difference(soft, cv2.blur(theirs, (7, 7))) / 30 - 1, 0, 1)
             in_view = visible * (seen.gap > -1.5)
             alike, opposed = np.maximum(alike, in_view * (1 - changed)), np.maximum(opposed, in_view * changed)
         clashes += opposed * (1 - alike)
@@ -107,7 +107,7 @@ def confidences(photos: list[Bytes], inverses: list[Floats], usable: list[Mask],
     return in_parallel(of, range(len(photos)))
 
 
-def _colour_gap(first: Array, second: Array) -> Floats:
+def colour_difference(first: Array, second: Array) -> Floats:
     """The largest difference [h, w] in any channel of two 8-bit images."""
     red, green, blue = cv2.split(cv2.absdiff(first, second))
     return np.maximum(np.maximum(red, green), blue).astype(np.float32)
