@@ -14,6 +14,7 @@ import synthetic
 from pantheon360 import Reporter, sphere, stabilize
 from pantheon360.footage.odometry import WINDOW, Odometer
 from pantheon360.footage.smoothing import MOST_SHIFT, smooth_poses
+from pantheon360.footage.uncovering import show_from
 from pantheon360.footage.warping import carry, warp
 from pantheon360.media.spherical import is_tagged_by_us
 
@@ -88,6 +89,27 @@ def test_a_frame_is_shown_from_a_pose_nearby(shift, yaw, pitch):
     inverse = carry(sphere.inverted(source.distance), motion)
     assert np.median(np.abs(inverse * truth.distance - 1)) < 0.005
     assert synthetic.psnr(warp(source.photo, inverse, motion, cv2.INTER_CUBIC), truth.photo) > 27
+
+
+def test_what_a_shift_uncovers_comes_from_a_neighbour_unless_someone_stands_there():
+    before, own, target, after = (synthetic.pose_at(x, 0.5) for x in (0.6, 0.8, 0.92, 1.0))
+    pictures = [synthetic.render(pose, 512) for pose in (before, own, target, after)]
+    neighbours = [(pictures[0].photo, before), (pictures[3].photo, after)]
+    soft = sphere.blur(sphere.resize(sphere.inverted(pictures[1].distance), 256), 1.5)
+
+    def steadied(photo):
+        return [show_from(target, 512, photo, own, soft, each) for each in ([], neighbours)]
+
+    points = sphere.to_camera(synthetic.cast(target, 512)[1], own)
+    hidden = sphere.look_up(pictures[1].distance, points) < 0.7 * np.linalg.norm(points, axis=-1)
+    alone, helped = (synthetic.psnr(each[hidden], pictures[2].photo[hidden]) for each in steadied(pictures[1].photo))
+    assert hidden.sum() > 300 and helped > alone + 3
+
+    someone = pictures[1].photo.copy()
+    someone[90:170, 270:310] = 255, 0, 255
+    alone, helped = ((each == (255, 0, 255)).all(-1) for each in steadied(someone))
+    inside = sphere.erode(alone, 3)
+    assert (inside & hidden).sum() > 100 and helped[inside].all()
 
 
 def test_shake_goes_and_a_moving_thing_stays(tmp_path, command):

@@ -1,5 +1,6 @@
 """Every frame's pose, solved in a sliding window, so that memory does not grow with the video's length."""
 
+from array import array
 from collections import deque
 from dataclasses import dataclass
 
@@ -48,13 +49,17 @@ class Odometer:
         self.landmarks = Landmarks(np.zeros(0, int), np.zeros((0, 3)), np.zeros((0, 3)), np.zeros(0))
         self.window: deque[tuple[Ints, Floats]] = deque(maxlen=WINDOW)
         self.age = 0  # frames since the track was last lost
-        self.poses: list[Floats] = []
-        self.typical: list[float] = []
-        self.lost: list[bool] = []
+        # Flat arrays, since many small lasting objects would pin the heap between each frame's large passing ones.
+        self.matrices, self.typical, self.lost = array("d"), array("d"), array("b")
+
+    @property
+    def poses(self) -> Floats:
+        """A view [N, 4, 4], which must be let go before the next frame."""
+        return np.frombuffer(self.matrices).reshape(-1, 4, 4)
 
     def add(self, grey: Bytes) -> None:
         """Take the next frame [width/2, width]."""
-        pose, typical = (self.poses[-1], self.typical[-1]) if self.poses else (np.eye(4), 1.0)
+        pose, typical = (self.poses[-1].copy(), self.typical[-1]) if self.typical else (np.eye(4), 1.0)
         ids, rays = self.tracker.advance(grey)
         old = np.isin(ids, self.landmarks.ids)
         lost = not self.window or old.sum() < max(LEAST_CORNERS, LEAST_KEPT * len(self.window[-1][0]))
@@ -70,8 +75,8 @@ class Odometer:
             Landmarks(ids[~old], np.tile(pose[:3, 3], (new, 1)), rays[~old] @ pose[:3, :3].T, np.full(new, typical))
         )
         self.window.append((ids, rays))
-        self.lost.append(bool(lost and self.poses))
-        self.poses.append(pose)
+        self.lost.append(bool(lost and self.typical))
+        self.matrices.extend(pose.flat)
         self.typical.append(typical)
         self.age += 1
         # The first frames start from distances that are mere guesses.
@@ -88,17 +93,16 @@ class Odometer:
         tracks = Tracks(point, frames[order], rays[order])
         self.landmarks = self.landmarks.at(np.searchsorted(self.landmarks.ids, ids))
         fixed = int(np.clip(self.age - WINDOW + FIXED, 1, FIXED))
-        poses, typical = np.array(self.poses[-count:]), self.typical[-1]
-        poses = adjust(poses, fixed, self.landmarks, tracks, typical, ADJUSTING * self.pixel)
-        self.poses[-count:] = list(poses.copy())
+        poses, typical = self.poses[-count:], self.typical[-1]
+        poses[:] = adjust(poses, fixed, self.landmarks, tracks, typical, ADJUSTING * self.pixel)
         inverses = self.landmarks.inverses / np.linalg.norm(self.landmarks.toward(poses[-1, :3, 3]), axis=1)
         typical = max(float(np.quantile(inverses[point[tracks.photo == count - 1]], TYPICAL)), typical / 2, 1e-3)
-        self.typical[fixed - count :] = [typical] * (count - fixed)
+        self.typical[fixed - count :] = array("d", [typical] * (count - fixed))
 
 
 def follow_camera(video: Video, report: Reporter) -> Trajectory:
     width = min(WIDTH, video.width // 2 * 2)
-    odometer, stamps, sharpness = Odometer(width), [], []
+    odometer, stamps, sharpness = Odometer(width), array("q"), array("d")
     for frame in report.track("Following the camera", video.frames(), video.count):
         grey = video.grey(frame, width)
         odometer.add(grey)
@@ -107,9 +111,9 @@ def follow_camera(video: Video, report: Reporter) -> Trajectory:
     if not stamps:
         raise UserError(f"{video.path}: has no frames.")
     odometer.adjust()
-    poses = np.array(odometer.poses)
+    poses = odometer.poses
     first = Rotation.align_vectors([sphere.UP, [0, -1, 0]], [poses[:, :3, 1].mean(0), [0, 0, 1]], [np.inf, 1])[0]
     poses = sphere.make_pose(first.as_matrix(), np.zeros(3)) @ poses
     seconds = np.array(stamps) * float(video.time_base)
-    columns = map(np.array, (odometer.typical, sharpness, odometer.lost))
+    columns = np.array(odometer.typical), np.array(sharpness), np.array(odometer.lost, bool)
     return Trajectory(np.array(stamps), seconds, poses, *columns)

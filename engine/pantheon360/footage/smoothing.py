@@ -1,7 +1,7 @@
 """A calm camera path that stays near a shaky one."""
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import linalg, ndimage, sparse
 from scipy.spatial.transform import Rotation
 
 from pantheon360 import sphere
@@ -40,6 +40,7 @@ def _low_pass(values: Floats, seconds: Floats, weights: Floats, period: float) -
     before, after, spans = 1 / steps[:-1], 1 / steps[1:], np.gradient(seconds)
     bend = sparse.diags_array([before, -before - after, after], offsets=[0, 1, 2], shape=(len(steps) - 1, len(seconds)))
     stiffness = bend.T @ sparse.diags_array((period / (2 * np.pi)) ** 4 / spans[1:-1]) @ bend
-    system = (sparse.diags_array(weights * spans) + stiffness).tocsc()
+    system = sparse.diags_array(weights * spans) + stiffness
+    bands = [np.pad(system.diagonal(offset), (offset, 0)) for offset in (2, 1, 0)]
     # Solving for the change keeps the digits that a long path would take up.
-    return values - sparse.linalg.spsolve(system, stiffness @ values)
+    return values - linalg.solveh_banded(bands, stiffness @ values)

@@ -4,14 +4,13 @@ from collections import deque
 from collections.abc import Iterator
 
 import av
-import cv2
 import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats
 from pantheon360.footage.depth import FLOW_WIDTH, DepthFilter
 from pantheon360.footage.odometry import Trajectory
-from pantheon360.footage.warping import carry, enlarged, warp
+from pantheon360.footage.uncovering import show_from
 from pantheon360.media.video_in import Video
 from pantheon360.render.frame import Frame
 
@@ -22,20 +21,21 @@ Nearby = dict[int, tuple[av.VideoFrame, Bytes]]  # by frame number: as decoded, 
 
 
 def steady_frames(video: Video, shaky: Trajectory, poses: Floats, width: int) -> Iterator[Frame]:
-    """`video` from `poses` [N, 4, 4]. Colour comes from the frame of the same moment, so what moves stays whole."""
+    """`video` from `poses` [N, 4, 4]. Neighbours give only what the shift uncovers, so what moves stays whole."""
     depth, seen = DepthFilter(), np.ones((width // 2, width), bool)
     unknown = np.zeros(seen.shape, np.float32)  # the distances have no scale in metres
     shots = np.cumsum(shaky.lost)
     for number, nearby in enumerate(_with_neighbours(video)):
         if shaky.lost[number]:
             depth.restart()
-        frame, grey = nearby[number]
         others = _neighbours(number, [other for other in nearby if shots[other] == shots[number]], shaky)
-        own = shaky.poses[number]
-        neighbours = [(nearby[other][1], shaky.poses[other]) for other in others]
-        motion = sphere.relative(poses[number], own)
-        inverse = enlarged(carry(depth.advance(grey, own, float(shaky.typical[number]), neighbours), motion), width)
-        colour = warp(sphere.resize(video.colour(frame), min(width, video.width)), inverse, motion, cv2.INTER_CUBIC)
+        own, target = shaky.poses[number], poses[number]
+        greys = [(nearby[other][1], shaky.poses[other]) for other in others]
+        soft = depth.advance(nearby[number][1], own, float(shaky.typical[number]), greys)
+        picture, *pictures = (
+            sphere.resize(video.colour(nearby[n][0]), min(width, video.width)) for n in (number, *others)
+        )
+        colour = show_from(target, width, picture, own, soft, list(zip(pictures, shaky.poses[others], strict=True)))
         yield Frame(colour, seen, unknown)
 
 

@@ -34,7 +34,7 @@ PLAIN = 1.0  # the lead with which looks alone decide
 SHORT = 0.15  # from so alike a spot, a wrong bay can match as well as the right one
 STRIDE = 0.7  # against a long step, for each unit of length
 SWERVE = 1.0  # against turning back, and less against a change of pace
-TURNED = 0.8 * SWERVE  # a square corner costs less
+UNEVEN, TURNED = SWERVE / 3, 0.8 * SWERVE  # the cost of doubling the pace, and more than that of a square corner
 TIE = 0.25  # with a smaller lead, even the order does not tell
 
 
@@ -72,7 +72,9 @@ def settle_bays(features: list[Features], pairs: Pairs) -> tuple[Pairs, int]:
         for photo in ij
     }
     rivals = _scored({ij: bays for ij, bays in rivals.items() if bays and repeating.intersection(ij)})
-    plain = {ij: bays[0] for ij, bays in rivals.items() if _lead(bays) >= PLAIN}
+    plain = {
+        ij: bays[0] for ij, bays in rivals.items() if _lead(bays) >= PLAIN and np.linalg.norm(bays[0].step) > SHORT
+    }
     walk = {i: [plain[i, j]] if (i, j) in plain else bays for (i, j), bays in rivals.items() if j == i + 1}
     chosen = _without_conflicts(_by_order(walk, pairs) | plain, plain)
     settled = {ij: pair for ij, pair in pairs.items() if ij not in rivals}
@@ -163,8 +165,6 @@ def _scored(rivals: Rivals) -> Rivals:
 
 def _lead(bays: list[Bay]) -> float:
     """By how much the best scored of `bays` beats the next, and the usual wrong bay."""
-    if np.linalg.norm(bays[0].step) < SHORT:
-        return 0
     return bays[0].score - max([0, *(bay.score for bay in bays[1:])])
 
 
@@ -195,10 +195,11 @@ def _by_order(walk: dict[int, list[Bay]], pairs: Pairs) -> Choices:
             after[i] = (after[i + 1] + own[i + 1] - swerves[i]).max(1)
         totals = {i: before[i] + own[i] + after[i] for i in photos}
         best = {i: int(totals[i].argmax()) for i in photos}
-        # Where even the likeliest walk turns back, the photos are out of order or too far apart.
-        turning = {photo for i in photos[:-1] if swerves[i][best[i], best[i + 1]] > TURNED for photo in (i, i + 1)}
         for i in photos:
-            if i not in turning and (totals[i] > totals[i].max() - TIE).sum() == 1:
+            # Where even the likeliest walk is uneven, the photos may be out of order or too far apart.
+            swerve = max((swerves[k][best[k], best[k + 1]] for k in (i - 1, i) if k in swerves), default=0)
+            by_looks = best[i] == 0 and _lead(walk[i]) > TIE
+            if swerve < (TURNED if by_looks else UNEVEN) and (totals[i] > totals[i].max() - TIE).sum() == 1:
                 chosen[i, i + 1] = walk[i][best[i]]
     return chosen
 
