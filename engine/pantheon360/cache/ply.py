@@ -4,11 +4,10 @@ import re
 from pathlib import Path
 
 import numpy as np
-from numpy.lib.recfunctions import structured_to_unstructured
 from plyfile import PlyData, PlyElement
 
 from pantheon360 import limits, sphere
-from pantheon360.arrays import Array, Bytes, Floats
+from pantheon360.arrays import Array, Bytes, Floats, Ints
 from pantheon360.cache.model import Points
 from pantheon360.choices import PlyUp
 from pantheon360.errors import UserError
@@ -24,6 +23,8 @@ VERTEX = np.dtype(
 TO_WORLD = {"-y": sphere.LEVEL @ sphere.OPENCV_AXES, "y": sphere.LEVEL, "z": np.eye(3)}
 NEIGHBOURS = 4  # on a square grid the fourth nearest point is one step away
 GREY = 180
+CELL_BITS = 8  # for each axis of the grid by which points are sorted
+QUERIED_TOGETHER = 1 << 20  # points
 
 
 def write_ply(path: Path, points: Points) -> None:
@@ -45,18 +46,23 @@ def read_ply(path: Path, up: PlyUp = "auto", report: Reporter = SILENT) -> Point
             up = "z" if "point_radius" in names or b"Blender" in header else "-y"
             if up == "-y":
                 report.note(f"{path.name}: taking -Y as up, as Pi3 and VGGT write it. --ply-up changes that.")
-        positions = structured_to_unstructured(vertices[POSITION])
-        usable = (np.abs(positions) < limits.COORDINATE).all(1)
+        usable = np.logical_and.reduce([np.abs(vertices[axis]) < limits.COORDINATE for axis in POSITION])
         if usable.sum() <= NEIGHBOURS:
             raise UserError(f"{path}: holds {usable.sum()} usable points, too few for a scene.")
         if not usable.all():
             report.warning(f"{path.name}: left out {(~usable).sum():,} points that have no finite position.")
-        vertices, positions = vertices[usable], sphere.rotate(np.array(positions[usable], np.float32), TO_WORLD[up])
+            vertices = vertices[usable]
+        positions = sphere.rotate(_columns(vertices, POSITION, np.float32), TO_WORLD[up])
         radii = _column(vertices, "point_radius", limits.COORDINATE) if "point_radius" in names else _radii(positions)
         confidence = _column(vertices, "confidence", 1) if "confidence" in names else np.ones_like(radii)
         if not radii.any():
             raise UserError(f"{path}: all its points lie on one spot or have no size.")
         return Points(positions, _colours(vertices), radii, confidence)
+
+
+def _columns(vertices: Array, names: list[str], dtype: type | None = None) -> Array:
+    """[N, len(names)], in memory of its own."""
+    return np.stack([np.asarray(vertices[name]) for name in names], 1, dtype=dtype, casting="unsafe")
 
 
 def _column(vertices: Array, name: str, highest: float) -> Floats:
@@ -66,7 +72,10 @@ def _column(vertices: Array, name: str, highest: float) -> Floats:
 def _colours(vertices: Array) -> Bytes:
     for names in (COLOUR, ["r", "g", "b"], [f"diffuse_{name}" for name in COLOUR]):
         if set(names) <= set(vertices.dtype.names or ()):
-            values = np.nan_to_num(np.array(structured_to_unstructured(vertices[names])))
+            values = _columns(vertices, names)
+            if values.dtype == np.uint8:
+                return values
+            values = np.nan_to_num(values)
             if values.dtype.kind == "f" and values.max() < 2:
                 values = values * 255
             elif values.dtype == np.uint16 and values.max() > 255:
@@ -79,12 +88,29 @@ def _radii(positions: Floats) -> Floats:
     """[N] metres that close the gaps between neighbours in `positions` [N, 3]."""
     from scipy.spatial import KDTree  # slow to load, and opening a cache does not need it
 
+    order = _by_place(positions)
+    ordered = positions.take(order, 0)
     # Copies of a point would hide its true neighbours, and many of them make the tree quadratic.
-    rows = np.ascontiguousarray(positions).view("V12").ravel()
-    _, first, original = np.unique(rows, return_index=True, return_inverse=True)
-    distinct = positions[first]
-    if len(distinct) <= NEIGHBOURS:
-        return np.zeros(len(positions), np.float32)
-    spacing = KDTree(distinct, balanced_tree=False).query(distinct, [NEIGHBOURS + 1], workers=-1)[0][:, 0]
+    is_new = np.append(True, (ordered[1:] != ordered[:-1]).any(1))
+    radii = np.zeros(len(positions), np.float32)
+    if is_new.sum() <= NEIGHBOURS:
+        return radii
+    tree = KDTree(ordered.compress(is_new, 0), leafsize=24, balanced_tree=False, compact_nodes=False)
+    del ordered
+    spacing = np.empty(tree.n, np.float32)
+    for part in np.array_split(tree.indices, tree.n // QUERIED_TOGETHER + 1):
+        spacing[part] = tree.query(tree.data.take(part, 0), [NEIGHBOURS + 1], workers=-1)[0][:, 0]
     # A stray point is far from everything, and must not become a ball.
-    return (0.75 * np.minimum(spacing, 2 * np.percentile(spacing, 95))).astype(np.float32)[original]
+    radii[order] = (0.75 * np.minimum(spacing, 2 * np.percentile(spacing, 95)))[is_new.cumsum() - 1]
+    return radii
+
+
+def _by_place(positions: Floats) -> Ints:
+    """An order [N] in which copies follow each other, and near points lie near in memory, where a tree is quicker."""
+    lows, highs = np.percentile(positions[:: len(positions) // 10_000 + 1], [1, 99], 0).astype(np.float32)
+    cells, hashes = np.zeros((2, len(positions)), np.uint64)
+    for values, low, high in zip(positions.T, lows, highs, strict=True):
+        share = ((values - low) / max(high - low, 1e-6)).clip(0, 1)
+        cells = cells << CELL_BITS | (share * ((1 << CELL_BITS) - 1)).astype(np.uint8)
+        hashes = (hashes + (values + 0).view(np.uint32)) * np.uint64(0x9E3779B97F4A7C15)  # adding 0 turns -0 into 0
+    return np.argsort(cells << 64 - 3 * CELL_BITS | hashes >> 3 * CELL_BITS)
