@@ -23,6 +23,7 @@ WINDOW, STEP, FIXED = 24, 8, 8  # frames: adjusted together, between adjustments
 LEAST_CORNERS, LEAST_KEPT = 12, 0.15  # with fewer, or a smaller share of the last frame's, the track is lost
 # In pixels. Starting wide and narrowing finds the motion of the whole scene and not of one thing in it.
 LOCATING, ADJUSTING = np.array([100, 16, 6, 3]), np.array([8, 3, 1.5, 1.5])
+MOST_DRIFT = 1e3  # of the scale, which wanders over a long video until the equations lose their digits
 TYPICAL = 0.7  # the quantile of inverse distance; high enough to be ground when half the corners are on the horizon
 
 
@@ -96,7 +97,8 @@ class Odometer:
         poses, typical = self.poses[-count:], self.typical[-1]
         poses[:] = adjust(poses, fixed, self.landmarks, tracks, typical, ADJUSTING * self.pixel)
         inverses = self.landmarks.inverses / np.linalg.norm(self.landmarks.toward(poses[-1, :3, 3]), axis=1)
-        typical = max(float(np.quantile(inverses[point[tracks.photo == count - 1]], TYPICAL)), typical / 2, 1e-3)
+        typical = max(float(np.quantile(inverses[point[tracks.photo == count - 1]], TYPICAL)), typical / 2)
+        typical = float(np.clip(typical, 1 / MOST_DRIFT, MOST_DRIFT))
         self.typical[fixed - count :] = array("d", [typical] * (count - fixed))
 
 
@@ -106,7 +108,7 @@ def follow_camera(video: Video, report: Reporter) -> Trajectory:
     for frame in report.track("Following the camera", video.frames(), video.count):
         grey = video.grey(frame, width)
         odometer.add(grey)
-        stamps.append(frame.pts)
+        stamps.append(frame.pts or 0)
         sharpness.append(cv2.norm(cv2.Laplacian(grey[width // 8 : -width // 8], cv2.CV_16S)))
     if not stamps:
         raise UserError(f"{video.path}: has no frames.")

@@ -94,7 +94,7 @@ def _paste(colour: Bytes, share: Floats, source: Bytes, inverse: Floats, motion:
     width = colour.shape[1]
     share = enlarged(share, width)
     rows, columns = np.nonzero(share)
-    rays = sphere.rotate(sphere.pixels_to_rays(columns, rows, width), motion[:3, :3])
+    rays = sphere.rotate(sphere.pixels_to_rays(columns.astype(float), rows.astype(float), width), motion[:3, :3])
     rays += inverse[rows, columns, None] * motion[:3, 3]
     seen = sphere.sample(source, np.resize(rays, (len(rays) // ROW + 1, ROW, 3)), cv2.INTER_CUBIC)
     own = colour[rows, columns].astype(np.float32)

@@ -38,7 +38,7 @@ def nearer_by(photo: Bytes, walls: Floats, measured: Measured) -> Floats:
 
     Each point's own factor spreads over what has its colour, and fades to 1.
     """
-    lab = sphere.blur(sphere.resize(to_lab(photo), WIDTH) * np.float32([0.5, 1, 1]), 0.5).reshape(-1, 3)
+    lab = sphere.blur(sphere.resize(to_lab(photo), WIDTH) * np.array([0.5, 1, 1], np.float32), 0.5).reshape(-1, 3)
     numbers = np.arange(len(lab)).reshape(-1, WIDTH)
     first = np.append(numbers, numbers[:-1])
     second = np.append(np.roll(numbers, 1, 1), numbers[1:])

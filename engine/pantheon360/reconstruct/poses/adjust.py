@@ -89,7 +89,7 @@ def adjust(
     `typical` is an inverse distance, and `tolerances` are in radians. `ups` [F, 3] are drawn towards each other.
     """
     frames, count, diagonal = len(poses), len(landmarks.ids), np.arange(len(poses) + 1)
-    expected, stiffness, noise = landmarks.inverses, (tolerances[-1] / typical) ** 2, np.inf
+    expected, stiffness, noise = landmarks.inverses, tolerances[-1] ** 2, np.inf
     pattern = tracks.photo, np.append(tracks.starts, len(tracks.point))
     of_frame = sparse.eye_array(frames, format="csr")[tracks.photo].T
     for tolerance in tolerances:
@@ -97,13 +97,15 @@ def adjust(
         misses, by_pose, by_direction, usual = _linearise(positions, seen, tracks.world_rays(poses), tolerance)
         # A direction cannot grow along itself, so that third of its step stands for the inverse distance.
         along = landmarks.directions
-        by_inverse = by_direction @ (seen.origins - positions - seen.directions)[..., None]
+        by_inverse = by_direction @ (typical * (seen.origins - positions) - seen.directions)[..., None]
         by_point = (by_direction + by_inverse * seen.directions[:, None]).swapaxes(1, 2)
         outer = along[:, :, None] * along[:, None]
         point_normal = np.add.reduceat(by_point @ by_point.swapaxes(1, 2), tracks.starts)
-        inverse_normal = np.linalg.inv(point_normal + stiffness * outer + 1e-6 * (np.eye(3) - outer))
+        # In proportion, so that no wild sighting can round it away and leave nothing to invert.
+        slack = 1e-9 * (1 + np.trace(point_normal, axis1=1, axis2=2))[:, None, None] * np.eye(3)
+        inverse_normal = np.linalg.inv(point_normal + stiffness * outer + slack)
         point_pull = np.add.reduceat(np.einsum("sji,si->sj", by_point, misses), tracks.starts)
-        point_pull += (stiffness * (landmarks.inverses - expected))[:, None] * along
+        point_pull += (stiffness * (landmarks.inverses - expected) / typical)[:, None] * along
 
         # The Schur complement leaves a system in the poses alone.
         blocks = by_point @ by_pose
@@ -127,7 +129,7 @@ def adjust(
         change = -np.einsum("pij,pj->pi", inverse_normal, point_pull + (coupling @ step).reshape(-1, 3))
         nearer = (change * along).sum(1)
         landmarks.directions = sphere.normalized(along + change - nearer[:, None] * along)
-        landmarks.inverses = (landmarks.inverses + nearer).clip(0, NEAREST * typical)
+        landmarks.inverses = (landmarks.inverses + typical * nearer).clip(0, NEAREST * typical)
     return poses
 
 
@@ -143,6 +145,7 @@ def _linearise(
     toward = landmarks.toward(positions)
     lengths = np.sqrt(_dot(toward, toward)) + 1e-9
     toward /= lengths
+    lengths = np.maximum(lengths, 0.01)  # a camera may pass right through a wrongly placed landmark
     misses = toward - rays
     squares = _dot(misses, misses)
     # Geman and McClure's loss, under which what moves on its own soon counts for nothing.

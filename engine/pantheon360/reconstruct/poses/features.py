@@ -82,7 +82,9 @@ def _on_view(grey: Bytes, view: Floats, lens: Lens) -> tuple[Floats, Floats, Flo
     sift = cv2.SIFT.create(contrastThreshold=FAINTEST, enable_precise_upscale=True)
     found = sift.detect(image)
     if lens.upright:
-        found = list({each.pt: cv2.KeyPoint(*each.pt, each.size, 0, octave=each.octave) for each in found}.values())
+        found = list(
+            {each.pt: cv2.KeyPoint(each.pt[0], each.pt[1], each.size, 0, octave=each.octave) for each in found}.values()
+        )
     found, descriptors = sift.compute(image, sorted(found, key=lambda each: -each.size)[: lens.most])
     table = np.array([(*each.pt, each.size) for each in found]).reshape(-1, 3)
     rays = sphere.rotate(sphere.perspective_to_rays(table[:, :2] + 0.5, size, field_of_view), view)
