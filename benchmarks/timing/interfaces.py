@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from timing.bench import Bench, Cost, photos_of
 
+CLIP_FPS = 25
 SEED = 360  # of a room that no test uses
 
 
@@ -13,10 +14,11 @@ class Size:
     width: int  # of the photos
     frames: int
     clip_width: int
+    sampled: int  # frames of the clip that make a training pair
     points: int
 
 
-SIZES = Size(2, 448, 25, 352, 100_000), Size(4, 704, 100, 576, 3_000_000)
+SIZES = Size(2, 448, 25, 352, 3, 100_000), Size(3, 704, 100, 576, 4, 3_000_000)
 
 
 def _sizes(bench: Bench) -> tuple[Size, ...]:
@@ -37,6 +39,18 @@ def stabilize(bench: Bench) -> None:
         command = bench.engine("stabilize", clip, "-o", bench.new("steady.mp4"))
         call = bench.work("engine.stabilize", clip, bench.new("steady.mp4"))
         _print(bench, f"`stabilize`, {size.frames} frames, {size.clip_width} wide", command, call)
+
+
+def dataset(bench: Bench) -> None:
+    for size in _sizes(bench):
+        clip, width = bench.input("inputs.clip", size.frames, size.clip_width, SEED), size.clip_width // 32 * 16
+        options = {"width": width, "frames": size.sampled, "fps": size.sampled * CLIP_FPS // size.frames}
+        flags = [f"--{name}={value}" for name, value in options.items()]
+        command = bench.engine("dataset", clip, *flags, "-o", bench.new("pairs"))
+        call = bench.work("engine.dataset", clip, options, bench.new("pairs"))
+        _print(bench, f"`dataset`, a clip of {options['frames']} frames, {width} wide", command, call)
+    scene = bench.engine("dataset", "--scenes=1", "--width=128", "--frames=5", "-o", bench.new("pairs"))
+    bench.row("`dataset`, a generated scene of 5 frames, 128 wide: command line", scene)
 
 
 def ply(bench: Bench) -> None:
@@ -69,4 +83,4 @@ def _print(bench: Bench, work: str, command: Cost, call: Cost) -> None:
     bench.row(f"{work}: Python", call)
 
 
-ROWS = [video, stabilize, ply, operators]
+ROWS = [video, stabilize, dataset, ply, operators]

@@ -41,5 +41,9 @@ def stabilize(clip: str, output: str) -> float:
     return seconds(lambda: engine.stabilize(Path(clip), Path(output)))
 
 
+def dataset(clip: str, options: dict[str, int], output: str) -> float:
+    return seconds(lambda: engine.make_dataset([Path(clip)], Path(output), engine.Curation(**options)))
+
+
 def reconstruct(source: str, output: str) -> float:
     return seconds(lambda: engine.make_cache(engine.Capture([Path(source)]), Path(output)))
