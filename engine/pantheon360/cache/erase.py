@@ -25,7 +25,8 @@ FRINGE = 2  # mask pixels taken as well, since a thing's colour bleeds past its 
 class Eraser:
     def __init__(self, deleted: Floats, kept: Floats) -> None:
         """`deleted` [M, 3] and `kept` [N, 3] are the sample, in metres."""
-        self._deleted, self._kept = (KDTree(points, balanced_tree=False) for points in (deleted, kept))
+        self._deleted, self._kept = KDTree(deleted, balanced_tree=False), kept
+        self._nearby: tuple[float, KDTree | None] = (-1, None)
 
     def erases(self, positions: Floats, reach: Floats) -> Mask:
         """[N]: whether the sample point nearest each of `positions` [N, 3] is deleted and within `reach` [N] metres."""
@@ -34,8 +35,20 @@ class Eraser:
         gaps = self._deleted.query(positions[near], distance_upper_bound=reach[near].max(initial=0), workers=-1)[0]
         near, gaps = near[gaps <= reach[near]], gaps[gaps <= reach[near]]
         erased = np.zeros(len(positions), bool)
-        erased[near] = gaps <= self._kept.query(positions[near], workers=-1)[0]
+        widest = gaps.max(initial=0)
+        rivals = self._kept_within(widest).query(positions[near], distance_upper_bound=widest, workers=-1)[0]
+        erased[near] = gaps <= rivals
         return erased
+
+    def _kept_within(self, gap: float) -> KDTree:
+        """All kept points that can be nearest to a place within `gap` metres of a deleted one. Most are far away."""
+        margin, tree = self._nearby
+        if tree is None or margin < 2 * gap:
+            margin = 4 * gap  # twice what is needed, so that one tree serves most views
+            inside = (self._kept >= self._deleted.mins - margin) & (self._kept <= self._deleted.maxes + margin)
+            tree = KDTree(self._kept[inside.all(1)], balanced_tree=False)
+            self._nearby = margin, tree
+        return tree
 
 
 def erase(cache: Cache, file: Path) -> Cache:
