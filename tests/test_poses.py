@@ -11,10 +11,11 @@ import synthetic
 from pantheon360 import sphere
 from pantheon360.compiled import in_parallel
 from pantheon360.events import SILENT
+from pantheon360.media.photos import open_photo
 from pantheon360.reconstruct.layout import lay_out
 from pantheon360.reconstruct.layout.measured import NOTHING
 from pantheon360.reconstruct.poses.adjust import adjust_photos
-from pantheon360.reconstruct.poses.features import Features, find_features
+from pantheon360.reconstruct.poses.features import THOROUGH, Features, add_features, find_features
 from pantheon360.reconstruct.poses.matching import match_guided
 from pantheon360.reconstruct.poses.solve import solve_poses
 from pantheon360.reconstruct.poses.sparse import measure
@@ -124,3 +125,11 @@ def test_a_layout_leaves_the_way_open_to_a_camera_in_sight():
     lay_out(panorama, 1.6, replace(NOTHING, cameras=far))
     beside = far + np.array([[-0.25, 0, 0], [0, 0, 0], [0.25, 0, 0]])
     assert (sphere.look_up(panorama.inverse, beside) < 1 / 7.1).all()
+
+
+def test_bare_rooms_far_apart_are_all_placed_and_not_taken_for_a_corridor(shared):
+    photos = [
+        sphere.resize(open_photo(path).read().photo, 2048) for path in sorted(shared.glob("scenes/white-house/*.jpg"))
+    ]
+    features = [add_features(find_features(photo, None), photo, None, THOROUGH) for photo in photos]
+    assert solve_poses(features, features.__getitem__, SILENT).placed == [0, 1, 2, 3]

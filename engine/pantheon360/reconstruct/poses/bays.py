@@ -66,10 +66,7 @@ def settle_bays(features: list[Features], pairs: Pairs) -> tuple[Pairs, int]:
 
     rivals = dict(zip(pairs, in_parallel(rivals_of, pairs), strict=True))
     repeating = {
-        photo
-        for ij, bays in rivals.items()
-        if len(bays) > 1 and bays[1].votes > CLOSE_RIVAL * bays[0].votes
-        for photo in ij
+        photo for (i, j), bays in rivals.items() if _repeats(features[i], features[j], bays) for photo in (i, j)
     }
     rivals = _scored({ij: bays for ij, bays in rivals.items() if bays and repeating.intersection(ij)})
     plain = {
@@ -82,6 +79,12 @@ def settle_bays(features: list[Features], pairs: Pairs) -> tuple[Pairs, int]:
         if pair := pairs[i, j] if bay.linked else fit_pair(features[i], features[j], bay.matches):
             settled[i, j] = pair
     return settled, len(chosen) - len(plain)
+
+
+def _repeats(first: Features, second: Features, bays: list[Bay]) -> bool:
+    """Whether the two most voted for `bays` are close rivals. Votes also pile up by chance, but bear out no pose."""
+    close = len(bays) > 1 and bays[1].votes > CLOSE_RIVAL * bays[0].votes
+    return close and all(bay.linked or fit_pair(first, second, bay.matches) for bay in bays[:2])
 
 
 def _find_bays(first: Features, second: Features, pair: Pair, points: Floats) -> list[Bay]:
