@@ -13,13 +13,13 @@ from pantheon360.reconstruct.crosscheck import UNSEEN, confidences, neighbours
 from pantheon360.reconstruct.exposure import match_exposures
 from pantheon360.reconstruct.scene import Panorama, poses_of
 from pantheon360.reconstruct.stereo.edges import snap_edges
-from pantheon360.reconstruct.stereo.guess import Guess, guess_layouts
+from pantheon360.reconstruct.stereo.guess import LOST, Guess, guess_layouts
 from pantheon360.reconstruct.stereo.level import UNKNOWN, Level
 from pantheon360.reconstruct.stereo.main_planes import find_main_planes, in_camera
 from pantheon360.reconstruct.stereo.patchmatch import POLISH, SEARCH
 from pantheon360.reconstruct.stereo.poles import with_whole_poles
 from pantheon360.reconstruct.stereo.surfaces import choose_planes
-from pantheon360.reconstruct.stereo.tidy import without_specks, without_tears
+from pantheon360.reconstruct.stereo.tidy import without_specks, without_steps, without_tears
 from pantheon360.reconstruct.tripod import SUSPECT, below, find_tripods
 
 COARSE, MIDDLE, FINE = 256, 512, 1024
@@ -78,7 +78,10 @@ def _steps(panoramas: list[Panorama], walls: Floats) -> Iterator[None]:
         without_tears(without_specks(each, state.sky, pixel), state.photo, pixel)
         for each, state in zip(inverses, level.states, strict=True)
     ]
-    inverses = [with_whole_poles(*each, pixel) for each in zip(inverses, photos, poses[:, 2, :3], strict=True)]
+    inverses = [
+        without_steps(each) if guess and guess.weight > LOST else with_whole_poles(each, photo, pose[2, :3], pixel)
+        for each, guess, photo, pose in zip(inverses, guesses, photos, poses, strict=True)
+    ]
     for panorama, inverse, confidence in zip(panoramas, inverses, _confidences(level, inverses, guesses), strict=True):
         panorama.inverse, panorama.confidence = inverse, confidence
 

@@ -11,6 +11,7 @@ LARGEST_SPECK = 40  # pixels
 STEPS = 8  # for each pixel of parallax, since OpenCV's filter takes whole numbers
 RIM = 2  # pixels
 RAMP = 5  # pixels to either side of a tear
+SMOOTHING = 1 / 128  # of the width
 NO_EDGE = 14  # the range of levels among neighbouring pixels under which the photo shows no outline
 
 
@@ -42,3 +43,9 @@ def without_tears(inverse: Floats, photo: Bytes, pixel: float) -> Floats:
     for _ in range(3 * RAMP):
         inverse = np.where(torn, around(inverse) / share, inverse)
     return inverse
+
+
+def without_steps(inverse: Floats) -> Floats:
+    """`inverse` [H, W] as one smooth sheet under the sky. Where distances are guessed, things bend but stay whole."""
+    solid, sigma = (inverse > 0).astype(np.float32), SMOOTHING * inverse.shape[1]
+    return solid * sphere.blur(inverse, sigma) / np.maximum(sphere.blur(solid, sigma), 1e-6)
