@@ -14,8 +14,10 @@ from pantheon360.cache.tone import to_common
 from pantheon360.errors import UserError
 from pantheon360.events import Reporter
 from pantheon360.reconstruct.build import build_cache
+from pantheon360.reconstruct.ground import stand
 from pantheon360.reconstruct.inputs import Inputs, Shot
 from pantheon360.reconstruct.poses.pairs import agrees
+from pantheon360.reconstruct.scene import Panorama, poses_of
 from pantheon360.reconstruct.stereo.tidy import without_specks, without_tears
 from pantheon360.reconstruct.upright import find_camera_axes, find_lines
 from pantheon360.render.reproject import Reprojector
@@ -131,6 +133,18 @@ def test_the_tripod_is_replaced_by_floor_and_exposures_are_matched():
         for view, pose in zip(cache.views, synthetic.POSES, strict=True)
     ]
     assert np.ptp(residues, axis=0).max() < 4
+
+
+def test_a_masked_hand_is_not_taken_for_the_floor():
+    hand = sphere.ray_grid(256)[..., 1] < -np.sin(np.radians(45))
+    panoramas = []
+    for pose in synthetic.POSES:
+        pixels = synthetic.render(pose)
+        panoramas.append(
+            Panorama("", pixels.photo, None, pose.copy(), np.where(hand, 0.3, 1) / pixels.distance, tripod=hand)
+        )
+    assert stand(panoramas, 1.6)
+    assert np.ptp(poses_of(panoramas)[:, 0, 3]) == pytest.approx(2, rel=0.02)
 
 
 def test_someone_in_one_photo_leaves_no_ghost():

@@ -45,13 +45,18 @@ def height_above_floor(inverse: Floats, pose: Floats, weights: Floats | None = N
     return float(np.exp(np.median(heights[np.abs(heights - lowest) < 0.05])))
 
 
+def _height_of(panorama: Panorama, pose: Floats) -> float | None:
+    if panorama.inverse is None:
+        return None
+    # What is masked has a distance too, and a hand's lies far beneath the floor.
+    sure = 1 if panorama.confidence is None else sphere.resize(panorama.confidence, WIDTH)
+    return height_above_floor(panorama.inverse, pose, panorama.usable(WIDTH) * np.float32(sure))
+
+
 def stand(panoramas: list[Panorama], camera_height: float) -> bool:
     """Scale a level scene and put its floor at z = 0, under the first camera. False if no floor is in sight."""
     poses = poses_of(panoramas)
-    found = [
-        None if each.inverse is None else height_above_floor(each.inverse, pose, each.confidence)
-        for each, pose in zip(panoramas, poses, strict=True)
-    ]
+    found = [_height_of(each, pose) for each, pose in zip(panoramas, poses, strict=True)]
     heights = np.array([np.nan if height is None else height for height in found])
     if np.isnan(heights).all():
         return False

@@ -16,6 +16,8 @@ LEAST_AREA = 0.02  # steradians
 UNLIKE = 0.4  # relative difference in colour; gloss on a floor stays under it
 WITNESSES = 3
 MARGIN = 5  # pixels
+WIDEST_GAP = WIDTH // 4 + 1  # pixels
+BOTTOMLESS = 0.2  # of the inverse distance of the nearest quarter of the scene
 
 
 def below(degrees: float, width: int) -> Mask:
@@ -43,9 +45,20 @@ def find_tripods(photos: list[Bytes], inverses: list[Floats], usable: list[Mask]
         # A bag on the floor may be strange too, but it neither covers the nadir nor comes along to the next photo.
         carried = found[below(ROOT, WIDTH)].mean() > 0.5 or _area(evidence & usual) > _area(evidence) / 2
         # All that lies between a part of it and the nadir is taken too: legs and highlights leave gaps.
-        return np.logical_or.accumulate(found, 0) if carried and _area(evidence) > LEAST_AREA else None
+        if not carried or _area(evidence) <= LEAST_AREA:
+            return None
+        return np.logical_or.accumulate(found | _gaps(np.logical_or.accumulate(found, 0), inverses[view]), 0)
 
     return in_parallel(outline, views)
+
+
+def _gaps(found: Mask, inverse: Floats) -> Mask:
+    """Where a hand passed for floor because the witness saw its own there. Moving along, it seems very far away."""
+    bar = np.ones((1, WIDEST_GAP), np.uint8)
+    closed = sphere.seamless(
+        lambda image: cv2.morphologyEx(image, cv2.MORPH_CLOSE, bar), found.view(np.uint8), WIDEST_GAP
+    )
+    return (closed > 0) & (inverse < BOTTOMLESS * np.quantile(inverse, 0.75))
 
 
 def _strangeness(view: int, photos: list[Bytes], inverses: list[Floats], usable: list[Mask], poses: Floats) -> Floats:
