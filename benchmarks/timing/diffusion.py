@@ -20,6 +20,7 @@ def window(bench: Bench) -> None:
     """A whole window would take minutes, so each kind of pass is timed once, and counted as often as a window has it.
 
     CLIP is left out: its work does not shrink with the frames, and is a thousandth of a window at 1024 pixels.
+    Reading the weights does not shrink either, and the pipeline does that once for both sides of guidance.
     """
     thinner, width = bench.size(1, 10), 128
     timed = bench.work("diffusion.time_window", thinner, width)

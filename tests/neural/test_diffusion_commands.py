@@ -17,6 +17,7 @@ from pantheon360.diffusion.budget import Budget, Sizes, fit
 from pantheon360.diffusion.checkpoint import open_checkpoint
 from pantheon360.diffusion.networks import load_networks
 from pantheon360.diffusion.settings import ARGUS, STOCK, Settings
+from pantheon360.diffusion.shortcuts import SHORTCUTS
 from pantheon360.errors import UserError
 from pantheon360.media.transforms import frame_entry, write_transforms
 from pantheon360.neural import device
@@ -92,6 +93,32 @@ def test_every_frame_is_seeded_and_goes_on_after_running_out_of_memory(
     assert len(calls) == 3 and len(whole) == 7
     assert np.array_equal(frames(tmp_path / "resumed"), whole) and not np.array_equal(frames(tmp_path / "other"), whole)
     assert not list(tmp_path.glob(".*windows")) and len(load_cache(shot[1]).views) == 1
+
+
+def test_the_sampling_reaches_the_sampler_and_windows_of_another_are_not_continued(
+    tmp_path, command, checkpoint, shot, monkeypatch
+):
+    asked, every_frame = [], (*shot, "--checkpoint", checkpoint, "--every-frame", "-o", tmp_path / "out.mp4")
+
+    def failing_second(networks, settings, guides, *rest):
+        asked.append(rest[-1])
+        if len(asked) == 2:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return np.stack([guide.colour for guide in guides])
+
+    monkeypatch.setattr(painter, "sample_window", failing_second)
+    command(*every_frame, "--sampling", "draft", code=1)
+    command(*every_frame, "--overwrite")
+    assert asked == [SHORTCUTS[name] for name in ("draft", "draft", "default", "default")]
+
+
+def test_a_machine_that_cannot_compile_is_told_so(tmp_path, command, checkpoint, shot, monkeypatch):
+    def fail(function):
+        raise RuntimeError("No working C++ compiler found\nMore.")
+
+    monkeypatch.setattr(torch, "compile", fail)
+    done = command(*shot, "--checkpoint", checkpoint, "--compile", "-o", tmp_path / "out", code=1)
+    assert "(No working C++ compiler found). Leave out --compile" in done["message"]
 
 
 def test_a_scaffold_folder_conditions_the_model(tmp_path, command, checkpoint, shot, monkeypatch):

@@ -20,6 +20,7 @@ from pantheon360.diffusion.budget import Budget, Sizes, measure
 from pantheon360.diffusion.checkpoint import open_checkpoint
 from pantheon360.diffusion.conditioning import condition, denoise
 from pantheon360.diffusion.networks import load_networks
+from pantheon360.diffusion.savings import streamline
 from pantheon360.diffusion.seams import wrap_convolutions
 from pantheon360.diffusion.windows import Stage
 from pantheon360.neural.catalogue import MONOCULAR, SVD
@@ -104,8 +105,9 @@ def peak_bytes(run):
 def test_the_memory_estimates_cover_the_tensors_of_a_full_window():
     with FakeTensorMode(allow_non_fake_inputs=True):
         unet, vae = svd.unet(), svd.vae()
-        wrap_convolutions(unet)
-        wrap_convolutions(vae)
+        for network in (unet, vae):
+            wrap_convolutions(network)
+            streamline(network)
         inputs = torch.empty(1, 25, 8, 64, 128), torch.ones(1), torch.empty(1, 8, 1024), torch.ones(1, 3)
         latent_map, picture_map = 25 * 64 * 128 * 320 * 4, 512 * 1024 * 128 * 4
         counted = [peak_bytes(lambda: unet(*inputs)) / latent_map]

@@ -15,7 +15,8 @@ from pantheon360.neural.device import Device
 from pantheon360.neural.loading import CONFIG, weight_files
 
 # Peak activations, as multiples of one top-level feature map of the network. A full-size test counts them.
-UNET_MAPS, CHUNKED_UNET_MAPS, DECODER_MAPS, ENCODER_MAPS = 28, 16, 9, 6
+UNET_MAPS, CHUNKED_UNET_MAPS, DECODER_MAPS, ENCODER_MAPS = 28, 16, 8, 6
+KEPT_MAPS = 5  # deep features for both sides of guidance in both directions, and one for the upsamplers' taps
 SPARE = 1.15  # for the allocator's gaps and the libraries' work space
 DECODE_CHUNKS = (8, 5, 3, 1)  # frames at a time; fewer flicker more
 # Operations for each latent cell of each frame at SVD's size: the UNet, its attention for each other cell, the VAE.
@@ -60,7 +61,7 @@ class Budget:
         number = device.dtype.itemsize
         picture = settings.width**2 // 2 * sizes.vae_channels
         unet_maps = CHUNKED_UNET_MAPS if self.chunk_feed_forward else UNET_MAPS
-        denoising = unet_maps * settings.frames * sizes.cells(settings) * sizes.unet_channels * number
+        denoising = (unet_maps + KEPT_MAPS) * settings.frames * sizes.cells(settings) * sizes.unet_channels * number
         coding = picture * max(4 * ENCODER_MAPS, DECODER_MAPS * min(self.decode_chunk, settings.frames) * number)
         unet, vae, clip = sizes.unet * number, sizes.vae * 4, sizes.clip * number
         if self.offload:
