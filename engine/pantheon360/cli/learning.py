@@ -1,12 +1,12 @@
 """The commands `dataset`, `train` and `evaluate`."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 import pantheon360 as engine
-from pantheon360 import choices
 from pantheon360.cli import options
 from pantheon360.cli.reporters import Display
 from pantheon360.errors import UserError
@@ -59,38 +59,42 @@ def dataset(
     report.done([output], pairs=len(listing.pairs), rejected=[each.model_dump() for each in listing.rejected])
 
 
+@dataclass(frozen=True)
+class RecipeOptions:
+    anchors: Annotated[int | None, _number("2 also conditions on the last frame.", 1)] = None
+    steps: Annotated[int | None, _number("Of the optimiser.", 50_000)] = None
+    batch: Annotated[int | None, _number("Clips in a step, over all devices.", 16)] = None
+    learning_rate: Annotated[float | None, _number("AdamW's.", "1e-5, or 1e-4 with --lora")] = None
+    warm_up: Annotated[int | None, _number("Steps over which the rate rises.", 0)] = None
+    schedule: Annotated[Literal["constant", "cosine"], Option(help="Of the rate.")] = "constant"
+    lora: Annotated[int, Option(metavar="RANK", help="Train adapters, such as of rank 64, and merge them.")] = 0
+    dropout: Annotated[float | None, _number("Share of clips with no conditioning.", 0.1)] = None
+    thinning: Annotated[float | None, _number("Share of clips that lose scaffold points.", 0.2)] = None
+    noise_mean: Annotated[float | None, _number("Of the noise level's logarithm.", 0.7)] = None
+    noise_spread: Annotated[float | None, _number("Its standard deviation.", 1.6)] = None
+    seed: Annotated[int, Option(metavar="N", help="Of the examples and their noise.")] = 0
+    micro_batch: Annotated[int | None, _number("Clips on a device at once.", 1)] = None
+    gradient_checkpointing: Annotated[bool, Option(help="Trade time for memory.")] = True
+    precision: Annotated[Literal["auto", "fp16", "bf16", "fp32"], Option(help="auto is fp16 on CUDA.")] = "auto"
+    save_every: Annotated[int | None, _number("Steps between saves.", 500)] = None
+    sample_every: Annotated[int | None, _number("Steps between sample clips; 0 is none.", 1000)] = None
+    loaders: Annotated[int | None, _number("Reading threads for each device.", 2)] = None
+
+
 def train(
     report: Display,
     dataset: Annotated[Path, Argument(metavar="DATASET", help="A folder that `dataset` made.")],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The checkpoint to make.")],
+    recipe: RecipeOptions,
     base: Annotated[
         Path | None, Option(metavar="DIR", help="To start from.  [default: Argus or SVD, in the models folder]")
     ] = None,
-    anchors: Annotated[int | None, _number("2 also conditions on the last frame.", 1)] = None,
-    steps: Annotated[int | None, _number("Of the optimiser.", 50_000)] = None,
-    batch: Annotated[int | None, _number("Clips in a step, over all devices.", 16)] = None,
-    learning_rate: Annotated[float | None, _number("AdamW's.", "1e-5, or 1e-4 with --lora")] = None,
-    warm_up: Annotated[int | None, _number("Steps over which the rate rises.", 0)] = None,
-    schedule: Annotated[Literal["constant", "cosine"], Option(help="Of the rate.")] = "constant",
-    lora: Annotated[int, Option(metavar="RANK", help="Train adapters, such as of rank 64, and merge them.")] = 0,
-    dropout: Annotated[float | None, _number("Share of clips with no conditioning.", 0.1)] = None,
-    thinning: Annotated[float | None, _number("Share of clips that lose scaffold points.", 0.2)] = None,
-    noise_mean: Annotated[float | None, _number("Of the noise level's logarithm.", 0.7)] = None,
-    noise_spread: Annotated[float | None, _number("Its standard deviation.", 1.6)] = None,
-    seed: Annotated[int, Option(metavar="N", help="Of the examples and their noise.")] = 0,
-    micro_batch: Annotated[int | None, _number("Clips on a device at once.", 1)] = None,
-    gradient_checkpointing: Annotated[bool, Option(help="Trade time for memory.")] = True,
-    precision: Annotated[Literal["auto", "fp16", "bf16", "fp32"], Option(help="auto is fp16 on CUDA.")] = "auto",
-    save_every: Annotated[int | None, _number("Steps between saves.", 500)] = None,
-    sample_every: Annotated[int | None, _number("Steps between sample clips; 0 is none.", 1000)] = None,
     validation: Annotated[Path | None, Option(metavar="DATASET", help="Sample clips paint its first pair.")] = None,
-    loaders: Annotated[int | None, _number("Reading processes for each device.", 2)] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Fine-tune a diffusion checkpoint on a dataset."""
-    arguments = locals()
-    recipe = engine.Recipe(**_given(**{name: arguments[name] for name in engine.Recipe.model_fields}))
-    engine.train(dataset, output, recipe, base=base, validation=validation, overwrite=overwrite, report=report)
+    checked = engine.Recipe(**_given(**vars(recipe)))
+    engine.train(dataset, output, checked, base=base, validation=validation, overwrite=overwrite, report=report)
     report.done([output])
 
 
@@ -109,7 +113,7 @@ def evaluate(
     ablation: Annotated[bool, Option("--ablation", help="Also drop 25% to 100% of the cache's points.")] = False,
     seed: options.Seed = 0,
     steps: options.Steps = None,
-    sampling: Annotated[choices.Sampling, Option(help="How much may be approximated.")] = "exact",
+    sampling: options.Sampling = "exact",
     rebuild_with: Annotated[
         Literal["stereo", "pi3"] | None, Option(help="Reconstruct the frames again, to check that they fit one scene.")
     ] = None,

@@ -39,7 +39,7 @@ class Guide:
         return self.colour * self.solid[..., None]
 
     def turned(self, columns: int) -> "Guide":
-        return Guide(*(np.roll(layer, columns, 1) for layer in (self.colour, self.known, self.solid)))
+        return Guide(*(np.roll(layer, columns, 1) for layer in vars(self).values()))
 
     def without(self, dropped: Mask) -> "Guide":
         """With holes in place of the points at `dropped` [H, W]. The sky is no point, and stays."""

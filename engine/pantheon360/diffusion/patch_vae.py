@@ -15,7 +15,7 @@ from pantheon360.neural.loading import CONFIG
 
 
 class PatchVae(ModelMixin, ConfigMixin):
-    """Projects each square of pixels onto the orthonormal `basis` [C, 3, side, side], and back.
+    """Projects each square of pixels onto the orthogonal `basis` [C, 3, side, side], and back.
 
     It has as much of the real VAE's interface as we use. As there, each of `block_out_channels` after the first
     halves the picture.
@@ -32,7 +32,8 @@ class PatchVae(ModelMixin, ConfigMixin):
         return SimpleNamespace(latent_dist=SimpleNamespace(mode=lambda: latents))
 
     def decode(self, latents: Tensor, num_frames: int) -> SimpleNamespace:
-        return SimpleNamespace(sample=functional.conv_transpose2d(latents, self.basis, stride=self.side))
+        inverse = self.basis / self.basis.square().sum((1, 2, 3), keepdim=True)
+        return SimpleNamespace(sample=functional.conv_transpose2d(latents, inverse, stride=self.side))
 
 
 def vae_class(folder: Path) -> Any:

@@ -35,9 +35,12 @@ class _Listed(transforms.PhotoSet):
 
 
 def open_frames(path: Path) -> Frames:
+    """They are taken to be spheres, since a bad seam would make them pass for ordinary photos."""
     if is_video(path):
-        video = open_video(path)
+        video = open_video(path, "sphere")
+        _check_shape(path, video.aspect)
         return Frames(video.count, video.width, None, lambda: (Pixels(video.colour(each)) for each in video.frames()))
+    files: list[tuple[Path, Path | None]]  # each picture, and its depth
     listing = path / transforms.FILE_NAME if path.is_dir() else path
     if path.is_dir() and (not listing.exists() or transforms.has_key(listing, transforms.PATH_KEY)):
         files, poses = [(file, None) for file in numbered_frames(path)], None
@@ -48,22 +51,26 @@ def open_frames(path: Path) -> Frames:
             (beside / each.file_path, beside / each.depth_file_path if each.depth_file_path else None)
             for each in listed
         ]
-    # What is scored may well have a seam, which would make it pass for an ordinary photo.
     photos = [open_photo(file, "sphere", None, depth) for file, depth in files]
     for photo in photos:
-        if not same_shape(photo.header.width / photo.header.height, 2):
-            raise UserError(f"{photo.path}: is {photo.header.width}x{photo.header.height}, but a 360° frame is 2:1.")
+        _check_shape(photo.path, photo.header.width / photo.header.height)
     return Frames(len(photos), photos[0].width, poses, lambda: (photo.read() for photo in photos))
 
 
-def truths(truth: Frames, poses: Floats | None, cache: Cache | None, width: int) -> Iterator[Truth]:
-    """At `width`. A `cache` tells the holes, and the distances if the truth has none."""
+def _check_shape(file: Path, aspect: float) -> None:
+    if not same_shape(aspect, 2):
+        raise UserError(f"{file}: is {aspect:.2f}:1, but a 360° frame is 2:1.")
+
+
+def truths(truth: Frames, width: int, cache: Cache | None, poses: Floats | None) -> Iterator[Truth]:
+    """At `width`. A `cache`, with the frames' `poses` [N, 4, 4] in it, tells the holes, and any missing distances."""
     warper = CacheWarper(cache, width) if cache else None
     for number, pixels in enumerate(truth.read()):
         pose, inverse, holes = None if poses is None else poses[number], None, None
         if warper and pose is not None:
             drawing, seen = warper.draw(pose)
             inverse, holes = inverse_with_fills(drawing.distance, drawing.coverage > 0), seen == 0
-        if pixels.distance is not None:
+        if pixels.distance is not None and truth.poses is not None:
+            pose = truth.poses[number]  # whose world need not be the cache's
             inverse = sphere.inverted(sphere.resize(pixels.distance, width, cv2.INTER_NEAREST_EXACT))
         yield Truth(sphere.resize(pixels.photo, width), pose, inverse, holes)

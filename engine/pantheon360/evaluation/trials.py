@@ -1,6 +1,7 @@
 """The paper's experiments on one pair of a dataset: baselines, anchors and fusion, and dropping cache points."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -8,20 +9,19 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats
 from pantheon360.diffusion.guides import Guide
-from pantheon360.diffusion.windows import Stage
+from pantheon360.diffusion.windows import Paints, Stage
+from pantheon360.evaluation.pictures import side_by_side
 from pantheon360.evaluation.scores import Truth
 from pantheon360.evaluation.warping import inverse_with_fills
 from pantheon360.training.pairs import Clip
 
 DROPPED = (0.25, 0.5, 0.75, 1.0)
-# Frames [T, H, W, 3] from guides, whether they end on an anchor, and whether to use fusion.
-Paint = Callable[[Sequence[Guide], bool, bool], Bytes]
 
 
 class Trial:
-    def __init__(self, clip: Clip, between: bool, seed: Sequence[int]) -> None:
-        """The cache is the clip's first frame or, if `between`, both its ends."""
-        self.clip, self.between, self.seed = clip, between, seed
+    def __init__(self, clip: Clip, between: bool, number: int) -> None:
+        """The cache is the clip's first frame or, if `between`, both its ends. Its `number` seeds what is random."""
+        self.clip, self.between, self.number = clip, between, number
         stage = Stage(clip.cache_of("both" if between else "first"), clip.pictures.shape[2])
         self.distances = [stage.draw(pose)[0].distance for pose in clip.poses]
         self.guides = list(map(stage.guide, clip.poses))
@@ -36,7 +36,7 @@ class Trial:
     def lots(self) -> list[Floats]:
         """For each frame, [H, W] in 0..1: a random number that stays with a point from frame to frame."""
         width, origin = self.clip.pictures.shape[2], self.clip.poses[0]
-        lots = np.random.default_rng(self.seed).random((width // 2, width))
+        lots = np.random.default_rng(self.number).random((width // 2, width))
         points = (sphere.ray_grid(width) * distance[..., None] for distance in self.distances)
         return [
             sphere.look_up(lots, sphere.to_world(each, sphere.relative(pose, origin)))
@@ -48,19 +48,27 @@ class Trial:
         anchors = (0, len(self.guides) - 1) if self.between else (0,)
         return [guide if i in anchors else guide.without(self.lots[i] < share) for i, guide in enumerate(self.guides)]
 
-    def results(self, paint: Paint | None, dual: bool, ablation: bool) -> Iterator[tuple[str, Bytes]]:
-        """Each method's name and frames [T, H, W, 3]. Without `paint`, the ablation is of the smooth fill."""
+    def results(self, painter: Paints | None, ablation: bool) -> Iterator[tuple[str, Bytes]]:
+        """Each method's name and frames [T, H, W, 3]. Without a `painter`, the ablation is of the smooth fill."""
         yield "scaffold", np.stack([guide.points for guide in self.guides])
         yield "filled", _filled(self.guides)
-        if paint:
-            yield "model", paint(self.guides, self.between, True)
-        if paint and self.between:
-            if dual:
-                yield "without fusion", paint(self.guides, True, False)
-            yield "without end anchor", paint(self.guides, False, False)
+        if painter:
+            yield "model", painter.paint(self.guides, self.between, self.number)
+        if painter and self.between:
+            if painter.settings.anchors == 2:
+                unfused = copy(painter)  # which shares the networks that the first has loaded
+                unfused.settings = painter.settings.model_copy(update={"fusion": False})
+                yield "without fusion", unfused.paint(self.guides, True, self.number)
+            yield "without end anchor", painter.paint(self.guides, False, self.number)
         for share in DROPPED if ablation else ():
             guides = self.thinned(share)
-            yield f"{share:.0%} dropped", paint(guides, self.between, True) if paint else _filled(guides)
+            pictures = painter.paint(guides, self.between, self.number) if painter else _filled(guides)
+            yield f"{share:.0%} dropped", pictures
+
+    def picture(self, results: Mapping[str, Bytes]) -> Bytes:
+        """The frame that is farthest from the photos, by each method."""
+        shown = len(self.truths) // 2 if self.between else -1
+        return side_by_side({name: each[shown] for name, each in {"truth": self.clip.pictures, **results}.items()})
 
 
 def _filled(guides: Sequence[Guide]) -> Bytes:

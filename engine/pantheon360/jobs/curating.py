@@ -111,7 +111,11 @@ def make_dataset(
 @contextmanager
 def _pool(ledger: Ledger, blender: list[str], count: int) -> Iterator[tuple[ThreadPoolExecutor, Ask]]:
     """Threads, and a way for each to hand a task to an idle worker process."""
-    setup = {"curation": ledger.listing.curation.model_dump(), "blender": blender, "scratch": str(ledger.scratch)}
+    setup = {
+        "curation": ledger.listing.curation.model_dump(),
+        "blender": blender,
+        "scratch": str(ledger.scratch.absolute()),
+    }
     threads = dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(-(-CORES // count)))
     # -P keeps the current folder, which may be someone else's footage, from supplying modules.
     command = [sys.executable, "-P", "-m", "pantheon360.training.curator", json.dumps(setup)]

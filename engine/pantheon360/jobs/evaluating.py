@@ -1,7 +1,7 @@
 """Scores for frames against their truth, or for a checkpoint on a dataset."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,14 +11,13 @@ from pantheon360 import sphere
 from pantheon360.arrays import Bytes
 from pantheon360.cache.store import load_cache
 from pantheon360.choices import Sampling
-from pantheon360.diffusion.guides import Guide
 from pantheon360.errors import UserError
 from pantheon360.evaluation.pictures import side_by_side
 from pantheon360.evaluation.rebuilding import chosen_frames, rebuild
 from pantheon360.evaluation.results import Evaluation, claiming, write_results
 from pantheon360.evaluation.scores import Perceptual, Scores, Truth, score_clip
 from pantheon360.evaluation.sequences import open_frames, truths
-from pantheon360.evaluation.trials import Paint, Trial
+from pantheon360.evaluation.trials import Trial
 from pantheon360.events import SILENT, Reporter
 from pantheon360.jobs.diffusing import Diffusion, choose_painter
 from pantheon360.jobs.rendering import Output
@@ -48,18 +47,17 @@ def evaluate(
     scored, true = open_frames(frames), open_frames(truth)
     if scored.count != true.count:
         raise UserError(f"{frames}: has {scored.count} frames, but {truth} has {true.count}.")
-    poses, width = scored.poses if true.poses is None else true.poses, min(scored.width, true.width)
+    poses, width = true.poses if scored.poses is None else scored.poses, min(scored.width, true.width)
     if cache and poses is None:
         raise UserError(f"--cache needs the frames' poses, but neither {frames} nor {truth} has a transforms.json.")
     if rebuild_with and scored.count < 2:
         raise UserError(f"{frames}: one frame is too few for --rebuild-with.")
-    known = truths(true, poses, load_cache(cache) if cache else None, width)
+    known = truths(true, width, load_cache(cache) if cache else None, poses)
     chosen, kept, rows = chosen_frames(scored.count), {}, []
 
     def pairs() -> Iterator[tuple[Bytes, Truth]]:
-        for number, (pixels, each) in enumerate(
-            report.track("Scoring", zip(scored.read(), known, strict=True), true.count)
-        ):
+        both = zip(scored.read(), known, strict=True)
+        for number, (pixels, each) in enumerate(report.track("Scoring", both, true.count)):
             picture = sphere.resize(pixels.photo, width)
             if number in chosen:
                 kept[number] = picture
@@ -103,45 +101,26 @@ def evaluate_dataset(
 ) -> Evaluation:
     """Score each method of `experiment` on every pair of `dataset`."""
     _check_reconstructor(rebuild_with)
-    pairs = open_pairs(dataset)
-    options = Diffusion(
-        experiment.checkpoint, seed=experiment.seed, steps=experiment.steps, sampling=experiment.sampling
-    )
+    pairs, sampling = open_pairs(dataset), experiment.sampling
+    options = Diffusion(experiment.checkpoint, seed=experiment.seed, steps=experiment.steps, sampling=sampling)
     painter = choose_painter("diffusion", options, Output(dataset), report) if experiment.checkpoint else None
-    clips, rebuilt, rows = defaultdict[str, list[Scores]](list), [], []
-    settings = painter.settings if painter else None
-    if settings and (settings.width, settings.frames) != (
-        wanted := (pairs[0].curation.width, pairs[0].curation.frames)
-    ):
-        raise UserError(f"{dataset}: its pairs are {wanted[0]} wide with {wanted[1]} frames, unlike the checkpoint's.")
-
-    def painting(number: int) -> Paint | None:
-        def paint(guides: Sequence[Guide], ends_on_anchor: bool, fusion: bool) -> Bytes:
-            assert painter and settings
-            painter.settings = settings.model_copy(update={"fusion": fusion and settings.fusion})
-            return painter.paint(guides, ends_on_anchor, number)
-
-        return paint if painter else None
-
+    width, frames = pairs[0].curation.width, pairs[0].curation.frames
+    if painter and (painter.settings.width, painter.settings.frames) != (width, frames):
+        raise UserError(f"{dataset}: its pairs are {width} wide with {frames} frames, unlike the checkpoint's.")
+    clips: dict[str, list[Scores]] = defaultdict(list)
+    rebuilt, rows = [], []
     with claiming(output, overwrite):
         lpips = _lpips(report)
         for number, pair in enumerate(report.track("Scoring pairs", pairs)):
-            trial = Trial(pair.clip(), experiment.between, [experiment.seed, number])
-            results = dict(
-                trial.results(painting(number), bool(settings and settings.anchors == 2), experiment.ablation)
-            )
+            trial = Trial(pair.clip(), experiment.between, number)
+            results = dict(trial.results(painter, experiment.ablation))
             for method, pictures in results.items():
                 clips[method].append(score_clip(zip(pictures, trial.truths, strict=True), lpips, anchored=True))
-            if len(rows) < PICTURE_ROWS:
-                shown = len(trial.truths) // 2 if experiment.between else -1
-                rows.append(
-                    side_by_side({k: each[shown] for k, each in {"truth": trial.clip.pictures, **results}.items()})
-                )
+            if number < PICTURE_ROWS:
+                rows.append(trial.picture(results))
             if rebuild_with:
-                pictures = results.get("model", results["filled"])
-                rebuilt.append(
-                    rebuild({i: pictures[i] for i in chosen_frames(len(pictures))}, trial.clip.poses, rebuild_with)[0]
-                )
+                kept = {i: results["model" if painter else "filled"][i] for i in chosen_frames(frames)}
+                rebuilt.append(rebuild(kept, trial.clip.poses, rebuild_with)[0])
         means = {method: Scores.mean(scores) for method, scores in clips.items()}
         evaluation = Evaluation(scores=means, clips=clips, rebuilt=rebuilt)
         if output:

@@ -20,7 +20,9 @@ from pantheon360.training.workers import ANSWER, Worker
 
 class Curator:
     def __init__(self, curation: dict[str, Any], blender: list[str], scratch: str) -> None:
-        self.curation, self.blender, self.scratch = Curation(**curation), Worker(blender), Path(scratch)
+        self.curation, self.scratch = Curation(**curation), Path(scratch)
+        # Blender is killed in the end, which leaves its temporary folder behind.
+        self.blender = Worker(blender, {**os.environ, **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), scratch)})
 
     def answer(self, task: dict[str, Any]) -> dict[str, Any]:
         """A fault of the source rejects a clip. One of the computer, such as a full disk, is an `error`."""

@@ -4,7 +4,8 @@ Each is a function of the seed and its number alone. So a run resumes with no ra
 examples on any number of devices.
 """
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -12,7 +13,6 @@ import numpy as np
 
 from pantheon360.arrays import Bytes, Ints
 from pantheon360.diffusion.guides import Guide
-from pantheon360.errors import UserError
 from pantheon360.training.pairs import Pair, Photos
 from pantheon360.training.recipe import Recipe
 
@@ -37,12 +37,19 @@ class Examples:
     pairs: Sequence[Pair]
     recipe: Recipe
 
-    def __getitem__(self, number: int) -> Example | UserError:
-        """An error is returned, since a loader process would wrap a raised one in its traceback."""
-        try:
-            return self.make(number)
-        except UserError as error:
-            return error
+    def batches(self, start: int, process: int, processes: int) -> Generator[list[Example], None, None]:
+        """That process's share of each step from `start` on, read one step ahead.
+
+        Threads do it, since a forked loader would hang on the renderer's thread pool.
+        """
+        size, waiting = self.recipe.batch, None
+        with ThreadPoolExecutor(self.recipe.loaders) as pool:
+            for step in range(start, self.recipe.steps):
+                coming = pool.map(self.make, range(step * size + process, (step + 1) * size, processes))
+                if waiting:
+                    yield list(waiting)
+                waiting = coming
+            yield list(waiting or [])
 
     def make(self, number: int) -> Example:
         recipe, random = self.recipe, np.random.default_rng([self.recipe.seed, 1, number])
@@ -50,19 +57,26 @@ class Examples:
         pair = self.pairs[_order(recipe.seed, epoch, len(self.pairs))[place]]
         direction = int(random.choice([1, -1]))  # fusion also denoises backwards
         caches: tuple[Photos, ...] = ("first", "both", "last")
-        photos = caches[::direction][random.choice(3, p=CACHE_SHARES)]
+        held = random.choice(3, p=CACHE_SHARES)
         yaw = int(random.integers(pair.curation.width))
         truth = np.roll(pair.truth()[::direction], yaw, 2)
-        guides = [guide.turned(yaw) for guide in pair.guides(photos)[::direction]]
+        guides = [guide.turned(yaw) for guide in pair.guides(caches[::direction][held])[::direction]]
+        # As in `generate`, an anchor is a photo, which lacks what is masked, or else a whole frame that was painted.
+        anchors = {0: _anchor(truth[0], guides[0], held < 2), -1: _anchor(truth[-1], guides[-1], held > 0)}
         if random.random() < recipe.thinning:
             share = random.random() / (1 - BARE_SHARE)
             guides = [guide.without(random.random(guide.solid.shape) < share) for guide in guides]
         ends_on_anchor = random.random() < END_ANCHOR_SHARE and recipe.anchors == 2
         for end in (0, -1) if ends_on_anchor else (0,):
-            guides[end] = Guide.whole(truth[end])
+            guides[end] = anchors[end]
         sigma = float(random.lognormal(recipe.noise_mean, recipe.noise_spread))
         conditioned = random.random() >= recipe.dropout
         return Example(truth, guides, ends_on_anchor, conditioned, sigma, int(random.integers(2**63)))
+
+
+def _anchor(truth: Bytes, drawn: Guide, is_photo: bool) -> Guide:
+    known = drawn.known | (not is_photo)
+    return Guide(np.where(known[..., None], truth, drawn.colour), known, known)
 
 
 @lru_cache(maxsize=2)

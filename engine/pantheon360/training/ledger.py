@@ -49,8 +49,13 @@ class Ledger:
     def names(self) -> list[str]:
         return sorted(file.stem for file in self.records.glob("[!.]*.json"))
 
-    def write(self) -> None:
-        write_whole(self.folder / DATASET_FILE, self.listing.model_dump_json(indent=1).encode())
+    def clear(self, earlier: Curation) -> None:
+        self.write(Listing(curation=earlier, pairs={}))
+        for name in self.names():
+            self.forget(name)
+
+    def write(self, listing: Listing) -> None:
+        write_whole(self.folder / DATASET_FILE, listing.model_dump_json(indent=1).encode())
 
     def finish(self) -> Listing:
         """List every clip on record, also those of earlier jobs."""
@@ -61,32 +66,30 @@ class Ledger:
         self.listing.rejected = [
             each for name, each in verdicts.items() if each.filter and not self.pair(name).is_dir()
         ]
-        self.write()
+        self.write(self.listing)
         return self.listing
 
 
 @contextmanager
 def writing_dataset(folder: Path, curation: Curation, overwrite: bool) -> Iterator[Ledger]:
-    """Claim `folder`. Pairs that were made there with the same `curation` are kept, unless `overwrite`."""
+    """Claim `folder`. Pairs of the same `curation` are kept; with `overwrite`, only those of an unfinished job."""
     if folder.is_file():
         raise UserError(f"{folder}: is a file, but a dataset is a folder. Choose another output.")
     with locked_folder(folder):
         ledger = Ledger(folder, curation)
         if transforms.has_key(folder / DATASET_FILE, DATASET_KEY):
             earlier = read_listing(folder)
-            if overwrite:
-                ledger.listing = Listing(curation=earlier.curation)
-                ledger.write()
-                for name in ledger.names():
-                    ledger.forget(name)
-                ledger.listing = Listing(curation=curation)
-            elif earlier.curation != curation:
+            if earlier.curation == curation and (earlier.pairs is None or not overwrite):
+                ledger.listing = earlier  # which stays true while pairs are added
+            elif overwrite:
+                ledger.clear(earlier.curation)
+            else:
                 raise UserError(f"{folder}: was made with other options. Pass --overwrite, or choose another output.")
         else:
             for name in (DATASET_FILE, PAIRS, RECORDS, SCRATCH):
                 if os.path.lexists(folder / name):
                     raise foreign(folder / name)
-        ledger.write()
+        ledger.write(ledger.listing)
         ledger.scratch.mkdir(exist_ok=True)
         try:
             yield ledger

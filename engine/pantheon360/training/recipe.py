@@ -32,7 +32,7 @@ class Recipe(Options):
     precision: Literal["auto", "fp16", "bf16", "fp32"] = "auto"  # auto is fp16 on CUDA, and else fp32
     save_every: int = Field(default=500, ge=1)  # steps
     sample_every: int = Field(default=1000, ge=0)  # steps; 0 is never
-    loaders: int = Field(default=2, ge=0, le=64)  # processes that read pairs for each device
+    loaders: int = Field(default=2, ge=1, le=64)  # threads that read pairs for each device
 
     def rate_at(self, step: int) -> float:
         """The learning rate of `step`, counted from 0."""

@@ -18,11 +18,12 @@ from pantheon360.training.recipe import Recipe
 
 RUN_KEY = "pantheon360_training"
 STATE, LOGS, SAMPLES = "state.safetensors", "logs", "samples"
+TEMPORARY = ".tmp??????"  # safetensors' files while it writes them
 NETWORKS = ("unet", "vae", "image_encoder")
 # What a run writes. The UNet is first, so that a folder that is half cleared does not open.
-_NETWORK_FILES = ("*.safetensors", "*.safetensors.index*.json", "config.json", ".*.partial", ".tmp??????")
+_NETWORK_FILES = ("*.safetensors", "*.safetensors.index*.json", "config.json", ".*.partial", TEMPORARY)
 _CHECKPOINT_FILES = (*(f"{part}/{file}" for part in NETWORKS for file in _NETWORK_FILES), SETTINGS_FILE)
-_LATEST_FILES = tuple(f"{LATEST}/{file}" for file in (*_CHECKPOINT_FILES, STATE, ".*.partial", ".tmp??????"))
+_LATEST_FILES = tuple(f"{LATEST}/{file}" for file in (*_CHECKPOINT_FILES, STATE, ".*.partial", TEMPORARY))
 _FILES = (*_CHECKPOINT_FILES, *_LATEST_FILES, f"{LOGS}/events.out.tfevents.*", f"{SAMPLES}/step-*.webp")
 
 

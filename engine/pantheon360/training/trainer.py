@@ -1,19 +1,16 @@
 """The training loop, on one device or, under `accelerate launch`, on many."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, nullcontext
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import replace
 from datetime import timedelta
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import torch
 from accelerate import Accelerator, InitProcessGroupKwargs
 from accelerate.state import AcceleratorState
 from accelerate.utils import broadcast_object_list
-from torch.utils.data import DataLoader
 
 from pantheon360.diffusion.budget import Budget
 from pantheon360.diffusion.checkpoint import LATEST, Checkpoint
@@ -66,7 +63,8 @@ def run_training(
         if monitor:
             stack.callback(monitor.curves.close)
         stack.enter_context(computing(trainer.networks.device))
-        batches = _batches(Examples(pairs, recipe), start, accelerator)
+        share = Examples(pairs, recipe).batches(start, accelerator.process_index, accelerator.num_processes)
+        batches = stack.enter_context(closing(share))
         report.progress("Training", start, recipe.steps)
         for done, batch in enumerate(batches, start + 1):
             figures = trainer.step(done - 1, batch)
@@ -102,30 +100,14 @@ def _accelerator(recipe: Recipe) -> Accelerator:
     return accelerator
 
 
-def _batches(examples: Examples, start: int, accelerator: Accelerator) -> Iterator[list[Example]]:
-    """This process's share of each step from `start` on."""
-    recipe, processes = examples.recipe, accelerator.num_processes
-    numbers = range(start * recipe.batch + accelerator.process_index, recipe.steps * recipe.batch, processes)
-    loader: Any = DataLoader(examples, None, sampler=numbers, num_workers=recipe.loaders, collate_fn=_as_it_is)  # type: ignore[arg-type]
-    loaded = iter(loader)
-    while batch := list(islice(loaded, recipe.batch // processes)):
-        for example in batch:
-            if isinstance(example, UserError):
-                raise example
-        yield batch
-
-
-def _as_it_is(example: Any) -> Any:
-    return example
-
-
 class Trainer:
     def __init__(self, accelerator: Accelerator, base: Checkpoint, recipe: Recipe) -> None:
         self.accelerator, self.settings, self.recipe = accelerator, base.settings, recipe
         device = find_device()
         # Loaded as for the CPU, so that the UNet's weights are in single precision.
         self.networks = replace(load_networks(base, replace(device, kind="cpu"), Budget()), device=device)
-        self.networks.ready(self.networks.clip, device.dtype)
+        for network in (self.networks.vae, self.networks.clip):
+            self.networks.ready(network, device.dtype)  # rounded as `generate` has them
         unet = self.networks.unet
         frozen = torch.float32 if accelerator.mixed_precision == "no" else device.dtype
         self.parameters = weights.trainable(unet, recipe.lora, frozen, recipe.seed)

@@ -15,6 +15,7 @@ from pantheon360.errors import UserError
 from pantheon360.media import transforms
 from pantheon360.media.files import inside, reading, replacing, write_whole
 from pantheon360.neural.loading import CONFIG, weight_files
+from pantheon360.training.run_folder import TEMPORARY
 
 UNET_FILE = "diffusion_pytorch_model.safetensors"
 ADAPTED = ["to_q", "to_k", "to_v", "to_out.0", "proj_in", "proj_out", "net.0.proj", "net.2"]  # the transformers' layers
@@ -97,7 +98,13 @@ def load_state(file: Path, parameters: dict[str, Any], optimizer: Any, scaler: A
 
 def _save(file: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
     with replacing(file) as partial:
+        # safetensors writes by way of a temporary file, which only its owner may read and which a kill leaves behind.
+        for stale in file.parent.glob(TEMPORARY):
+            stale.unlink()
+        partial.touch()
+        usual = partial.stat().st_mode
         try:
             save_file(tensors, partial, metadata)
         except SafetensorError as error:
             raise OSError(str(error)) from error
+        partial.chmod(usual)

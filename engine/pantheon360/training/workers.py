@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+import psutil
+
 ANSWER = "pantheon360-answer "  # which tells an answer from what libraries print
 
 
@@ -47,5 +49,8 @@ class Worker:
         """May be called while another thread waits for an answer."""
         self.stopped = True
         if process := self.process:
+            with suppress(psutil.Error):
+                for child in psutil.Process(process.pid).children():
+                    child.kill()
             process.kill()
             process.wait()

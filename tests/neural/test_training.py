@@ -1,0 +1,250 @@
+"""`train` and `evaluate` with a small model, and a few steps of benchmarks/learning.py."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import knowing
+import numpy as np
+import pytest
+import tiny
+import torch
+from safetensors.torch import load_file, save_file
+
+import synthetic
+from pantheon360 import Curation, Recipe, Reporter, UserError, make_dataset, train
+from pantheon360.diffusion.checkpoint import open_checkpoint
+from pantheon360.diffusion.settings import Settings
+from pantheon360.media import images
+from pantheon360.training.examples import Examples
+from pantheon360.training.loss import edm_loss, latitude_weights
+from pantheon360.training.pairs import open_pairs
+from test_interruptions import files_up_to
+
+if not (find_spec("tensorboard") and find_spec("peft")):
+    pytest.skip("needs the train extra", allow_module_level=True)
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+QUICK = {"steps": 4, "batch": 2, "learning_rate": 1e-3, "warm_up": 1, "save_every": 2, "sample_every": 0}
+QUICK_OPTIONS = [f"--{name.replace('_', '-')}={value}" for name, value in QUICK.items()]
+WEIGHTS = "unet/diffusion_pytorch_model.safetensors"
+
+
+class Stopped(Exception):
+    pass
+
+
+class StopAfter(Reporter):
+    def __init__(self, step):
+        self.step = step
+
+    def progress(self, stage, done, total):
+        if done == self.step:
+            raise Stopped
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("training")
+    walk = [synthetic.pose_at(x, 0.1 * x, yaw=0.2 * x) for x in np.linspace(-2, 2, 9)]
+    make_dataset([synthetic.write_room(folder, walk, 64)], folder / "dataset", Curation(width=32, frames=3), workers=1)
+    return folder / "dataset"
+
+
+@pytest.fixture(scope="module")
+def base(tmp_path_factory):
+    """A whole pipeline's folder, as SVD's is, that has been saved again on someone's computer."""
+    folder = tiny.write_checkpoint(tmp_path_factory.mktemp("base"), None)
+    for config in folder.glob("*/config.json"):
+        config.write_text(json.dumps(json.loads(config.read_text()) | {"_name_or_path": str(folder)}))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def trained(dataset, base):
+    train(dataset, dataset.parent / "trained", Recipe(**QUICK), base=base)
+    return dataset.parent / "trained"
+
+
+def test_the_defaults_are_the_papers():
+    recipe, curation = Recipe(), Curation()
+    assert (curation.width, curation.frames, recipe.steps, recipe.batch) == (1024, 25, 50_000, 16)
+    assert recipe.rate_at(0) == recipe.rate_at(49_999) == 1e-5 and recipe.gradient_checkpointing
+
+
+def test_the_help_states_the_real_defaults():
+    from typer.main import get_command
+
+    from pantheon360.cli.commands import app
+
+    for name, options in (("train", Recipe()), ("dataset", Curation())):
+        stated = [each for each in get_command(app).commands[name].params if each.name in type(options).model_fields]
+        assert len(stated) == len(type(options).model_fields)
+        for each in stated:
+            default = getattr(options, each.name)
+            assert default in (each.default, None, ()) or f"[default: {default}]" in each.help
+
+
+def test_the_result_generates_as_it_is_and_names_no_path(trained, base, room_folder, tmp_path, command):
+    assert open_checkpoint(trained).settings == Settings(width=32, frames=3)
+    before, after = load_file(base / WEIGHTS), load_file(trained / WEIGHTS)
+    assert before.keys() == after.keys()
+    assert np.mean([not before[name].equal(after[name]) for name in before]) > 0.95
+    assert (trained / WEIGHTS).stat().st_mode == (trained / "training.json").stat().st_mode
+    moved = shutil.copytree(trained, tmp_path / "moved")
+    command(
+        "generate", room_folder, "--checkpoint", moved, "--every-frame", "--frames=3", "--steps=2", "-o", tmp_path / "f"
+    )
+    assert len(list(tmp_path.glob("f/*.png"))) == 3
+    assert sorted(each.name for each in moved.iterdir()) == [
+        *("image_encoder", "logs", "pantheon360.json", "training.json", "unet", "vae")
+    ]
+    assert not any(os.fsencode(base.parent) in file.read_bytes() for file in moved.rglob("*") if file.is_file())
+
+
+def test_a_killed_run_resumes_exactly(dataset, base, trained, tmp_path, command):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    arguments = ["train", dataset, "--base", base, "-o", tmp_path, *QUICK_OPTIONS]
+    with subprocess.Popen([sys.executable, "-m", "pantheon360", *arguments, "--json"], stdout=subprocess.PIPE) as job:
+        next(line for line in job.stdout if json.loads(line).get("done") == 2)
+        job.kill()
+    with pytest.raises(UserError, match="has not finished"):
+        open_checkpoint(tmp_path)
+    assert open_checkpoint(tmp_path / "latest").settings.width == 32
+    assert "another --seed" in command(*arguments, "--seed=1", code=1)["message"]
+    events = command(*arguments, "--no-gradient-checkpointing")["events"]
+    assert next(each["done"] for each in events if each["event"] == "progress") == 2
+    assert (tmp_path / WEIGHTS).read_bytes() == (trained / WEIGHTS).read_bytes()
+    curves = [EventAccumulator(str(folder / "logs")).Reload().Scalars("train/loss") for folder in (tmp_path, trained)]
+    assert [each.step for each in curves[0]] == [1, 2, 3, 4]
+    assert [each.value for each in curves[0]] == [each.value for each in curves[1]]
+    assert "is an earlier result" in command(*arguments, code=1)["message"]
+
+
+def test_two_processes_learn_what_one_does(dataset, base, trained, tmp_path):
+    with pytest.raises(Stopped):  # they also take over from a single process
+        train(dataset, tmp_path, Recipe(**QUICK), base=base, report=StopAfter(3))
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    launch = ["--multi_gpu", "--num_processes=2", "--main_process_ip=127.0.0.1", f"--main_process_port={port}"]
+    job = ["-m", "pantheon360", "train", dataset, "--base", base, "-o", tmp_path, *QUICK_OPTIONS, "--json"]
+    command = [sys.executable, "-m", "accelerate.commands.launch", *launch, *job]
+    done = subprocess.run(command, env=os.environ | {"CUDA_VISIBLE_DEVICES": "-1"}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("from step 2 to 4, on 2 x CPU") == 1
+    start, one, two = (
+        torch.cat([*map(torch.flatten, load_file(each / WEIGHTS).values())]) for each in (base, trained, tmp_path)
+    )
+    assert (one - two).norm() < 0.02 * (one - start).norm()
+
+
+def test_lora_is_merged_and_resumes_and_samples_are_written(dataset, base, tmp_path):
+    start = tiny.write_checkpoint(tmp_path / "start", tiny.SETTINGS)
+    recipe = Recipe(**QUICK | {"steps": 3, "batch": 1, "lora": 2, "anchors": 2, "sample_every": 5})
+    train(dataset, tmp_path / "whole", recipe, base=start)
+    with pytest.raises(Stopped):
+        train(dataset, tmp_path / "cut", recipe, base=start, report=StopAfter(2))
+    train(dataset, tmp_path / "cut", recipe.model_copy(update={"sample_every": 0}), base=start)
+    assert (tmp_path / "cut" / WEIGHTS).read_bytes() == (tmp_path / "whole" / WEIGHTS).read_bytes()
+    before, after = load_file(start / WEIGHTS), load_file(tmp_path / "whole" / WEIGHTS)
+    changes = {name: after[name] - before[name] for name in before if not after[name].equal(before[name])}
+    assert before.keys() == after.keys() and all("attentions" in name or "conv_in" in name for name in changes)
+    assert torch.linalg.matrix_rank(changes["mid_block.attentions.0.proj_in.weight"], atol=1e-6) == 2
+    assert open_checkpoint(tmp_path / "whole").settings == Settings(width=32, frames=3, steps=2, anchors=2)
+    assert [file.name for file in tmp_path.glob("whole/samples/*")] == ["step-000003.webp"]
+
+
+def test_failures_are_one_message_and_lose_nothing(dataset, base, trained, tmp_path, command):
+    def refusal(output, *options, dataset=dataset):
+        return command("train", dataset, "--base", base, "-o", output, *QUICK_OPTIONS, *options, code=1)["message"]
+
+    assert "--batch is 0" in refusal(tmp_path, "--batch=0")
+    assert "holds the base" in refusal(base, "--overwrite")
+    assert "not made by" in refusal(shutil.copytree(base / "vae", tmp_path / "theirs/vae").parent, "--overwrite")
+    assert "diverged at step" in refusal(tmp_path / "wild", "--learning-rate=1e30", "--save-every=9")
+    damaged = shutil.copytree(dataset, tmp_path / "damaged")
+    for file in damaged.glob("pairs/*/truth.png"):
+        file.write_bytes(b"no picture")
+    assert refusal(tmp_path / "a", dataset=damaged).startswith(str(damaged / "pairs"))
+    with files_up_to(100_000):
+        assert "state.safetensors: cannot be written" in refusal(tmp_path / "full")
+    assert not any(tmp_path.glob("full/latest/*"))
+    again = shutil.copytree(trained, tmp_path / "again")
+    (again / "unet/notes.txt").write_text("mine")
+    with pytest.raises(Stopped):
+        train(dataset, again, Recipe(**QUICK), base=base, overwrite=True, report=StopAfter(0))
+    assert (again / "unet/notes.txt").exists() and not (again / WEIGHTS).exists()
+    (again / "latest").mkdir()
+    torch.save({"step": 2}, again / "latest/state.safetensors")  # a pickle
+    assert "cannot be read as a training state" in refusal(again)
+
+
+def test_examples_are_turned_reversed_and_thinned_in_step_with_their_truth(dataset):
+    examples = [Examples(open_pairs(dataset), Recipe(anchors=2, thinning=0.5)).make(number) for number in range(60)]
+    for each in examples:
+        assert np.array_equal(each.guides[0].points, each.truth[0])
+        assert not each.ends_on_anchor or np.array_equal(each.guides[-1].points, each.truth[-1])
+        middle = each.guides[1]
+        if middle.solid.mean() > 0.5:
+            assert synthetic.psnr(middle.colour[middle.solid], each.truth[1][middle.solid]) > 28
+    assert len({each.truth.tobytes() for each in examples}) > 45
+    assert {each.conditioned for each in examples} == {each.ends_on_anchor for each in examples} == {True, False}
+    assert 0 < sum(not each.guides[1].solid.any() for each in examples) < 20
+
+
+def test_a_masked_tripod_is_a_hole_in_the_anchor_as_it_is_in_generate(dataset, tmp_path):
+    (pair, *_) = open_pairs(shutil.copytree(dataset, tmp_path / "copy"))
+    for file in pair.folder.glob("*.masks.png"):
+        images.write_png(file, images.read_mask(file) & (np.arange(48) % 16 < 14)[:, None])
+    anchors = [Examples([pair], Recipe()).make(number).guides[0] for number in range(30)]
+    assert all(each.known[:14].all() for each in anchors)
+    assert 20 < sum(not each.known[14:].any() for each in anchors) < 30
+
+
+def test_the_loss_is_zero_for_the_samplers_perfect_denoiser_and_one_for_none(dataset):
+    example = Examples(open_pairs(dataset), Recipe(dropout=0, thinning=0, noise_mean=-4, noise_spread=0)).make(0)
+    perfect = knowing.plain_networks(knowing.KnowingUnet(example.truth))
+    assert edm_loss(perfect.unet, perfect, Settings(), [example]) < 1e-6
+    perfect.unet.register_forward_hook(lambda _, __, output: setattr(output, "sample", 0 * output.sample))
+    assert edm_loss(perfect.unet, perfect, Settings(), [example]) == pytest.approx(1, abs=0.06)
+    weights = latitude_weights(64)[:, 0]
+    assert weights.mean() == pytest.approx(1) and weights[0] == weights[-1] < 0.4 * weights[32]
+
+
+def test_lpips_is_scored_where_its_weights_are(dataset, models_folder, command):
+    from pantheon360.evaluation.lpips import LAYERS, Lpips
+
+    random, weights = torch.Generator().manual_seed(0), {}
+    shapes = ((64, 3, 11, 11), (192, 64, 5, 5), (384, 192, 3, 3), (256, 384, 3, 3), (256, 256, 3, 3))
+    for number, ((name, _), shape) in enumerate(zip(LAYERS, shapes, strict=True)):
+        weights[f"net.{name}.weight"] = 0.05 * torch.randn(shape, generator=random)
+        weights[f"net.{name}.bias"] = 0.05 * torch.randn(shape[0], generator=random)
+        weights[f"lin{number}.model.1.weight"] = torch.rand(1, shape[0], 1, 1, generator=random)
+    file = models_folder / "lpips/model.safetensors"
+    file.parent.mkdir(parents=True)
+    save_file(weights, file)
+    pictures = np.random.default_rng(0).integers(256, size=(2, 2, 64, 64, 3), dtype=np.uint8)
+    assert Lpips(file)(*pictures) == pytest.approx(0.92601, rel=1e-4)  # what the lpips package gives with these weights
+    scores = command("evaluate", dataset, "--ablation")["scores"]
+    assert 0 < scores["filled"]["lpips"] < scores["75% dropped"]["lpips"]
+
+
+@pytest.mark.skipif(not getattr(find_spec("bpy"), "origin", None), reason="needs the bpy wheel")
+def test_a_few_steps_of_the_proof(tmp_path, monkeypatch, capsys):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    import learning
+
+    learning.main([str(tmp_path), "--scenes=1", "--unseen=1", "--steps=6", "--denoising-steps=2"])
+    verdicts = [line for line in capsys.readouterr().out.splitlines() if line.startswith(("holds", "FAILS"))]
+    assert len(verdicts) == 10 and verdicts[1].startswith("FAILS")  # six steps teach nothing about the scaffold
+    assert len(EventAccumulator(str(tmp_path / "single/logs")).Reload().Scalars("train/loss")) == 5
+    assert open_checkpoint(tmp_path / "dual").settings.anchors == 2
+    assert (tmp_path / "scores/dual-between-2/side-by-side.png").exists()
