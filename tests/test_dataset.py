@@ -7,6 +7,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from importlib.util import find_spec
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -25,6 +26,7 @@ from pantheon360.training import filters
 from pantheon360.training.footage import open_source
 from pantheon360.training.layouts import CLEARANCE, make_layout
 from pantheon360.training.pairs import open_pairs, read_listing
+from pantheon360.training.scenes import blender_command
 from pantheon360.training.workers import ANSWER, Worker, WorkerDied
 from test_interruptions import files_up_to
 
@@ -217,6 +219,13 @@ for line in sys.stdin:
         worker.ask("0")
     assert worker.ask("5") == 5
     worker.stop()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs an executable bit")
+def test_a_blender_in_the_current_folder_is_found(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "blender").touch(0o755)
+    assert blender_command(Path("./blender"))[:2] == [str(tmp_path / "blender"), "--background"]
 
 
 @given(st.integers(0, 99), st.integers(0, 999))

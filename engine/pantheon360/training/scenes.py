@@ -29,7 +29,7 @@ def blender_command(blender: Path | None) -> list[str]:
     """`blender` is the program, or a Python that has the bpy wheel. None is this Python, or else Blender on PATH."""
     if blender is None and (found := find_spec("bpy")) and found.origin:  # type stubs alone have no origin
         return [sys.executable, str(SCRIPT)]
-    program = shutil.which(blender or "blender")
+    program = shutil.which(str(blender.absolute() if blender and blender.is_file() else blender or "blender"))
     if program is None:
         raise UserError(f"{blender or 'blender'}: there is no such program. Name Blender 4.2 or later with --blender.")
     if Path(program).name.lower().startswith("python"):
