@@ -149,7 +149,7 @@ def write_png(path: Path, image: Bytes | Mask) -> None:
 def write_npy(path: Path, values: Floats) -> None:
     content = io.BytesIO()
     np.save(content, values.astype(np.float32, copy=False))
-    write_whole(path, content.getbuffer())
+    write_whole(path, content.getvalue())
 
 
 @contextmanager
