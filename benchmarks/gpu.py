@@ -1,6 +1,6 @@
 """Everything that needs a CUDA card: the parity tests, the two GPU targets, and then the rows of speed.py.
 
-    pip install -e '.[benchmarks]'    # after the torch build for the card
+    pip install -e '.[benchmarks,cuda12]'    # or cuda13; after the torch build for the card
     python benchmarks/gpu.py [GROUP or ROW ...] [--small] [--scene transforms.json] [--peer COMMAND]
 
 Diffusion runs at full size with random weights, which take 5 GB of disk. Without a card, the `card` rows say that they

@@ -7,9 +7,9 @@ from timing.workers.clock import seconds
 
 
 def has_kernels() -> bool:
-    from numba import cuda
+    from pantheon360.processors import CPU, best_processor
 
-    return bool(cuda.is_available())
+    return best_processor() is not CPU
 
 
 def has_torch() -> bool:
