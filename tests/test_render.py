@@ -88,7 +88,7 @@ def test_loose_points_draw_without_gaps(pose):
     cloud = view_points(EMPTY_ROOM.views[0], EMPTY_ROOM.views[0].read(), 10**6)
     frame = Scaffold(Cache([], replace(cloud, radii=2 * cloud.radii)), WIDTH).render(pose)
     assert frame.seen.mean() > 0.999
-    assert np.median(np.abs(frame.distance - synthetic.cast(pose, WIDTH, pillar=False)[0])) < 0.2
+    assert np.median(np.abs(frame.distance - synthetic.cast(pose, WIDTH, pillar=False)[0])) < 2 * cloud.radii.max()
 
 
 @given(angles, st.floats(-np.pi / 2, np.pi / 2), st.floats(0.1, 0.9))

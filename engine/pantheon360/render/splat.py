@@ -41,7 +41,7 @@ CELLS = 40  # along each axis; their number fits 16 bits, which NumPy sorts by r
 SMALL = f32(1.5)  # pixels: the largest radius that the rows above and below take in
 WIDEST = 8  # columns to either side that a small point may cover, near a pole
 # A positive float's bits sort as it does, so one comparison of 64-bit words keeps the nearer point. The upper half is
-# its inverse distance, with its radius in the last five bits. The lower is its colour and its place within the pixel.
+# its front's inverse distance, with its radius in the last five bits. The lower is its colour and place in the pixel.
 RADIUS_STEPS, PLACE_STEPS = f32(31 / 1.5), 16
 
 
@@ -96,7 +96,9 @@ def dropped(centre: Vector, radius: Any, colour: Any, width: int) -> tuple[Any, 
     secant = ONE / (inverse * math.sqrt(centre[0] * centre[0] + centre[2] * centre[2] + TINY))
     pixels = radius * inverse * f32(width) * (HALF / PI)
     small = (pixels <= SMALL) & (pixels * secant <= f32(_columns_reached(secant)) + HALF)
-    upper = f32(inverse).view(np.int32) & ~31 | np.int32(min(pixels, SMALL) * RADIUS_STEPS + HALF)
+    upper = f32(inverse * (ONE + radius * inverse)).view(np.int32) & ~31 | np.int32(
+        min(pixels, SMALL) * RADIUS_STEPS + HALF
+    )
     across, down = np.int32((x - f32(column)) * f32(PLACE_STEPS)), np.int32((y - f32(row)) * f32(PLACE_STEPS))
     return (
         np.int32(row * np.int32(width) + column),
@@ -210,7 +212,7 @@ def cover(first: int, y: int, keys: Ints, winners: Ints, angles: Floats, drawing
                 dy = top + f32(np.int32(lower >> 28 & 15)) * (ONE / f32(PLACE_STEPS))
                 radius = f32(np.int32(upper & 31)) * (ONE / RADIUS_STEPS)
                 inside = radius * radius - dx * dx - dy * dy
-                front = np.int32(upper).view(np.float32) * (ONE + pixel * math.sqrt(max(inside, ZERO)))
+                front = np.int32(upper).view(np.float32) * (ONE + pixel * (math.sqrt(max(inside, ZERO)) - radius))
                 key = np.int32(f32(front).view(np.int32) & ~63 | neighbour)
                 keys[i] = max(keys[i], key if inside > least else np.int32(0))
     for i in range(len(keys)):
