@@ -247,3 +247,11 @@ def test_generated_scenes_are_exact(tmp_path, command):
         assert np.median(cv2.absdiff(guide.colour, truth[1])[guide.known]) <= 2
         assert synthetic.psnr(guide.colour[guide.known], truth[1][guide.known]) > synthetic.psnr(truth[0], truth[1]) + 6
     assert sorted(path.name for path in folder.glob("[!.]*")) == ["dataset.json", "pairs"]
+
+
+def test_a_version_one_dataset_still_opens():
+    (pair,) = open_pairs(Path(__file__).parent / "fixtures" / "dataset-v1")
+    clip, (first, *_, last) = pair.clip(), pair.guides("both")
+    assert np.allclose(clip.poses, WALK[:3]) and len(clip.cache.photos) == 2
+    assert synthetic.psnr(clip.pictures[1], synthetic.render(WALK[1], 64).photo) > 30
+    assert min(synthetic.psnr(first.colour, clip.pictures[0]), synthetic.psnr(last.colour, clip.pictures[2])) > 30

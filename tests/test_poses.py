@@ -17,6 +17,7 @@ from pantheon360.reconstruct.layout.measured import NOTHING
 from pantheon360.reconstruct.poses.adjust import adjust_photos
 from pantheon360.reconstruct.poses.features import THOROUGH, Features, add_features, find_features
 from pantheon360.reconstruct.poses.matching import match_guided
+from pantheon360.reconstruct.poses.pairs import relate
 from pantheon360.reconstruct.poses.solve import solve_poses
 from pantheon360.reconstruct.poses.sparse import measure
 from pantheon360.reconstruct.poses.tracks import link
@@ -133,3 +134,12 @@ def test_bare_rooms_far_apart_are_all_placed_and_not_taken_for_a_corridor(shared
     ]
     features = [add_features(find_features(photo, None), photo, None, THOROUGH) for photo in photos]
     assert solve_poses(features, features.__getitem__, SILENT).placed == [0, 1, 2, 3]
+
+
+def test_a_great_many_matches_overrule_lines_that_mislead():
+    first, second = (find_features(synthetic.render(pose, 512).photo, None) for pose in synthetic.POSES[:2])
+    level = sphere.LEVEL.T
+    pair = relate(
+        replace(first, axes=level, upright=True), replace(second, axes=sphere.look(0, 0.2) @ level, upright=True)
+    )
+    assert pair.motion[:3, :3] == pytest.approx(sphere.relative(*synthetic.POSES[:2])[:3, :3], abs=0.01)

@@ -43,6 +43,7 @@ def checkpoint(folder: str, thinner: int, width: int, plain_vae: bool = False) -
     networks = {name: build(thinner) for name, build in svd.BUILDERS.items()}
     if plain_vae:
         networks["vae"] = PatchVae(4, (1, 1, 1, 1), 1.0)
+        torch.nn.init.normal_(networks["vae"].basis, std=0.1)
     for name, network in networks.items():
         network.half().save_pretrained(Path(folder, "model", name))
     write_settings(Path(folder, "model"), Settings(width=width))

@@ -16,6 +16,7 @@ TOLERANCE = np.radians(0.7)  # a stitched photo may be this far from true
 STILL = np.radians(0.4)  # less parallax than this is none
 LOOSE = np.radians(2.0)  # for a rotation that comes from the walls
 MOST_LEAN = np.radians(6)  # between the two photos' verticals
+LEANING = 0.15  # what a match counts for beyond that: lines can mislead, but only a great many matches overrule them
 CELL = np.radians(6)  # matches closer than this count as one piece of evidence
 LEAST_EVIDENCE = 14
 
@@ -53,11 +54,14 @@ def fit_pair(first: Features, second: Features, matches: Ints) -> Pair | None:
     if len(matches) < LEAST_EVIDENCE:
         return None
     a, b = first.rays[matches[:, 0]], second.rays[matches[:, 1]]
-    rivals = [motion for motion in _rival_motions(first, second, a, b) if _is_upright(first, second, motion)]
+    rivals = [motion for motion in _rival_motions(first, second, a, b) if _credit(first, second, motion)]
     if not rivals:
         return None
     agreeing = [agrees(a, b, motion, TOLERANCE) for motion in rivals]
-    counts = [min(_cells(a[inliers]), _cells(b[inliers])) for inliers in agreeing]
+    counts = [
+        min(_cells(a[inliers]), _cells(b[inliers])) * _credit(first, second, motion)
+        for inliers, motion in zip(agreeing, rivals, strict=True)
+    ]
     best = int(np.argmax(counts))
     motion, inliers = rivals[best], agreeing[best]
     # Any pose fits five matches, and catches a share of the wrong ones.
@@ -127,9 +131,12 @@ def _solve(a: Floats, b: Floats, among: Mask, trials: int = 3000) -> list[Floats
     return [sphere.make_pose(pose.rotation.matrix(), sphere.normalized(pose.translation))]
 
 
-def _is_upright(first: Features, second: Features, motion: Floats) -> bool:
+def _credit(first: Features, second: Features, motion: Floats) -> float:
+    """What each match counts for, by how well `motion` lines up the photos' verticals."""
     lean = second.axes[:, 2] @ motion[:3, :3] @ first.axes[:, 2]
-    return bool(lean > np.cos(MOST_LEAN if first.upright and second.upright else np.pi / 2))
+    if lean <= 0:
+        return 0
+    return LEANING if first.upright and second.upright and lean < np.cos(MOST_LEAN) else 1
 
 
 def _pure_rotation(a: Floats, b: Floats) -> Floats | None:
