@@ -59,7 +59,7 @@ class PointSplatter:
         run, drawing = self.processor.run, Drawing.empty(self.shape, self.processor)
         run(drop_points, len(self.buffers), self.points, sphere.relative(np.eye(4), pose), self.angles, self.buffers)
         run(collect_winners, self.shape[0], self.buffers, self.winners, pieces=len(self.buffers))
-        run(spread_winners, self.shape[0], self.winners, self.angles, drawing.maps, pieces=2 * len(self.buffers))
+        run(spread_winners, self.shape[0], self.winners, self.angles, drawing.maps)
         return drawing
 
 
