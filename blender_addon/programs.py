@@ -41,9 +41,9 @@ def run_program(
                 else:
                     last_text.append(line)
                     (on_text or print)(line)
+            yield  # also after the last lines, so that a quick end is shown too
             if code is not None:
                 break
-            yield
     finally:
         process.stop()
     if "error" in last_events:

@@ -4,7 +4,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import synthetic
@@ -12,6 +12,7 @@ from pantheon360 import sphere
 from pantheon360.cache.model import Cache, Pixels, Points, View
 from pantheon360.cache.points import view_points
 from pantheon360.cache.tone import NEUTRAL, conversion, tone_curve
+from pantheon360.media.images import read_distance
 from pantheon360.render.fill import fill_image
 from pantheon360.render.patches import make_patches
 from pantheon360.render.reproject import Reprojector
@@ -200,3 +201,14 @@ def test_the_tone_polynomials_follow_the_tone_curves(gains, share):
         curves_to_frame([exposure, NEUTRAL], np.array([share, 1 - share]))[0, 0], np.arange(256) / 127.5 - 1
     )
     assert np.abs(np.arange(256) + added - exact).mean() < 0.5
+
+
+@settings(max_examples=10)
+@given(st.lists(st.floats(width=32), min_size=1, max_size=4))
+@example([1e-44])
+def test_any_stored_distances_can_be_drawn(tmp_path_factory, values):
+    file = tmp_path_factory.mktemp("depth") / "depth.npy"
+    np.save(file, np.resize(np.float32([*values, 2]), (16, 32)))
+    view = with_pixels(ROOM.views[0], distance=read_distance(file))
+    assert np.isfinite(sphere.inverted(view.read().distance)).all()
+    assert np.isfinite(Reprojector(Cache([view]), 64).render(synthetic.POSES[1]).distance).all()

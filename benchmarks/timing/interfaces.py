@@ -62,7 +62,7 @@ def ply(bench: Bench) -> None:
 
 
 def operators(bench: Bench) -> None:
-    """All but those that install or download. Memory is that of the whole Blender session."""
+    """All but those that install or download. Memory is that of the whole Blender process."""
     columns = []
     for size in _sizes(bench):
         scene = bench.input("inputs.room", size.photos, bench.size(2, 1) * size.width, SEED)
@@ -72,7 +72,7 @@ def operators(bench: Bench) -> None:
         columns.append(session)
         bench.log(f"Blender with {size}, and photos twice as wide with poses and depth")
     small, large = columns[0], columns[-1]
-    bench.growth("Blender with the larger inputs; with the small: the whole session", large, small)
+    bench.growth("Blender with the larger inputs; with the small: all operators", large, small)
     for name in small.result:
         bench.growth(name, Cost(large.result[name]), Cost(small.result[name]))
 

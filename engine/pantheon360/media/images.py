@@ -26,6 +26,7 @@ pillow_heif.register_heif_opener()
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_FATAL)  # a damaged file gets our message, not two
 Image.MAX_IMAGE_PIXELS = None  # Pillow would warn from 13K up; `read_header` applies our own limit
 
+NEAREST = 1e-6  # metres; the inverse of much less would overflow in the kernels
 # Naming the formats keeps Pillow from handing a disguised file to a helper program, as it does with EPS.
 PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF", "BMP")
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -113,7 +114,7 @@ def read_distance(path: Path) -> Floats:
                 raise UserError(f"{path}: is not 16-bit. Depth must be 16-bit millimetres, or EXR or NPY in metres.")
             metres = np.divide(millimetres, 1000, dtype=np.float32)
     # Renderers mark the sky with infinity or a huge number.
-    return np.where((metres > 0) & (metres < limits.COORDINATE), metres, np.float32(0))
+    return np.where((metres > NEAREST) & (metres < limits.COORDINATE), metres, np.float32(0))
 
 
 def linear_to_srgb(linear: Floats) -> Bytes:

@@ -40,6 +40,8 @@ from pantheon360.processors import CPU, Cores, Held
 
 OVERLAP = f32(0.1)  # pixels that each patch grows by, to close the cracks between large and small ones
 BATCH = 128
+# A batch's scratch array holds nine vectors, which are the corners, the sides and the plane, and then these rows.
+FARTHEST, NEAREST, SCRATCH = range(27 * BATCH, 30 * BATCH, BATCH)
 # A patch as the frame sees it: the normals of its four sides, its plane, and its least and most inverse distance.
 Facet = tuple[Vector, Vector, Vector, Vector, Vector, Any, Any]
 
@@ -167,7 +169,7 @@ def _set_up(scratch: Floats, motion: Motion) -> None:
         _keep_vector(scratch, 6, i, third)
         _keep_vector(scratch, 7, i, fourth)
         _keep_vector(scratch, 8, i, plane)
-        scratch[27 * BATCH + i], scratch[28 * BATCH + i] = farthest, nearest
+        scratch[FARTHEST + i], scratch[NEAREST + i] = farthest, nearest
 
 
 @inline
@@ -190,7 +192,7 @@ def draw_rows(
     start: int, stop: int, patches: Floats, to_target: Floats, angles: Floats, boxes: Ints, layer: Floats
 ) -> None:
     motion, width, total = read_motion(to_target), layer.shape[1], patches.shape[2]
-    scratch, batch = np.zeros(29 * BATCH, np.float32), np.zeros(BATCH, np.uint64)
+    scratch, batch = np.zeros(SCRATCH, np.float32), np.zeros(BATCH, np.uint64)
     patch = index(0)
     while patch < total:
         count = 0
@@ -204,14 +206,14 @@ def draw_rows(
                     scratch[index((3 * corner + axis) * BATCH + i)] = patches[corner, axis, batch[i]]
         _set_up(scratch, motion)
         for i in range(count):
-            if scratch[28 * BATCH + i] > 0:
+            if scratch[NEAREST + i] > 0:
                 a, b, c, d = (
                     _vector(scratch, 4, i),
                     _vector(scratch, 5, i),
                     _vector(scratch, 6, i),
                     _vector(scratch, 7, i),
                 )
-                facet = a, b, c, d, _vector(scratch, 8, i), scratch[27 * BATCH + i], scratch[28 * BATCH + i]
+                facet = a, b, c, d, _vector(scratch, 8, i), scratch[FARTHEST + i], scratch[NEAREST + i]
                 top, bottom = max(boxes[0, batch[i]], start), min(boxes[1, batch[i]], stop)
                 left, right = boxes[2, batch[i]], boxes[3, batch[i]]
                 for turn in range(1 if right <= width else 2):
