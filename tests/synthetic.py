@@ -6,6 +6,7 @@ from functools import cache
 import cv2
 import numpy as np
 from PIL import Image
+from scipy.spatial.transform import Rotation
 
 from pantheon360 import sphere
 from pantheon360.cache.model import Cache, Pixels, View
@@ -86,3 +87,10 @@ def write_room(folder, poses=POSES, width=256, depth=True, **options):
 
 def psnr(made, truth):
     return cv2.PSNR(made, truth)
+
+
+def matched_rays(random, count, nearest):
+    """A random motion with a unit baseline, and the rays from both its ends to points `nearest` to 4 away."""
+    motion = sphere.make_pose(Rotation.random(rng=random).as_matrix(), sphere.normalized(random.normal(size=3)))
+    points = sphere.normalized(random.normal(size=(count, 3))) * random.uniform(nearest, 4, (count, 1))
+    return motion, sphere.normalized(points), sphere.normalized(sphere.to_world(points, motion))

@@ -71,9 +71,7 @@ def test_photos_along_a_repeating_corridor_are_placed_in_their_own_bays(in_corri
 @given(st.integers(0, 10**6))
 def test_guided_matching_finds_each_true_match_among_look_alikes(seed):
     random = np.random.default_rng(seed)
-    motion = sphere.make_pose(Rotation.random(rng=random).as_matrix(), sphere.normalized(random.normal(size=3)))
-    points = sphere.normalized(random.normal(size=(300, 3))) * random.uniform(2, 4, (300, 1))
-    a, b = sphere.normalized(points), sphere.normalized(sphere.to_world(points, motion))
+    motion, a, b = synthetic.matched_rays(random, 300, 2)
     looks = np.tile(sphere.normalized(random.normal(size=(100, 128)).astype(np.float32)), (3, 1))
     looks = [sphere.normalized(looks + np.float32(random.normal(0, 0.01, looks.shape))) for _ in range(2)]
     matches = match_guided(

@@ -180,9 +180,7 @@ def test_a_recorded_tilt_decides_without_lines_and_lines_overrule_it():
 @given(st.integers(0, 10**6))
 def test_true_matches_agree_with_their_motion_and_not_with_its_mirror(seed):
     random = np.random.default_rng(seed)
-    motion = sphere.make_pose(Rotation.random(rng=random).as_matrix(), sphere.normalized(random.normal(size=3)))
-    points = sphere.normalized(random.normal(size=(50, 3))) * random.uniform(1.5, 4, (50, 1))
-    a, b = sphere.normalized(points), sphere.normalized(sphere.to_world(points, motion))
+    motion, a, b = synthetic.matched_rays(random, 50, 1.5)
     assert agrees(a, b, motion, 1e-4).all()
     assert not agrees(a, b, sphere.make_pose(motion[:3, :3], -motion[:3, 3]), 1e-4).any()
 

@@ -71,3 +71,8 @@ def best_processor(width: int = 0) -> Cores:
         return CPU
     card = Card()
     return card if card.cuda.current_context().get_memory_info().free > BYTES_PER_PIXEL * width**2 // 2 else CPU
+
+
+def padded(arrays: list[Held], length: int) -> tuple[Held, ...]:
+    """`arrays` with the first repeated up to `length`, so that a kernel compiles once for any number of them."""
+    return tuple(arrays + arrays[:1] * (length - len(arrays)))

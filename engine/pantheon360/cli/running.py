@@ -15,6 +15,7 @@ import typer
 
 from pantheon360.cli.reporters import Display, JsonLines, Terminal
 from pantheon360.errors import UserError, is_out_of_memory
+from pantheon360.parent import take_input
 
 Json = Annotated[bool, typer.Option("--json", help="Report as JSON lines on standard output.")]
 ExitWithParent = Annotated[bool, typer.Option("--exit-with-parent", help="Stop at once when standard input closes.")]
@@ -85,9 +86,7 @@ def job(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _watch_parent() -> None:
-    # On Windows a pending read of standard input stalls libraries that inspect it as they load, so read a copy.
-    pipe = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    pipe = take_input()
 
     def exit_when_closed() -> None:
         while os.read(pipe, 4096):

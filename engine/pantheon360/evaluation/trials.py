@@ -23,8 +23,8 @@ class Trial:
         """The cache is the clip's first frame or, if `between`, both its ends. Its `number` seeds what is random."""
         self.clip, self.between, self.number = clip, between, number
         stage = Stage(clip.cache_of("both" if between else "first"), clip.pictures.shape[2])
-        self.distances = [stage.draw(pose)[0].distance for pose in clip.poses]
-        self.guides = list(map(stage.guide, clip.poses))
+        drawings = [stage.draw(pose)[0] for pose in clip.poses]
+        self.distances, self.guides = [each.distance for each in drawings], list(map(Guide.drawn, drawings))
         self.truths = [
             Truth(picture, pose, inverse_with_fills(distance, guide.known), ~guide.known)
             for picture, pose, distance, guide in zip(

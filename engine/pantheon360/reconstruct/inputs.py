@@ -60,7 +60,7 @@ def gather_inputs(
     limits.check(paths[0], len(photos), limits.PHOTOS, "photos")
     # All are opened first, so that a bad file is reported before any video is followed.
     sources = [
-        open_video(file, projection) if is_video(file) else open_photo(file, projection, _mask_beside(file))
+        open_video(file, projection) if is_video(file) else open_photo(file, projection, mask_beside(file))
         for file in photos
     ]
     shots = []
@@ -78,7 +78,7 @@ def _key_frames(video: Video, report: Reporter, alone: bool) -> list[Shot]:
     from pantheon360.footage.key_frames import choose_key_frames
     from pantheon360.footage.odometry import follow_camera
 
-    mask_path = _mask_beside(video.path)
+    mask_path = mask_beside(video.path)
     mask = video.read_mask(mask_path) if mask_path else None
     trajectory = follow_camera(video, report)
     numbers = choose_key_frames(trajectory)
@@ -128,7 +128,7 @@ def _is_mask(file: Path) -> bool:
     return file.name.lower().endswith(MASK_ENDING)
 
 
-def _mask_beside(photo: Path) -> Path | None:
+def mask_beside(photo: Path) -> Path | None:
     stems, endings = (photo.stem, photo.name), (".mask.png", ".mask.PNG", ".MASK.png", ".MASK.PNG")
     return next(filter(Path.is_file, (photo.with_name(stem + ending) for stem in stems for ending in endings)), None)
 
@@ -156,7 +156,7 @@ def _posed_shots(manifest: Path, projection: Projection, report: Reporter) -> li
     for frame in photo_set.frames:
         photo = find(frame.file_path)
         mask, depth = (find(name) if name else None for name in (frame.mask_path, frame.depth_file_path))
-        shots.append(_shot(open_photo(photo, projection, mask or _mask_beside(photo), depth), frame.pose, report))
+        shots.append(_shot(open_photo(photo, projection, mask or mask_beside(photo), depth), frame.pose, report))
     return shots
 
 

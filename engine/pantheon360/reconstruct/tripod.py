@@ -44,9 +44,9 @@ def find_tripods(photos: list[Bytes], inverses: list[Floats], usable: list[Mask]
         evidence = found & strange[view]
         # A bag on the floor may be strange too, but it neither covers the nadir nor comes along to the next photo.
         carried = found[below(ROOT, WIDTH)].mean() > 0.5 or _area(evidence & usual) > _area(evidence) / 2
-        # All that lies between a part of it and the nadir is taken too: legs and highlights leave gaps.
         if not carried or _area(evidence) <= LEAST_AREA:
             return None
+        # All that lies between a part of it and the nadir is taken too: legs and highlights leave gaps.
         return np.logical_or.accumulate(found | _gaps(np.logical_or.accumulate(found, 0), inverses[view]), 0)
 
     return in_parallel(outline, views)

@@ -35,6 +35,7 @@ from pantheon360.compiled import (
 )
 from pantheon360.processors import Cores
 from pantheon360.render.drawing import Drawing
+from pantheon360.render.fetch import ALMOST_ONE
 
 BATCH = 256
 CELLS = 40  # along each axis; their number fits 16 bits, which NumPy sorts by radix
@@ -90,7 +91,7 @@ def sphere_at(spheres: Floats, motion: Motion, point: Any) -> tuple[Vector, Any]
 def dropped(centre: Vector, radius: Any, colour: Any, width: int) -> tuple[Any, Any, Any]:
     """The flat index of the pixel under a sphere, and the halves of its word. The upper is 0 if it is not small."""
     u, v = project(centre)
-    x, y = min(u, f32(1 - 2e-7)) * f32(width), max(min(v, f32(1 - 2e-7)), ZERO) * f32(width // 2)
+    x, y = min(u, ALMOST_ONE) * f32(width), max(min(v, ALMOST_ONE), ZERO) * f32(width // 2)
     column, row = np.int32(x), np.int32(y)
     inverse = ONE / math.sqrt(dot(centre, centre) + TINY)
     secant = ONE / (inverse * math.sqrt(centre[0] * centre[0] + centre[2] * centre[2] + TINY))

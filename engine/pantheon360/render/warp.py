@@ -8,7 +8,7 @@ from pantheon360 import sphere
 from pantheon360.arrays import Floats
 from pantheon360.cache.model import Cache, View
 from pantheon360.compiled import in_parallel
-from pantheon360.processors import Cores, Held, best_processor
+from pantheon360.processors import Cores, Held, best_processor, padded
 from pantheon360.render.backdrop import Backdrop, lay_backdrops, make_backdrop
 from pantheon360.render.blend import blend_rows
 from pantheon360.render.drawing import Drawing
@@ -49,8 +49,8 @@ class ViewWarper:
         parallax = moves * [source.mean_inverse for source in sources] * self.width / (2 * np.pi)  # pixels
         settings = np.column_stack([nearness, presence, np.exp(-0.25 * parallax**2)]).astype(np.float32)
         photos = (
-            _padded([source.texels for source in sources]),
-            _padded([source.opacity for source in sources]),
+            padded([source.texels for source in sources], MAX_LAYERS),
+            padded([source.opacity for source in sources], MAX_LAYERS),
             np.array([source.levels for source in sources]),
         )
         to_sources, curves = self._toward(chosen, nearness, pose)
@@ -65,7 +65,10 @@ class ViewWarper:
         chosen, nearness, _ = choose_views(self.positions, pose[:3, 3])
         backdrops = [backdrop for _, backdrop in self._load(chosen) if backdrop]
         to_sources, curves = self._toward(chosen, nearness, pose)
-        shells, inverses = _padded([each.shells for each in backdrops]), np.array([each.inverses for each in backdrops])
+        shells, inverses = (
+            padded([each.shells for each in backdrops], MAX_LAYERS),
+            np.array([each.inverses for each in backdrops]),
+        )
         held = shells, inverses, to_sources, nearness.astype(np.float32), curves
         self.processor.run(lay_backdrops, len(cells), cells, held, sphere.angle_table(cells.shape[1]))
 
@@ -86,11 +89,6 @@ class ViewWarper:
                 del self.loaded[each]
             self.loaded.update(zip(missing, in_parallel(load, missing), strict=True))
         return [self.loaded[each] for each in chosen]
-
-
-def _padded(arrays: list[Held]) -> tuple[Held, ...]:
-    """Always MAX_LAYERS long, so that a kernel compiles once."""
-    return tuple(arrays + arrays[:1] * (MAX_LAYERS - len(arrays)))
 
 
 def choose_views(positions: Floats, position: Floats) -> tuple[list[int], Floats, Floats]:

@@ -10,6 +10,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from pantheon360.errors import UserError
+from pantheon360.parent import take_input
 from pantheon360.training.curation import Curation
 from pantheon360.training.filters import Rejected
 from pantheon360.training.layouts import make_layout
@@ -55,9 +56,7 @@ def _source(file: str, curation: Curation) -> Any:
 
 def main() -> None:
     curator, tasks = Curator(**json.loads(sys.argv[1])), SimpleQueue[bytes]()
-    # On Windows a pending read of standard input stalls libraries that inspect it as they load, so read a copy.
-    pipe = os.fdopen(os.dup(0), "rb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    pipe = os.fdopen(take_input(), "rb")
 
     def listen() -> None:
         for line in pipe:

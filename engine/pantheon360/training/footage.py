@@ -19,7 +19,7 @@ from pantheon360.footage.key_frames import SPACING
 from pantheon360.footage.odometry import follow_camera
 from pantheon360.media.video_in import Video, is_video, open_video
 from pantheon360.reconstruct.build import build_cache
-from pantheon360.reconstruct.inputs import MASK_ENDING, Inputs, Shot, gather_inputs
+from pantheon360.reconstruct.inputs import Inputs, Shot, gather_inputs, mask_beside
 from pantheon360.training import filters
 from pantheon360.training.curation import Curation
 from pantheon360.training.filters import Rejected, rejecting
@@ -48,8 +48,8 @@ class VideoSource:
         with rejecting("broken"):
             self.video = open_video(file, "sphere")
             self.start = next(self.video.frames()).pts or 0
-            mask = file.with_name(file.stem + MASK_ENDING)
-            self.mask = self.video.read_mask(mask) if mask.is_file() else None
+            mask = mask_beside(file)
+            self.mask = self.video.read_mask(mask) if mask else None
         if curation.projection != "sphere":
             with rejecting("projection"):  # the file is readable, so it can now fail only for what it shows
                 self.video = open_video(file, curation.projection)

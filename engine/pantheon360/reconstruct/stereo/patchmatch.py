@@ -30,7 +30,7 @@ from pantheon360.compiled import (
     scaled,
     unit,
 )
-from pantheon360.processors import CPU, Cores, Held
+from pantheon360.processors import CPU, Cores, Held, padded
 from pantheon360.reconstruct.stereo.cube import pixels_per_radian
 from pantheon360.reconstruct.stereo.window import SAMPLES, Window, new_scratch, open_window, view_cost
 
@@ -64,8 +64,8 @@ class Rig:
 
     @property
     def views(self) -> tuple[Held, tuple[Held, ...], Floats]:
-        """What kernels take. The sources are padded to one length, so that they compile once."""
-        return self.cube, tuple(self.sources + self.sources[:1] * (MAX_SOURCES - len(self.sources))), self.to_sources
+        """What kernels take."""
+        return self.cube, padded(self.sources, MAX_SOURCES), self.to_sources
 
 
 def sweep(planes: Floats, rig: Rig, radius: float, moves: Ints, turn: int) -> Floats:
