@@ -88,12 +88,19 @@ def in_parallel(
 
 def spread(loop: Callable[..., None], count: int, *arguments: Any, pieces: int = 4 * CORES) -> None:
     """Call `loop(start, stop, *arguments)` on all cores, over ranges that together cover `range(count)`."""
-    bounds = np.linspace(0, count, min(count, pieces) + 1).astype(int).tolist()
-    list(
-        (_workers.map if len(bounds) > 2 else map)(
-            lambda start, stop: loop(start, stop, *arguments), bounds[:-1], bounds[1:]
-        )
-    )
+    pieces = min(count, pieces)
+    untaken = iter(range(pieces))
+
+    def work() -> None:
+        for piece in untaken:
+            loop(count * piece // pieces, count * (piece + 1) // pieces, *arguments)
+
+    # The caller works too: waking a thread takes as long as a small loop.
+    others = [_workers.submit(work) for _ in range(min(pieces, CORES) - 1)]
+    work()
+    for other in others:
+        if not other.cancel():
+            other.result()
 
 
 # None on a core, whose loops vectorise across a run of pixels. On a card, the one pixel of the run that a thread has.
@@ -178,22 +185,21 @@ def move(motion: Motion, vector: Vector, w: Any) -> Vector:
 
 
 @inline
-def atan2(y: Any, x: Any) -> Any:
-    """Within 1e-6 rad, without branches or calls, so that loops over it vectorise."""
-    ratio = min(abs(x), abs(y)) / max(abs(x), abs(y), TINY)
-    s = ratio * ratio
-    high = f32(-0.1323334) + s * (f32(0.0796237) + s * (f32(-0.0336042) + s * f32(0.0068118)))
-    angle = ratio * (f32(0.9999961) + s * (f32(-0.3331737) + s * (f32(0.1980782) + s * high)))
-    angle = HALF * PI - angle if abs(y) > abs(x) else angle
-    angle = PI - angle if x < 0 else angle
-    return -angle if y < 0 else angle
+def _half_turns(tangent: Any) -> Any:
+    """The angle whose half has this `tangent` (-1 to 1), over pi. It is within 1e-6 rad, and has no branch or call."""
+    s = tangent * tangent
+    high = f32(-0.0842461) + s * (f32(0.0506900) + s * (f32(-0.0213931) + s * f32(0.0043365)))
+    return tangent * (f32(0.6366173) + s * (f32(-0.2121050) + s * (f32(0.1261005) + s * high)))
 
 
 @inline
 def project(ray: Vector) -> tuple[Any, Any]:
     """`sphere.rays_to_pixels` as shares of the image: (0, 0) is its top-left corner and (1, 1) its bottom-right."""
     x, y, z = ray
-    return HALF + atan2(x, -z) * (HALF / PI), HALF - atan2(y, math.sqrt(x * x + z * z)) * (ONE / PI)
+    level = x * x + z * z + TINY * f32(1e-10)
+    around, length = math.sqrt(level), math.sqrt(level + y * y)
+    turn = HALF * _half_turns(x / (around + abs(z)))
+    return HALF + (math.copysign(HALF, x) - turn if z > 0 else turn), HALF - _half_turns(y / (length + around))
 
 
 @inline

@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from pantheon360.compiled import pixel_ray, read_motion
+from pantheon360.compiled import pixel_ray, project, read_motion
 from pantheon360.launching import each_item, each_pixel, twin
 from pantheon360.processors import Held
+from pantheon360.render import footprints, splat
 from pantheon360.render.backdrop import lay_cell
 from pantheon360.render.blend import blend_span
 from pantheon360.render.drawing import finish, stack_pixel
 from pantheon360.render.fetch import INTEGER_SCRATCH, SCRATCH, SPAN
 from pantheon360.render.fill import complete_cell, complete_pixel, shrink_cells, shrink_pixels
-from pantheon360.render.raster import box_around, corner_shares, corners_of, facet_of, inverse_on
-from pantheon360.render.splat import collect, cover, dropped, sphere_at, sphere_box, sphere_word, word
+from pantheon360.render.footprints import SMALL, word
+from pantheon360.render.raster import SPARE, box_around, corner_shares, corners_of, facet_of, inverse_on
 
 
 @twin(each_pixel)
@@ -68,31 +69,36 @@ def blend_rows(
 
 @twin(lambda parts, points, *_: (1, len(points[1])))
 def drop_points(parts: int, points: Any, to_target: Held, angles: Held, buffers: Held) -> None:
-    point, (spheres, colours), width = cuda.grid(1), points, buffers.shape[2]
+    point, (spheres, colours), width = cuda.grid(1), points, buffers.shape[1] - SPARE
     if point < len(colours):
-        centre, radius = sphere_at(spheres, read_motion(to_target), point)
-        pixel, upper, lower = dropped(centre, radius, colours[point], width)
-        if upper:
-            cuda.atomic.max(buffers, (0, pixel // width, pixel % width), word(upper, lower))
+        centre, radius = splat.sphere_at(spheres, read_motion(to_target), point)
+        at, (front, pixels) = project(centre), splat.small_size(centre, radius, width)
+        if front:
+            pixel, lower, upper = splat.dropped(at, front, pixels, colours[point], width)
+            cuda.atomic.max(buffers, (pixel // (width + SPARE), pixel % (width + SPARE)), word(lower, upper))
             return
-        top, bottom, left, right = sphere_box(centre, radius, width)
-        for row in range(top, bottom):
-            for column in range(left, right):
-                met = sphere_word(centre, radius, colours[point], pixel_ray(angles, column, row))
-                cuda.atomic.max(buffers, (0, row, column - width if column >= width else column), met)
+        (top, bottom, left, right), bulge = splat.sphere_box(centre, radius, at, width), splat.bulge_of(centre, radius)
+        for column in range(left, right):
+            section = splat.section_of(centre, radius, angles, column)
+            for row in range(top, bottom):
+                met = splat.large_word(section, bulge, colours[point], angles, row)
+                cuda.atomic.max(buffers, (row, column - width if column >= width else column), met)
 
 
-@twin(lambda rows, buffers, _: (rows, buffers.shape[2]))
-def collect_winners(rows: int, buffers: Held, winners: Held) -> None:
-    x, y = cuda.grid(2)
-    collect(x, y, buffers, winners)
-
-
-@twin(lambda rows, _, __, drawing: (rows, drawing[0].shape[1]))
-def spread_winners(rows: int, winners: Held, angles: Held, drawing: Any) -> None:
-    x, y = cuda.grid(2)
-    if x < drawing[0].shape[1]:
-        cover(x, y, cuda.local.array(1, np.int32), winners, angles, drawing)
+@twin(lambda rows, buffers, *_: (rows, buffers.shape[1] - SPARE))
+def spread_winners(rows: int, buffers: Held, angles: Held, drawing: Any) -> None:
+    (x, y), width = cuda.grid(2), buffers.shape[1] - SPARE
+    if x < width:
+        best, colour, reach = 0, 0, footprints.reach_of(SMALL, angles[3, y], width)
+        for down in range(-min(y, 1), min(rows - y, 2)):
+            for across in range(-reach, reach + 1):
+                winner = buffers[y + down, (x + across + width) % width]
+                footprint = footprints.footprint_of(winner & 0xFFFFFFFF, winner >> 32, width)
+                offer = footprints.bid(footprint, across, down, angles[3, y], not (across or down))
+                if offer > best:
+                    best, colour = offer, winner
+        footprints.show_distance(x, y, best, drawing)
+        footprints.show_colour(x, y, colour, drawing)
 
 
 @twin(lambda rows, both, *_: (rows, both[0].shape[1]))

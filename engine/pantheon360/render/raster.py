@@ -39,6 +39,8 @@ from pantheon360.compiled import (
 from pantheon360.processors import CPU, Cores, Held
 
 OVERLAP = f32(0.1)  # pixels that each patch grows by, to close the cracks between large and small ones
+# Spare columns in a z-buffer. At the usual widths, the pixels of a column would all compete for one set of a cache.
+SPARE = 16
 BATCH = 128
 # A batch's scratch array holds nine vectors, which are the corners, the sides and the plane, and then these rows.
 FARTHEST, NEAREST, SCRATCH = range(27 * BATCH, 30 * BATCH, BATCH)

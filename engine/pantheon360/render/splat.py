@@ -1,7 +1,7 @@
 """Z-buffering loose points into a panorama, each as a sphere of its own radius.
 
 Most points are about a pixel wide. Each of those is dropped on the one pixel under its centre, and only the winners are
-then spread to their footprints. Larger ones are drawn ray by ray.
+then spread to their `footprints`. Larger ones are drawn ray by ray.
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pantheon360 import sphere
-from pantheon360.arrays import Array, Bytes, Floats, Ints
+from pantheon360.arrays import Array, Floats, Ints
 from pantheon360.cache.model import Points
 from pantheon360.compiled import (
     HALF,
@@ -18,32 +18,28 @@ from pantheon360.compiled import (
     PI,
     TINY,
     ZERO,
-    Lane,
     Motion,
     Vector,
-    along,
+    clamp,
     dot,
     f32,
     index,
     inline,
     kernel,
-    lanes,
     move,
-    pixel_ray,
     project,
     read_motion,
 )
 from pantheon360.processors import Cores
 from pantheon360.render.drawing import Drawing
 from pantheon360.render.fetch import ALMOST_ONE
+from pantheon360.render.footprints import SMALL, halves, spread_winners, widest_reach, word
+from pantheon360.render.raster import SPARE, clear_rows
 
-BATCH = 256
+BATCH = 128
+X, Y, Z, FRONT, PIXELS, U, V, SCRATCH = range(0, 8 * BATCH, BATCH)  # rows of a batch's scratch array
+MISS = np.int32(-1)  # an upper half that beats nothing
 CELLS = 40  # along each axis; their number fits 16 bits, which NumPy sorts by radix
-SMALL = f32(1.5)  # pixels: the largest radius that the rows above and below take in
-WIDEST = 8  # columns to either side that a small point may cover, near a pole
-# A positive float's bits sort as it does, so one comparison of 64-bit words keeps the nearer point. The upper half is
-# its front's inverse distance, with its radius in the last five bits. The lower is its colour and place in the pixel.
-RADIUS_STEPS, PLACE_STEPS = f32(31 / 1.5), 16
 
 
 class PointSplatter:
@@ -53,14 +49,14 @@ class PointSplatter:
         order = _by_place(points.positions)
         spheres = np.vstack([points.positions.T, points.radii]).astype(np.float32, copy=False).take(order, 1)
         self.points = processor.put((spheres, np.pad(points.colours, [(0, 0), (0, 1)]).view(np.int32)[order, 0]))
-        self.buffers = processor.put(np.zeros((processor.buffers, *self.shape), np.uint64))
-        self.winners = processor.put(np.zeros((2, width // 2 + 2, width + 2 * WIDEST), np.int32))
+        self.buffers = processor.empty((processor.buffers * self.shape[0], width + SPARE), np.int64)
 
     def draw(self, pose: Floats) -> Drawing:
         run, drawing = self.processor.run, Drawing.empty(self.shape, self.processor)
-        run(drop_points, len(self.buffers), self.points, sphere.relative(np.eye(4), pose), self.angles, self.buffers)
-        run(collect_winners, self.shape[0], self.buffers, self.winners, pieces=len(self.buffers))
-        run(spread_winners, self.shape[0], self.winners, self.angles, drawing.maps)
+        parts, to_frame = self.processor.buffers, sphere.relative(np.eye(4), pose)
+        run(clear_rows, len(self.buffers), self.buffers, pieces=parts)
+        run(drop_points, parts, self.points, to_frame, self.angles, self.buffers)
+        run(spread_winners, self.shape[0], self.buffers, self.angles, drawing.maps)
         return drawing
 
 
@@ -72,161 +68,114 @@ def _by_place(positions: Floats) -> Ints:
 
 
 @inline
-def word(upper: Any, lower: Any) -> Any:
-    return index(np.uint32(upper)) << index(32) | index(np.uint32(lower))
-
-
-@inline
-def _columns_reached(secant: Any) -> Any:
-    """How many columns to either side small points are spread over, at a latitude with this secant."""
-    return np.int32(min(secant + HALF, f32(WIDEST)))
-
-
-@inline
 def sphere_at(spheres: Floats, motion: Motion, point: Any) -> tuple[Vector, Any]:
     return move(motion, (spheres[0, point], spheres[1, point], spheres[2, point]), ONE), spheres[3, point]
 
 
 @inline
-def dropped(centre: Vector, radius: Any, colour: Any, width: int) -> tuple[Any, Any, Any]:
-    """The flat index of the pixel under a sphere, and the halves of its word. The upper is 0 if it is not small."""
-    u, v = project(centre)
-    x, y = min(u, ALMOST_ONE) * f32(width), max(min(v, ALMOST_ONE), ZERO) * f32(width // 2)
-    column, row = np.int32(x), np.int32(y)
-    inverse = ONE / math.sqrt(dot(centre, centre) + TINY)
-    secant = ONE / (inverse * math.sqrt(centre[0] * centre[0] + centre[2] * centre[2] + TINY))
-    pixels = radius * inverse * f32(width) * (HALF / PI)
-    small = (pixels <= SMALL) & (pixels * secant <= f32(_columns_reached(secant)) + HALF)
-    upper = f32(inverse * (ONE + radius * inverse)).view(np.int32) & ~31 | np.int32(
-        min(pixels, SMALL) * RADIUS_STEPS + HALF
-    )
-    across, down = np.int32((x - f32(column)) * f32(PLACE_STEPS)), np.int32((y - f32(row)) * f32(PLACE_STEPS))
-    return (
-        np.int32(row * np.int32(width) + column),
-        np.int32(upper * small),
-        np.int32(colour | across << 24 | down << 28),
-    )
+def small_size(centre: Vector, radius: Any, width: int) -> tuple[Any, Any]:
+    """The inverse distance of a sphere's front, or 0 if it is not small; and its radius in pixels."""
+    level = centre[0] * centre[0] + centre[2] * centre[2]
+    inverse, size = ONE / math.sqrt(level + centre[1] * centre[1] + TINY), radius * (f32(width) * (HALF / PI))
+    small = (size * inverse <= SMALL) & (size * size <= f32(widest_reach(width) ** 2) * level)
+    return inverse * (ONE + radius * inverse) * f32(small), min(size * inverse, SMALL)
 
 
 @inline
-def sphere_box(centre: Vector, radius: Any, width: int) -> tuple[Any, Any, Any, Any]:
-    """First and past-last row, then column; the columns may pass the seam. It is empty if the camera is inside."""
-    u, v = project(centre)
-    x, y, height = u * f32(width), v * f32(width // 2), width // 2
+def dropped(at: Any, front: Any, pixels: Any, colour: Any, width: int) -> tuple[Any, Any, Any]:
+    """The flat index of the pixel at the image shares `at`, and the halves of a small sphere's word there."""
+    x, y = clamp(at[0], ZERO, ALMOST_ONE) * f32(width), clamp(at[1], ZERO, ALMOST_ONE) * f32(width // 2)
+    column, row = np.int32(x), np.int32(y)
+    lower, upper = halves(front, pixels, colour, x - f32(column), y - f32(row))
+    return np.int32(row * np.int32(width + SPARE) + column), lower, upper if front > 0 else MISS
+
+
+@inline
+def sphere_box(centre: Vector, radius: Any, at: Any, width: int) -> tuple[Any, Any, Any, Any]:
+    """First and past-last row, then column, around the image shares `at`. It is empty if the camera is inside.
+
+    The columns may pass the seam.
+    """
+    x, y, height = at[0] * f32(width), at[1] * f32(width // 2), np.int32(width // 2)
     # Tangents bound the half-angles from above, and grow past any bound as the sphere takes in a pole.
     level = centre[0] * centre[0] + centre[2] * centre[2] - radius * radius
     outside, pixels = level + centre[1] * centre[1], radius * f32(height) / PI
     across = min(pixels / math.sqrt(max(level, TINY)), f32(width // 2))
     down = min(pixels / math.sqrt(max(outside, TINY)), f32(height))
     left = np.int32(x + f32(width) - across + HALF)
-    columns: Any = min(np.int32(x + f32(width) + across + HALF) - left, width) if outside > 0 else 0
-    left = left - width if left >= width else left
+    columns = min(np.int32(np.int32(x + f32(width) + across + HALF) - left), np.int32(width)) * (outside > 0)
+    left = np.int32(left - width) if left >= np.int32(width) else left
     return np.int32(max(y - down + HALF, ZERO)), min(np.int32(y + down + HALF), height), left, left + columns
 
 
 @inline
-def sphere_word(centre: Vector, radius: Any, colour: Any, ray: Vector) -> Any:
-    """The word for where `ray` meets a large sphere, or 0."""
-    reach = dot(ray, centre)
-    miss = along(centre, ray, -reach)
-    inside = radius * radius - dot(miss, miss)
-    inverse = ONE / max(reach - math.sqrt(max(inside, ZERO)), TINY)
-    return word(f32(inverse).view(np.int32) & ~31, colour) if (inside >= 0) & (reach > 0) else index(0)
+def bulge_of(centre: Vector, radius: Any) -> tuple[Any, Any]:
+    """A sphere's inverse distance at its outline, and how that grows towards its middle, as in a `Footprint`."""
+    squared = dot(centre, centre)
+    outline, front = ONE / math.sqrt(squared - radius * radius), ONE / (math.sqrt(squared) - radius)
+    return outline, (front - outline) / (radius * radius + TINY)
+
+
+@inline
+def section_of(centre: Vector, radius: Any, angles: Floats, column: int) -> Vector:
+    """The circle in which a column's plane cuts a sphere: how far out and up it lies, and its squared radius."""
+    sine, cosine = angles[0, index(column)], angles[1, index(column)]
+    aside = cosine * centre[0] + sine * centre[2]
+    return sine * centre[0] - cosine * centre[2], centre[1], radius * radius - aside * aside
+
+
+@inline
+def large_word(section: Vector, bulge: Any, colour: Any, angles: Floats, row: int) -> Any:
+    """The word for where a row's ray meets the circle. It is negative, which beats nothing, for a miss."""
+    sine, cosine = angles[2, index(row)], angles[3, index(row)]
+    miss, ahead = sine * section[0] - cosine * section[1], cosine * section[0] + sine * section[1]
+    inside = section[2] - miss * miss
+    return word(*halves(math.copysign(bulge[0] + bulge[1] * inside, min(inside, ahead)), ZERO, colour, ZERO, ZERO))
+
+
+@inline
+def _draw_large(centre: Vector, radius: Any, colour: Any, box: Any, angles: Floats, buffer: Array) -> None:
+    width, bulge = angles.shape[1] // 2, bulge_of(centre, radius)
+    for column in range(box[2], box[3]):
+        section = section_of(centre, radius, angles, column)
+        for row in range(box[0], box[1]):
+            at = index(row * (width + SPARE) + (column - width if column >= width else column))
+            buffer[at] = max(buffer[at], large_word(section, bulge, colour, angles, row))
 
 
 @kernel
 def drop_points(start: int, stop: int, points: Any, to_target: Floats, angles: Floats, buffers: Array) -> None:
     """Each buffer from `start` to `stop` takes its share of the points."""
-    (spheres, colours), motion, width = points, read_motion(to_target), buffers.shape[2]
-    scratch = np.empty(3 * BATCH, np.int32)
+    (spheres, colours), motion, width = points, read_motion(to_target), buffers.shape[1] - SPARE
+    parts = buffers.reshape(-1, width // 2 * (width + SPARE))
+    scratch, places, words = np.empty(SCRATCH, np.float32), np.empty(BATCH, np.uint32), np.empty(BATCH, np.int64)
+    boxes = np.empty(4 * BATCH, np.int32)
+    pairs = words.view(np.int32)  # 64-bit steps would halve the vectors
     for part in range(start, stop):
-        buffer, end = buffers[part].reshape(-1), len(colours) * (part + 1) // len(buffers)
-        for first in range(len(colours) * part // len(buffers), end, BATCH):
-            count = min(BATCH, end - first)
+        buffer, end = parts[part], len(colours) * (part + 1) // len(parts)
+        for first in range(len(colours) * part // len(parts), end, BATCH):
+            count, large = min(BATCH, end - first), np.int32(0)
+            # Short loops, so that a core can overlap their rounds.
             for i in range(count):
                 centre, radius = sphere_at(spheres, motion, index(first + i))
-                scratch[i], scratch[BATCH + i], scratch[2 * BATCH + i] = dropped(
-                    centre, radius, colours[index(first + i)], width
+                scratch[X + i], scratch[Y + i], scratch[Z + i] = centre
+                scratch[FRONT + i], scratch[PIXELS + i] = small_size(centre, radius, width)
+                large = np.int32(large | (scratch[FRONT + i] == 0))
+            for i in range(count):
+                scratch[U + i], scratch[V + i] = project((scratch[X + i], scratch[Y + i], scratch[Z + i]))
+            for i in range(count):
+                at, colour = (scratch[U + i], scratch[V + i]), colours[index(first + i)]
+                places[i], pairs[2 * i], pairs[2 * i + 1] = dropped(
+                    at, scratch[FRONT + i], scratch[PIXELS + i], colour, width
                 )
             for i in range(count):
-                at = index(np.uint32(scratch[i]))
-                buffer[at] = max(buffer[at], word(scratch[BATCH + i], scratch[2 * BATCH + i]))
-            for i in range(count):
-                if scratch[BATCH + i]:
-                    continue
-                centre, radius = sphere_at(spheres, motion, index(first + i))
-                top, bottom, left, right = sphere_box(centre, radius, width)
-                for row in range(top, bottom):
-                    for column in range(left, right):
-                        at = index(row * width + (column - width if column >= width else column))
-                        met = sphere_word(centre, radius, colours[index(first + i)], pixel_ray(angles, column, row))
-                        buffer[at] = max(buffer[at], met)
-
-
-@inline
-def collect(lane: Lane, y: int, buffers: Array, winners: Ints) -> None:
-    """Move the nearest word of each pixel to the padded halves `winners`, and clear the buffers."""
-    row, width = index(y), buffers.shape[2]
-    for other in range(1, len(buffers)):
-        for x in lanes(lane, width):
-            buffers[0, row, index(x)] = max(buffers[0, row, index(x)], buffers[other, row, index(x)])
-            buffers[other, row, index(x)] = 0
-    for x in lanes(lane, width):
-        nearest, at = buffers[0, row, index(x)], index(x + WIDEST)
-        winners[0, row + index(1), at] = np.int32(nearest >> index(32))
-        winners[1, row + index(1), at] = np.int32(nearest)
-        buffers[0, row, index(x)] = 0
-    for half in range(2):
-        for x in lanes(lane, WIDEST):
-            winners[half, y + 1, x + WIDEST + width] = winners[half, y + 1, x + WIDEST]
-        for x in lanes(lane, width, width - WIDEST):
-            winners[half, y + 1, x + WIDEST - width] = winners[half, y + 1, x + WIDEST]
-
-
-@kernel
-def collect_winners(start: int, stop: int, buffers: Array, winners: Ints) -> None:
-    for y in range(start, stop):
-        collect(None, y, buffers, winners)
-
-
-@inline
-def cover(first: int, y: int, keys: Ints, winners: Ints, angles: Floats, drawing: Any) -> None:
-    """Give as many pixels as `keys` has room for, from column `first`, the nearest winner that covers each."""
-    (colour, inverse, coverage), row, cosine = drawing, index(y), angles[3, y]
-    pixel, reached = f32(2) * PI / f32(coverage.shape[1]), _columns_reached(ONE / cosine)
-    for i in range(len(keys)):
-        keys[i] = 0
-    for down in range(3):
-        for across in range(WIDEST - reached, WIDEST + reached + 1):
-            # Distances run from the pixel's centre to the middle of a step.
-            left, top = (
-                f32(across - WIDEST) - HALF + HALF / f32(PLACE_STEPS),
-                f32(down - 1) - HALF + HALF / f32(PLACE_STEPS),
-            )
-            least, neighbour = f32(-1 if across == WIDEST and down == 1 else 0), np.int32(3 * across + down)
-            for i in range(len(keys)):
-                upper, lower = (
-                    winners[0, index(y + down), index(first + i + across)],
-                    winners[1, index(y + down), index(first + i + across)],
-                )
-                dx = (left + f32(np.int32(lower >> 24 & 15)) * (ONE / f32(PLACE_STEPS))) * cosine
-                dy = top + f32(np.int32(lower >> 28 & 15)) * (ONE / f32(PLACE_STEPS))
-                radius = f32(np.int32(upper & 31)) * (ONE / RADIUS_STEPS)
-                inside = radius * radius - dx * dx - dy * dy
-                front = np.int32(upper).view(np.float32) * (ONE + pixel * (math.sqrt(max(inside, ZERO)) - radius))
-                key = np.int32(f32(front).view(np.int32) & ~63 | neighbour)
-                keys[i] = max(keys[i], key if inside > least else np.int32(0))
-    for i in range(len(keys)):
-        key, x = keys[i], index(first + i)
-        inverse[row, x], coverage[row, x] = np.int32(key & ~63).view(np.float32), f32(key > 63)
-    for i in range(len(keys)):
-        neighbour, x = index(keys[i] & 63), index(first + i)
-        packed = winners[1, row + neighbour % index(3), x + neighbour // index(3)] * (keys[i] > 63)
-        colour[row, x, 0], colour[row, x, 1], colour[row, x, 2] = packed & 255, packed >> 8 & 255, packed >> 16 & 255
-
-
-@kernel
-def spread_winners(start: int, stop: int, winners: Ints, angles: Floats, drawing: tuple[Bytes, Floats, Floats]) -> None:
-    keys = np.empty(drawing[0].shape[1], np.int32)
-    for y in range(start, stop):
-        cover(0, y, keys, winners, angles, drawing)
+                buffer[places[i]] = max(buffer[places[i]], words[i])
+            for i in range(count * large):
+                centre, at = (scratch[X + i], scratch[Y + i], scratch[Z + i]), (scratch[U + i], scratch[V + i])
+                box = sphere_box(centre, spheres[3, index(first + i)], at, width)
+                boxes[i], boxes[BATCH + i], boxes[2 * BATCH + i], boxes[3 * BATCH + i] = box
+            for i in range(count * large):
+                if scratch[FRONT + i] == 0:
+                    centre, point = (scratch[X + i], scratch[Y + i], scratch[Z + i]), index(first + i)
+                    box = boxes[i], boxes[BATCH + i], boxes[2 * BATCH + i], boxes[3 * BATCH + i]
+                    _draw_large(centre, spheres[3, point], colours[point], box, angles, buffer)
