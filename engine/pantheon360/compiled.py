@@ -15,7 +15,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from llvmlite import ir
+from numba.core import cgutils, event
+from numba.extending import intrinsic
 
 from pantheon360.events import SILENT, Reporter
 
@@ -156,6 +158,20 @@ def raised(kept: Any, value: Any) -> Any:
     Written with `max`, that compiles to a masked store, which is very slow on AMD's cores.
     """
     return np.int32(max(f32(kept).view(np.int32), f32(value).view(np.int32))).view(np.float32)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Have a core start to fetch `array.flat[at]`, which may lie outside the array. A card has no use for this."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        to_read, into_every_cache, as_data = map(cgutils.int32_t, (0, 3, 1))
+        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(call, [builder.bitcast(address, cgutils.voidptr_t), to_read, into_every_cache, as_data])
+
+    return numba.void(array, at), emit
 
 
 @inline

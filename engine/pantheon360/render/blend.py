@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from pantheon360.arrays import Floats
+from pantheon360.arrays import Floats, Ints
 from pantheon360.compiled import HALF, ONE, ZERO, Lane, clamp, f32, index, inline, kernel, lanes, raised
 from pantheon360.render import fetch
+from pantheon360.render.drawing import paint
 from pantheon360.render.fetch import BLUE, GREEN, INVERSE, KEPT, LEAST_TRUST, OPACITY, RED, SHRINK, SPAN, TRUST, WEIGHT
 from pantheon360.render.source import LEAST_CONFIDENCE, MAX_LAYERS
 
@@ -95,20 +96,27 @@ def _accumulate(lane: Lane, sums: Floats, own: Floats) -> None:
 
 
 @inline
-def _deliver(lane: Lane, sums: Floats, place: Any, drawing: Any) -> None:
+def _level(value: Any) -> Any:
+    return np.int32(clamp(value + HALF, ZERO, f32(255)))
+
+
+@inline
+def _deliver(lane: Lane, sums: Floats, packed: Ints, place: Any, drawing: Any) -> None:
     (first, row), (colour, inverse, coverage) = place, drawing
     for i in lanes(lane, SPAN):
         share = ONE / (sums[WEIGHT + i] + f32(1e-36))
-        sums[RED + i] = clamp(sums[RED + i] * share + HALF, ZERO, f32(255))
-        sums[GREEN + i] = clamp(sums[GREEN + i] * share + HALF, ZERO, f32(255))
-        sums[BLUE + i] = clamp(sums[BLUE + i] * share + HALF, ZERO, f32(255))
+        red, green, blue = (
+            _level(sums[RED + i] * share),
+            _level(sums[GREEN + i] * share),
+            _level(sums[BLUE + i] * share),
+        )
+        packed[fetch.CELL + i] = red | green << 8 | blue << 16
     inside, y = lanes(lane, min(SPAN, coverage.shape[1] - first)), index(row)
     for i in inside:
-        x = index(first + i)
-        colour[y, x, 0], colour[y, x, 1] = np.int32(sums[RED + i]), np.int32(sums[GREEN + i])
-        colour[y, x, 2] = np.int32(sums[BLUE + i])
+        paint(colour, first + i, row, packed[index(fetch.CELL + i)])
     for i in inside:
-        inverse[y, index(first + i)], coverage[y, index(first + i)] = sums[INVERSE + i], sums[TRUST + i]
+        x = index(first + i)
+        inverse[y, x], coverage[y, x] = sums[index(INVERSE + i)], sums[index(TRUST + i)]
 
 
 @inline
@@ -116,7 +124,7 @@ def blend_span(
     lane: Lane,
     place: Any,  # the span's first column and its row
     work: Any,  # each layer's scratch array, one for the sums, and the integer one
-    layers: Floats,  # [K, H, W] inverse distance in 1/m, 0 where a layer is empty; the nearest photo's first
+    layers: Floats,  # [K, H, W + SPARE] inverse distance in 1/m, 0 where empty; the nearest photo's first
     photos: Any,  # K of `Source.texels`, K of `Source.opacity`, and [K, 2, LEVELS] of `Source.levels`
     to_sources: Floats,  # [K, 4, 4] from the frame's axes to each photo's
     settings: Floats,  # [K, 3]
@@ -153,7 +161,7 @@ def blend_span(
                 if shown >> other & 1:
                     _back(lane, scratch[k], scratch[other])
             _accumulate(lane, sums, scratch[k])
-    _deliver(lane, sums, place, drawing)
+    _deliver(lane, sums, taps, place, drawing)
 
 
 @kernel
@@ -172,5 +180,5 @@ def blend_rows(
     a, b, c, d, sums = [np.zeros(fetch.SCRATCH, np.float32) for _ in range(MAX_LAYERS + 1)]
     work = (a, b, c, d), sums, np.zeros(fetch.INTEGER_SCRATCH, np.int32)
     for row in range(start, stop):
-        for first in range(0, layers.shape[2], SPAN):
+        for first in range(0, drawing[1].shape[1], SPAN):
             blend_span(None, (first, row), work, layers, photos, to_sources, settings, curves, angles, drawing)

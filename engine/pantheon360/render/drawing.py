@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pantheon360.arrays import Floats
+from pantheon360.arrays import Bytes, Floats
 from pantheon360.compiled import HALF, ONE, TINY, ZERO, Lane, f32, index, inline, kernel, lanes
 from pantheon360.processors import CPU, Cores, Held
 from pantheon360.render.frame import Frame
@@ -49,6 +49,13 @@ class Drawing:
         coverage = self.coverage if seen is None else seen
         processor.run(finish_rows, len(mask), mask, self.colour, self.inverse, coverage, seen is None)
         return Frame(processor.get(self.colour), processor.get(mask), processor.get(self.inverse))
+
+
+@inline
+def paint(colour: Bytes, x: int, y: int, packed: Any) -> None:
+    """Give a pixel the low three bytes of `packed`."""
+    for channel in range(3):
+        colour[index(y), index(x), channel] = packed >> 8 * channel & 255
 
 
 @inline

@@ -24,9 +24,11 @@ from pantheon360.compiled import (
     lanes,
     move,
     pixel_ray,
+    prefetch,
     project,
     read_motion,
 )
+from pantheon360.render.raster import SPARE
 from pantheon360.render.source import LEVELS, MARGIN, OUTPUT_LEVEL
 from pantheon360.render.toning import read_curve, toned
 
@@ -44,8 +46,8 @@ LEAST_SHRINK = tuple(f32(2.0 ** (OUTPUT_LEVEL - n) * (1 if n < OUTPUT_LEVEL else
 
 @inline
 def read_layer(lane: Lane, scratch: Floats, layer: Floats, first: int, row: int) -> None:
-    """Copy the span from `layer` [H, W], closing cracks: pixels far behind both their neighbours."""
-    height, width = layer.shape
+    """Copy the span from `layer` [H, W + SPARE], closing cracks: pixels far behind both their neighbours."""
+    height, width = len(layer), layer.shape[1] - SPARE
     y, above, below = index(row), index(max(row - 1, 0)), index(min(row + 1, height - 1))
     if 0 < first < width - SPAN:
         for i in lanes(lane, SPAN):
@@ -55,7 +57,7 @@ def read_layer(lane: Lane, scratch: Floats, layer: Floats, first: int, row: int)
     else:
         for i in lanes(lane, SPAN):
             x = min(first + i, width - 1)
-            across = min(layer[y, x - 1], layer[y, x + 1 if x + 1 < width else 0])
+            across = min(layer[y, x - 1 if x else width - 1], layer[y, x + 1 if x + 1 < width else 0])
             scratch[INVERSE + i] = _closed(layer[y, x], min(layer[above, x], layer[below, x]), across)
 
 
@@ -113,6 +115,11 @@ def gather(lane: Lane, scratch: Floats, taps: Ints, texels: Array, levels: Ints,
         taps[STRIDE + i], taps[CORNER + i] = stride, _level(starts, shrink) + row * stride + column
         taps[CELL + i] = np.int32(v * f32(rows)) * columns + np.int32(u * f32(columns))
     opacities = opacity.flat
+    if lane is None:
+        # The frame's rows cross the photo's at a slant, which a core does not foresee.
+        for i in range(0, SPAN, 4):
+            prefetch(texels, taps[CORNER + i] + 6 * taps[STRIDE + i])
+            prefetch(opacity, taps[CELL + i] + 4 * columns)
     for i in lanes(lane, SPAN):
         corner, stride = index(taps[CORNER + i]), index(taps[STRIDE + i])
         for down in range(4):

@@ -11,7 +11,7 @@ from pantheon360.processors import CPU, Cores, Held
 
 FAR = f32(0.02)  # 1/m: beyond this distance, farther is no better
 SUFFICIENT = f32(1 / 3)  # a cell with this much coverage needs nothing from coarser ones
-TENT = (f32(0.25), f32(0.75), f32(0.75), f32(0.25))
+OUTER, INNER = f32(0.25), f32(0.75)  # a tent's weights
 INNER_WIDTH = 600  # cells: only a finer grid than this is left to the rim
 
 
@@ -22,17 +22,17 @@ def fill_image(
     paint_inside: Callable[[Held], None] | None = None,
     processor: Cores = CPU,
 ) -> None:
-    """Paint `colour` [H, W, 3] in place where `coverage` [H, W] is under 1. `inverse` [H, W] is in 1/m.
+    """Paint `colour` [H, W, 3] in place where `coverage` [H, W] is under 1. W is even, and `inverse` [H, W] is in 1/m.
 
-    `paint_inside` may repaint the holes in a coarse grid of cells [h, w, 5], which hold red, green, blue, inverse
-    distance and coverage.
+    `paint_inside` may repaint the holes in a coarse grid of cells [h, w, 6], which hold red, green, blue, inverse
+    distance, coverage and their weight in coarser cells.
     """
 
     def coarser(finer: Held) -> Held:
-        return processor.empty(((finer.shape[0] + 1) // 2, (finer.shape[1] + 1) // 2, 5), np.float32)
+        return processor.empty(((finer.shape[0] + 1) // 2, (finer.shape[1] + 1) // 2, 6), np.float32)
 
     def run(loop: Callable[..., None], target: Held, *sources: Held) -> None:
-        processor.run(loop, len(target), target, *sources, pieces=1 + len(target) // 128)
+        processor.run(loop, len(target), target, *sources, pieces=1 + len(target) // 32)
 
     pyramid = [coarser(coverage)]
     run(shrink_image, pyramid[0], colour, coverage, inverse)
@@ -53,9 +53,13 @@ def _wrapped(column: int, width: int) -> int:
 
 
 @inline
-def _gathered(sums: Any, red: Any, green: Any, blue: Any, inverse: Any, coverage: Any) -> Any:
-    farness = FAR / (inverse + FAR)
-    weight = coverage * farness * farness
+def _farness(inverse: Any) -> Any:
+    share = FAR / (inverse + FAR)
+    return share * share
+
+
+@inline
+def _gathered(sums: Any, red: Any, green: Any, blue: Any, inverse: Any, coverage: Any, weight: Any) -> Any:
     colour = sums[0] + weight * red, sums[1] + weight * green, sums[2] + weight * blue
     return colour[0], colour[1], colour[2], sums[3] + weight * inverse, sums[4] + weight, sums[5] + coverage
 
@@ -65,30 +69,40 @@ def _store(coarse: Floats, x: int, y: int, sums: Any) -> None:
     share = ONE / (sums[4] + TINY)
     for channel in range(4):
         coarse[index(y), index(x), channel] = sums[channel] * share
-    coarse[index(y), index(x), 4] = sums[5] * f32(0.25)
+    coarse[index(y), index(x), 4] = coverage = sums[5] * f32(0.25)
+    coarse[index(y), index(x), 5] = coverage * _farness(sums[3] * share)
 
 
 @inline
 def shrink_pixels(x: int, y: int, coarse: Floats, colour: Bytes, coverage: Floats, inverse: Floats) -> None:
-    height, width = coverage.shape
     sums = ZERO, ZERO, ZERO, ZERO, ZERO, ZERO
     for child in range(4):
-        j, i = index(min(2 * y + child // 2, height - 1)), index(min(2 * x + child % 2, width - 1))
+        j, i = index(min(2 * y + child // 2, len(coverage) - 1)), index(2 * x + child % 2)
         red, green, blue = f32(colour[j, i, 0]), f32(colour[j, i, 1]), f32(colour[j, i, 2])
-        sums = _gathered(sums, red, green, blue, inverse[j, i], coverage[j, i])
+        sums = _gathered(
+            sums, red, green, blue, inverse[j, i], coverage[j, i], coverage[j, i] * _farness(inverse[j, i])
+        )
     _store(coarse, x, y, sums)
+
+
+@inline
+def _with_cell(sums: Any, fine: Floats, x: int, y: int, share: Any) -> Any:
+    j, i = index(y), index(x)
+    coverage, weight = share * fine[j, i, 4], share * fine[j, i, 5]
+    return _gathered(sums, fine[j, i, 0], fine[j, i, 1], fine[j, i, 2], fine[j, i, 3], coverage, weight)
 
 
 @inline
 def shrink_cells(x: int, y: int, coarse: Floats, fine: Floats) -> None:
     height, width = fine.shape[0], fine.shape[1]
     sums = ZERO, ZERO, ZERO, ZERO, ZERO, ZERO
+    before, second, after = _wrapped(2 * x - 1, width), _wrapped(2 * x + 1, width), _wrapped(2 * x + 2, width)
     # A tent over 4x4 cells: with a box, a fill would shimmer as its hole slid across the grid.
     for down in range(4):
-        for across in range(4):
-            j, i = index(clamp(2 * y + down - 1, 0, height - 1)), index(_wrapped(2 * x + across - 1, width))
-            share = TENT[down] * TENT[across] * fine[j, i, 4]
-            sums = _gathered(sums, fine[j, i, 0], fine[j, i, 1], fine[j, i, 2], fine[j, i, 3], share)
+        row = clamp(2 * y + down - 1, 0, height - 1)
+        share = INNER if 0 < down < 3 else OUTER
+        sums = _with_cell(_with_cell(sums, fine, before, row, share * OUTER), fine, 2 * x, row, share * INNER)
+        sums = _with_cell(_with_cell(sums, fine, second, row, share * INNER), fine, after, row, share * OUTER)
     _store(coarse, x, y, sums)
 
 
@@ -101,7 +115,8 @@ def _enlarged(coarse: Floats, x: int, y: int) -> Any:
         j = clamp(y // 2 + corner // 2 * (y % 2 * 2 - 1), 0, height - 1)
         i = _wrapped(x // 2 + corner % 2 * (x % 2 * 2 - 1), width)
         weight = (f32(0.75) - HALF * f32(corner // 2)) * (f32(0.75) - HALF * f32(corner % 2))
-        sums = _gathered(sums, coarse[j, i, 0], coarse[j, i, 1], coarse[j, i, 2], coarse[j, i, 3], weight)
+        weight *= _farness(coarse[j, i, 3])
+        sums = _gathered(sums, coarse[j, i, 0], coarse[j, i, 1], coarse[j, i, 2], coarse[j, i, 3], ZERO, weight)
     share = ONE / (sums[4] + TINY)
     return sums[0] * share, sums[1] * share, sums[2] * share, sums[3] * share
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from pantheon360.arrays import Array, Bytes, Floats, Ints
 from pantheon360.compiled import HALF, ONE, PI, ZERO, f32, index, inline, kernel
+from pantheon360.render.drawing import paint
 from pantheon360.render.raster import SPARE
 
 SMALL = f32(1.5)  # pixels: the largest radius that the rows above and below take in
@@ -88,12 +89,6 @@ def show_distance(x: int, y: int, best: Any, drawing: Any) -> None:
 
 
 @inline
-def show_colour(x: int, y: int, lower: Any, drawing: Any) -> None:
-    for channel in range(3):
-        drawing[0][index(y), index(x), channel] = lower >> 8 * channel & 255
-
-
-@inline
 def _collect(y: int, buffers: Array, winners: Array) -> None:
     """Fill `winners` [W + 2 WIDEST] with the nearest words of a row, continued across the seam."""
     width = buffers.shape[1] - SPARE
@@ -156,4 +151,4 @@ def spread_winners(
             across, down = bidder(best[x])
             best[x] = (y + down & 3) * padded + WIDEST + across + x
         for x in range(width):
-            show_colour(x, y, every_winner[np.uint32(best[x])], drawing)
+            paint(drawing[0], x, y, every_winner[np.uint32(best[x])])

@@ -11,7 +11,7 @@ from pantheon360.processors import Held
 from pantheon360.render import footprints, splat
 from pantheon360.render.backdrop import lay_cell
 from pantheon360.render.blend import blend_span
-from pantheon360.render.drawing import finish, stack_pixel
+from pantheon360.render.drawing import finish, paint, stack_pixel
 from pantheon360.render.fetch import INTEGER_SCRATCH, SCRATCH, SPAN
 from pantheon360.render.fill import complete_cell, complete_pixel, shrink_cells, shrink_pixels
 from pantheon360.render.footprints import SMALL, word
@@ -42,7 +42,7 @@ def _each_patch(rows: int, patches: Held, *_: Any) -> tuple[int, int]:
 
 @twin(_each_patch)
 def draw_rows(rows: int, patches: Held, to_target: Held, angles: Held, boxes: Held, layer: Held) -> None:
-    (patch, turn), width = cuda.grid(2), layer.shape[1]
+    (patch, turn), width = cuda.grid(2), layer.shape[1] - SPARE
     if patch < patches.shape[2] and boxes[0, patch] + turn < boxes[1, patch]:
         facet = facet_of(corners_of(patches, read_motion(to_target), patch))
         for row in range(boxes[0, patch] + turn, min(boxes[1, patch], rows), cuda.gridDim.y):
@@ -52,7 +52,7 @@ def draw_rows(rows: int, patches: Held, to_target: Held, angles: Held, boxes: He
                     cuda.atomic.max(layer, (row, column - width if column >= width else column), inverse)
 
 
-@twin(lambda rows, layers, *_: (rows, layers.shape[2]))
+@twin(lambda rows, layers, *_: (rows, layers.shape[2] - SPARE))
 def blend_rows(
     rows: int, layers: Held, photos: Any, to_sources: Held, settings: Held, curves: Held, angles: Held, drawing: Any
 ) -> None:
@@ -98,7 +98,7 @@ def spread_winners(rows: int, buffers: Held, angles: Held, drawing: Any) -> None
                 if offer > best:
                     best, colour = offer, winner
         footprints.show_distance(x, y, best, drawing)
-        footprints.show_colour(x, y, colour, drawing)
+        paint(drawing[0], x, y, colour)
 
 
 @twin(lambda rows, both, *_: (rows, both[0].shape[1]))

@@ -49,8 +49,8 @@ Facet = tuple[Vector, Vector, Vector, Vector, Vector, Any, Any]
 
 
 def draw_patches(patches: Held, to_target: Floats, angles: Held, layer: Held, processor: Cores = CPU) -> None:
-    """Fill `layer` [H, W] with the inverse distance (1/m) of the nearest of `patches` [4, 3, N]; 0 where none."""
-    height, width = layer.shape
+    """Fill `layer` [H, W + SPARE] with the inverse distance (1/m) of the nearest of `patches` [4, 3, N], or 0."""
+    height, width = len(layer), layer.shape[1] - SPARE
     boxes, motion = processor.empty((4, patches.shape[2]), np.int32), processor.put(to_target)
     processor.run(find_boxes, patches.shape[2], patches, motion, width, boxes, pieces=CORES)
     processor.run(clear_rows, height, layer, pieces=1 + height // 1024)
@@ -176,11 +176,12 @@ def _set_up(scratch: Floats, motion: Motion) -> None:
 
 @inline
 def _draw_box(facet: Facet, top: int, bottom: int, left: int, right: int, angles: Floats, layer: Floats) -> None:
-    width = layer.shape[1]
+    width = layer.shape[1] - SPARE
     for row in range(top, bottom):
-        for step in range(right - left):
+        for step in range(right - left + 7 & ~7):  # whole vectors, which may end in the spare columns
             column = index(left + step)
             inverse = inverse_on(facet, pixel_ray(angles, column, row), width)
+            inverse *= f32(np.int32(step) < np.int32(right - left))
             layer[index(row), column] = raised(layer[index(row), column], inverse)
 
 
@@ -193,7 +194,7 @@ def clear_rows(start: int, stop: int, layer: Floats) -> None:
 def draw_rows(
     start: int, stop: int, patches: Floats, to_target: Floats, angles: Floats, boxes: Ints, layer: Floats
 ) -> None:
-    motion, width, total = read_motion(to_target), layer.shape[1], patches.shape[2]
+    motion, width, total = read_motion(to_target), layer.shape[1] - SPARE, patches.shape[2]
     scratch, batch = np.zeros(SCRATCH, np.float32), np.zeros(BATCH, np.uint64)
     patch = index(0)
     while patch < total:

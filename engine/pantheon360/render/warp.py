@@ -12,7 +12,7 @@ from pantheon360.processors import Cores, Held, best_processor, padded
 from pantheon360.render.backdrop import Backdrop, lay_backdrops, make_backdrop
 from pantheon360.render.blend import blend_rows
 from pantheon360.render.drawing import Drawing
-from pantheon360.render.raster import draw_patches
+from pantheon360.render.raster import SPARE, draw_patches
 from pantheon360.render.source import MAX_LAYERS, Source, prepare_source
 from pantheon360.render.splat import PointSplatter
 from pantheon360.render.toning import curves_to_frame
@@ -32,7 +32,7 @@ class ViewWarper:
         self.processor = processor or best_processor(width)
         self.positions = np.array([view.pose[:3, 3] for view in views])
         self.angles = self.processor.put(sphere.angle_table(width))
-        self.layers = self.processor.empty((min(len(views), MAX_LAYERS), width // 2, width), np.float32)
+        self.layers = self.processor.empty((min(len(views), MAX_LAYERS), width // 2, width + SPARE), np.float32)
         self.loaded: dict[int, tuple[Source, Backdrop | None]] = {}
 
     def draw(self, pose: Floats) -> Drawing:
@@ -54,7 +54,7 @@ class ViewWarper:
             np.array([source.levels for source in sources]),
         )
         to_sources, curves = self._toward(chosen, nearness, pose)
-        drawing = Drawing.empty(self.layers.shape[1:], self.processor)
+        drawing = Drawing.empty((self.width // 2, self.width), self.processor)
         self.processor.run(
             blend_rows, self.width // 2, self.layers, photos, to_sources, settings, curves, self.angles, drawing.maps
         )
