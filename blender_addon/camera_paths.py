@@ -25,7 +25,7 @@ def add_preset(scene: bpy.types.Scene) -> Job[None]:
     with folders.scratch() as scratch:
         file = scratch / "path.json"
         choice = [] if preset == "auto" else ["--path", preset]
-        yield from run_engine("path", cache_object.cache_folder(cache), *choice, "-o", file)
+        yield from run_engine("path", cache_object.cache_folder(cache), *choice, "-o", file, short=True)
         shape, first_pose = read_json(file), path_files.read_poses(file)[0]
     scene, cache = find_scene(), find_cache()
 

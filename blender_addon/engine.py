@@ -10,6 +10,7 @@ from typing import Any
 
 import bpy
 
+from . import waiting_engine
 from .errors import UserError
 from .jobs import Job
 from .programs import Event, run_program
@@ -87,8 +88,11 @@ def _require_version(engine: Engine, version: str) -> None:
         raise UserError(f"The engine is version {version}, but this add-on needs {VERSION}. {advice}")
 
 
-def run_engine(*arguments: object) -> Job[Event]:
-    """Returns the engine's `done` event. Paths must be absolute, so that none can be read as an option."""
+def run_engine(*arguments: object, short: bool = False) -> Job[Event]:
+    """Returns the engine's `done` event. Paths must be absolute, so that none can be read as an option.
+
+    A job that is not `short` has a process of its own, and with it all the memory that there is.
+    """
     engine = find_engine()
     if engine not in _checked:
         lines: list[str] = []
@@ -96,8 +100,11 @@ def run_engine(*arguments: object) -> Job[Event]:
         versions = [line.split()[-1] for line in lines if line.startswith("pantheon360 ")]
         _require_version(engine, versions[0] if versions else "unknown")
         _checked.add(engine)
-    command = [*engine.command, *arguments, "--json", "--exit-with-parent"]
     try:
+        if short:
+            return (yield from waiting_engine.run(engine.command, arguments, _ADVICE))
+        waiting_engine.dismiss()
+        command = [*engine.command, *arguments, "--json", "--exit-with-parent"]
         return (yield from run_program("The engine", command, _ADVICE))
     except UserError as error:
         places = dict.fromkeys(place for words, place in _PLACES.items() if words in str(error))

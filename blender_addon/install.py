@@ -7,6 +7,7 @@ from pathlib import Path
 
 import bpy
 
+from . import waiting_engine
 from .engine import VERSION, Engine, finished_marker, private_folder, private_python
 from .errors import UserError
 from .jobs import Job
@@ -60,6 +61,7 @@ def install_engine() -> Job[None]:
     require_supported_system()
     require_online()
     require_space(_BYTES_NEEDED)
+    waiting_engine.dismiss()
     finished_marker().unlink(missing_ok=True)
     status.progress("Preparing")
     venv = [sys.executable, "-I", "-m", "venv", "--clear", private_folder()]
@@ -89,6 +91,7 @@ def install_packages(*arguments: object) -> Job[None]:
         elif word == "Prepared":
             status.progress("Installing")
 
+    waiting_engine.dismiss()  # on Windows its libraries could not be replaced
     status.progress("Finding libraries")
     # A studio's proxy is usually trusted by the system's certificates only.
     uv = [private_python(), "-I", "-m", "uv", "pip", "install", "--system-certs", "--python", private_python()]

@@ -6,7 +6,7 @@ from typing import Any
 import bpy
 from bpy.app.handlers import persistent
 
-from . import cache_object, folders, jobs, playback, thumbnail
+from . import cache_object, folders, jobs, playback, thumbnail, waiting_engine
 from .blocks import settings_of
 from .status import status
 
@@ -17,6 +17,7 @@ _saving: list[tuple[Any, str, Path]] = []
 @persistent
 def _before_load(*_: Any) -> None:
     jobs.cancel()
+    waiting_engine.dismiss()
     status.begin("")
     thumbnail.show(None)
 
@@ -63,5 +64,6 @@ def register() -> None:
 
 def unregister() -> None:
     jobs.cancel()
+    waiting_engine.dismiss()
     for event, handler in _HANDLERS.items():
         getattr(bpy.app.handlers, event).remove(handler)

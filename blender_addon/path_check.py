@@ -27,7 +27,8 @@ def check_path(scene: bpy.types.Scene) -> Job[None]:
     poses, _ = shot.sample_camera(scene, frames)
     with folders.scratch() as scratch:
         checked = scratch / "checked.json"
-        yield from run_engine("path", *shot.engine_arguments(cache, poses, scratch), "--check", "-o", checked)
+        arguments = shot.engine_arguments(cache, poses, scratch)
+        yield from run_engine("path", *arguments, "--check", "-o", checked, short=True)
         verdicts = read_json(checked)["frames"]
     unseen = np.array([verdict["unseen"] for verdict in verdicts])
     crossing = np.array([verdict["crosses_surface"] for verdict in verdicts])

@@ -45,6 +45,10 @@ class Process:
                 if line.strip():
                     self._lines.append(line.strip())
 
+    def send(self, line: str) -> None:
+        with suppress(OSError):  # it has ended, which `exit_code` will tell
+            print(line, file=self._child.stdin, flush=True)
+
     def new_lines(self) -> Iterator[str]:
         """What the child printed, on either stream, since the last call."""
         while self._lines:
@@ -63,5 +67,6 @@ class Process:
             else:
                 with suppress(ProcessLookupError, PermissionError):  # it ended just now
                     os.killpg(self._child.pid, signal.SIGKILL)
-        self._child.stdin.close()
+        with suppress(OSError):  # a line that it never took
+            self._child.stdin.close()
         self._child.wait()

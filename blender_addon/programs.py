@@ -25,27 +25,38 @@ def run_program(
 
     `name` and `advice` go into the message if the program fails without an error event of its own.
     """
+    process = start_program(name, command, advice)
     try:
-        process = Process(command)
-    except OSError as error:
-        raise UserError(f"{name} could not start ({command[0]}: {error.strerror}). {advice}") from error
-    last_events: dict[str, Event] = {}
-    last_text: deque[str] = deque(maxlen=3)
-    try:
-        while True:
-            code = process.exit_code()
-            for line in process.new_lines():
-                if event := _parse(line):
-                    last_events[event["event"]] = event
-                    _show(event)
-                else:
-                    last_text.append(line)
-                    (on_text or print)(line)
-            yield  # also after the last lines, so that a quick end is shown too
-            if code is not None:
-                break
+        return (yield from follow(process, name, advice, on_text))
     finally:
         process.stop()
+
+
+def start_program(name: str, command: Sequence[object], advice: str) -> Process:
+    try:
+        return Process(command)
+    except OSError as error:
+        raise UserError(f"{name} could not start ({command[0]}: {error.strerror}). {advice}") from error
+
+
+def follow(
+    process: Process, name: str, advice: str, on_text: Callable[[str], None] | None = None, stays: bool = False
+) -> Job[Event]:
+    """As `run_program`, up to the process's end or, if it `stays`, up to its `done` event."""
+    last_events: dict[str, Event] = {}
+    last_text: deque[str] = deque(maxlen=3)
+    while True:
+        code = process.exit_code()
+        for line in process.new_lines():
+            if event := _parse(line):
+                last_events[event["event"]] = event
+                _show(event)
+            else:
+                last_text.append(line)
+                (on_text or print)(line)
+        yield  # also after the last lines, so that a quick end is shown too
+        if code is not None or (stays and "done" in last_events):
+            break
     if "error" in last_events:
         raise UserError(last_events["error"]["message"])
     if code:

@@ -68,6 +68,7 @@ def render_frames(
     cache, fps, started = cache_object.require_cache(scene), shot.frame_rate(scene), time.monotonic()
     poses, placements = shot.sample_camera(scene, frames)
     draft = recipe.quality == "DRAFT"
+    short = len(frames) == 1 and not video and recipe.generator in ("reproject", "scaffold")
     # Beside the frames, because Cycles' layers can outgrow the system's temporary folder.
     with folders.scratch(folder.parent) as scratch:
         arguments = [*shot.engine_arguments(cache, poses, scratch), "-o", folder, "--width", recipe.width]
@@ -77,7 +78,7 @@ def render_frames(
             if recipe.scaffold == "CYCLES":
                 yield from cycles("scaffold", recipe.width, folder)
             else:
-                yield from run_engine("scaffold", *arguments)
+                yield from run_engine("scaffold", *arguments, short=short)
             if video:
                 yield from encode(folder, video, fps)
         else:
@@ -90,7 +91,7 @@ def render_frames(
             arguments += ["--generator", recipe.generator, "--seed", recipe.seed, *(["--draft"] if draft else [])]
             arguments += ["--sampling", recipe.sampling] if recipe.sampling != "default" else []
             arguments += ["--checkpoint", recipe.checkpoint] if recipe.checkpoint else []
-            yield from run_engine("generate", *arguments, *(["--mp4", video] if video else []))
+            yield from run_engine("generate", *arguments, *(["--mp4", video] if video else []), short=short)
     if len(frames) >= _FRAMES_THAT_TELL_THE_PACE:
         # Where the last stage is all the work, its own pace leaves out start-up and first-time compiling.
         only_stage = (

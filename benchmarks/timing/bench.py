@@ -75,6 +75,7 @@ class Bench:
         environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(str(ROOT / folder) for folder in ("benchmarks", "tests", ".")),
             "PATH": os.pathsep.join([SCRIPTS, os.environ["PATH"]]),
+            "PYTHONDONTWRITEBYTECODE": "",  # where it is set, every start compiles the sources again
             "TIMING_CLOCK": "cpu" if self.cpu_time else "wall",
         }
         with log.open("wb") as output:

@@ -72,8 +72,9 @@ def start(bench: Bench) -> None:
 
 
 def preview(bench: Bench) -> None:
-    cost = bench.work("blender.preview_frame", bench.new("blender"), bench.cache(bench.scene))
-    bench.row("Preview Frame in Blender, at the photos' width", cost, target="under 2 s")
+    for cold, which in ((True, "the first"), (False, "each further one")):
+        cost = bench.work("blender.preview_frame", bench.new("blender"), bench.cache(bench.scene), cold)
+        bench.row(f"Preview Frame in Blender, at the photos' width: {which}", cost, target="under 2 s")
 
 
 ROWS = [scaffold, frames, pixels, cache, crops, start, preview]

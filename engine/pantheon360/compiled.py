@@ -80,6 +80,11 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(forceinline=True, _nrt=False, **_OPTIONS)(function))
 
 
+@kernel
+def start_numba() -> None:
+    """The first kernel that a process calls takes half a second, which this lets it spend while others read files."""
+
+
 def in_parallel(
     function: Callable[[Item], Result], items: Collection[Item], report: Reporter = SILENT, stage: str = ""
 ) -> list[Result]:

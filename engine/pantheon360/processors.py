@@ -22,6 +22,7 @@ BYTES_PER_PIXEL = 400  # of a frame: five photos with levels of up to sixteen ti
 class Cores:
     name = "cpu"
     buffers = min(CORES, 4)  # how many copies of a z-buffer keep its writers apart
+    spare_bytes = 1 << 28  # for photos that are not being drawn, but may be again
 
     def put(self, values: Any) -> Held:
         """An array, or a nested tuple with arrays in it, where kernels can read it."""
@@ -41,6 +42,7 @@ class Cores:
 class Card(Cores):
     name = "cuda"
     buffers = 1  # writes are atomic
+    spare_bytes = 0  # diffusion may need all that there is
 
     def __init__(self) -> None:
         self.cuda = import_module("numba.cuda")

@@ -143,11 +143,15 @@ def inverted(values: Floats) -> Floats:
     return np.divide(1, values, out=np.zeros(values.shape, np.float32), where=values > 0)
 
 
-def pad(panorama: Array, margin: int) -> Array:
+def pad(panorama: Array, margin: int, out: Array | None = None) -> Array:
     """`panorama` with `margin` pixels all round: wrapped across the seam, repeated at the poles."""
-    rest = [(0, 0)] * (panorama.ndim - 2)
-    wrapped = np.pad(panorama, [(0, 0), (margin, margin), *rest], "wrap")
-    return np.pad(wrapped, [(margin, margin), (0, 0), *rest], "edge")
+    height, width, *rest = panorama.shape
+    padded = np.empty((height + 2 * margin, width + 2 * margin, *rest), panorama.dtype) if out is None else out
+    # One copy, where `np.pad` needs one for each way of padding.
+    rows, sides = padded[margin : margin + height], np.r_[-margin:0, width : width + margin]
+    rows[:, margin : margin + width], rows[:, sides + margin] = panorama, panorama[:, sides % width]
+    padded[:margin], padded[margin + height :] = rows[0], rows[-1]
+    return padded
 
 
 def seamless(operation: Callable[[Array], Array], panorama: Array, reach: int) -> Array:
@@ -162,15 +166,19 @@ def blur(panorama: Array, sigma: float) -> Array:
 
 def dilate(panorama: Array, radius: int) -> Array:
     """The largest value within `radius` pixels. Masks stay masks."""
-    if panorama.dtype == bool:
-        return dilate(panorama.view(np.uint8), radius).view(bool)
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE if radius > 1 else cv2.MORPH_RECT, (2 * radius + 1,) * 2)
-    return seamless(lambda image: cv2.dilate(image, disc), panorama, radius)
+    return _morphed(cv2.MORPH_DILATE, panorama, radius)
 
 
 def erode(panorama: Array, radius: int) -> Array:
-    """The smallest value within `radius` pixels, of a mask or of floats."""
-    return ~dilate(~panorama, radius) if panorama.dtype == bool else -dilate(-panorama, radius)
+    """The smallest value within `radius` pixels. Masks stay masks."""
+    return _morphed(cv2.MORPH_ERODE, panorama, radius)
+
+
+def _morphed(operation: int, panorama: Array, radius: int) -> Array:
+    if panorama.dtype == bool:
+        return _morphed(operation, panorama.view(np.uint8), radius).view(bool)
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE if radius > 1 else cv2.MORPH_RECT, (2 * radius + 1,) * 2)
+    return seamless(lambda image: cv2.morphologyEx(image, operation, disc), panorama, radius)
 
 
 def joined_to(region: Mask, seeds: Mask) -> Mask:
@@ -184,7 +192,7 @@ def resize_mask(mask: Mask | None, width: int) -> Mask:
     """True [width/2, width] where all that a pixel covers is True. None is True everywhere."""
     if mask is None:
         return np.ones((width // 2, width), bool)
-    return resize(mask.astype(np.uint8) * np.uint8(255), width) == 255
+    return resize(mask * np.uint8(255), width) == 255
 
 
 def normalized(vectors: Floats) -> Floats:

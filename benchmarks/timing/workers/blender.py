@@ -47,12 +47,15 @@ def cycles_frame(folder: str, cache: str, path: str, width: int) -> float:
     return typical(render, json.loads(Path(path).read_text())["frames"])
 
 
-def preview_frame(folder: str, cache: str) -> float:
+def preview_frame(folder: str, cache: str, cold: bool) -> float:
+    """`cold` is without an engine that waits from the last preview."""
     bpy = _start(folder)
     bpy.ops.pantheon360.import_cache(filepath=f"{cache}/transforms.json")
     bpy.ops.pantheon360.add_camera_path()
 
     def preview(frame: int) -> None:
+        if cold:
+            import_module(MODULE).waiting_engine.dismiss()
         bpy.context.scene.frame_set(frame)
         bpy.ops.pantheon360.preview_frame()
 

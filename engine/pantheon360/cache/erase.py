@@ -3,7 +3,9 @@
 The artist sees only a sample of the surfaces, so each piece of surface shares the fate of the nearest sample point.
 """
 
-from dataclasses import fields, replace
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
 import cv2
@@ -65,23 +67,27 @@ def erase(cache: Cache, file: Path) -> Cache:
     if loose:
         stays = ~eraser.erases(loose.positions, LOOSE_REACH * loose.radii + 1e-6)
         loose = Points(*(getattr(loose, part.name)[stays] for part in fields(Points)))
-    return replace(cache, views=[_erased_view(view, eraser) for view in cache.views], loose_points=loose)
+    digest = hashlib.sha256(str(len(deleted)).encode() + deleted.tobytes() + kept.tobytes()).digest()
+    views = [replace(view, read=_ErasedReader(view.read, digest, view.pose, eraser)) for view in cache.views]
+    return replace(cache, views=views, loose_points=loose)
 
 
-def _erased_view(view: View, eraser: Eraser) -> View:
-    gone: Mask | None = None  # a view is read again whenever the camera comes back to it
+@dataclass(unsafe_hash=True)
+class _ErasedReader:
+    read: Callable[[], Pixels]
+    digest: bytes  # of the sample
+    pose: Floats = field(compare=False)
+    eraser: Eraser = field(compare=False)
+    gone: Mask | None = field(default=None, compare=False)  # a view is read again whenever the camera comes back to it
 
-    def read() -> Pixels:
-        nonlocal gone
-        pixels = view.read()
-        if gone is None:
-            gone = _erased_pixels(pixels, view.pose, eraser)
-        if not gone.any():
+    def __call__(self) -> Pixels:
+        pixels = self.read()
+        if self.gone is None:
+            self.gone = _erased_pixels(pixels, self.pose, self.eraser)
+        if not self.gone.any():
             return pixels
         width = pixels.photo.shape[1]
-        return replace(pixels, mask=sphere.resize_mask(pixels.mask, width) & sphere.resize_mask(~gone, width))
-
-    return replace(view, read=read)
+        return replace(pixels, mask=sphere.resize_mask(pixels.mask, width) & sphere.resize_mask(~self.gone, width))
 
 
 def _erased_pixels(pixels: Pixels, pose: Floats, eraser: Eraser) -> Mask:

@@ -24,7 +24,7 @@ class View:
     name: str  # the input's file name, without its folder
     pose: Floats  # [4, 4] camera to world
     width: int  # of the photo
-    read: Callable[[], Pixels]  # always with a distance map
+    read: Callable[[], Pixels]  # always with a distance map; equal ones give the same pixels
     exposure: Floats = field(default_factory=NEUTRAL.copy)  # [K, 3] see `cache.tone`
     invented: bool = False  # made by a generator, and ranked below every photo
 

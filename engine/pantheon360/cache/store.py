@@ -8,6 +8,7 @@ import hashlib
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -108,7 +109,7 @@ def load_cache(folder: Path) -> Cache:
         if not inside(folder, name).is_file():
             raise UserError(f"{folder / name}: is missing from the cache. Copy the whole folder, or build it again.")
     views = [
-        View(view.name, view.pose, view.w, partial(_read_view, folder, view, opened), np.array(view.exposure), invented)
+        View(view.name, view.pose, view.w, _Reader.of(folder, view, opened), np.array(view.exposure), invented)
         for invented, stored in ((False, manifest.frames), (True, manifest.invented_frames))
         for view in stored
     ]
@@ -140,6 +141,25 @@ def _read_manifest(folder: Path) -> Manifest:
             "Update Pantheon360."
         )
     return transforms.parse(path, document, Manifest)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """A `View.read` that equals another for as long as the files stay as they are."""
+
+    folder: Path
+    view: StoredView = field(compare=False)
+    opened: str
+    stamps: frozenset[tuple[str, int, int]]
+
+    @staticmethod
+    def of(folder: Path, view: StoredView, opened: str) -> "_Reader":
+        states = {name: (folder / name).stat() for name in view.files}
+        stamps = frozenset((name, state.st_size, state.st_mtime_ns) for name, state in states.items())
+        return _Reader(folder, view, opened, stamps)
+
+    def __call__(self) -> Pixels:
+        return _read_view(self.folder, self.view, self.opened)
 
 
 def _read_view(folder: Path, view: StoredView, opened: str) -> Pixels:

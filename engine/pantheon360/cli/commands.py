@@ -13,6 +13,7 @@ from pantheon360.cli.learning import dataset, evaluate, train
 from pantheon360.cli.models import models
 from pantheon360.cli.reporters import Display
 from pantheon360.cli.running import job
+from pantheon360.cli.waiting import wait_for_jobs
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -229,3 +230,4 @@ def doctor(report: Display) -> None:
 
 for command in (models, dataset, train, evaluate):
     app.command()(job(command))
+app.command("wait", hidden=True)(wait_for_jobs)

@@ -22,6 +22,7 @@ from pantheon360.errors import UserError
 from pantheon360.media.files import reading, replacing, write_whole
 from pantheon360.media.primaries import to_bt709
 
+Image.preinit()  # or asking for JPEG before PNG would load the plugins of every format
 pillow_heif.register_heif_opener()
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_FATAL)  # a damaged file gets our message, not two
 Image.MAX_IMAGE_PIXELS = None  # Pillow would warn from 13K up; `read_header` applies our own limit
@@ -74,6 +75,8 @@ def read_colour(path: Path) -> tuple[Bytes, Mask | None]:
         if path.suffix.lower() in LINEAR_SUFFIXES:
             linear = _read_linear(path)
             colour, opaque = linear_to_srgb(linear[..., :3]), linear[..., 3] >= 0.5 if linear.shape[2] > 3 else None
+        elif _is_bare_png(path):
+            colour, opaque = _decode(path, cv2.IMREAD_COLOR_RGB), None
         else:
             with _opened(path) as image:
                 ImageOps.exif_transpose(image, in_place=True)
@@ -180,6 +183,12 @@ def _png_metadata(path: Path) -> dict[Any, Any]:
             if file.seek(start + length + 4) >= path.stat().st_size:
                 break
         return chunks.im_info
+
+
+def _is_bare_png(path: Path) -> bool:
+    """Whether it holds opaque pixels and nothing else, as ours do. OpenCV reads those in half Pillow's time."""
+    with _opened(path) as image:
+        return image.format == "PNG" and image.mode in ("RGB", "L") and not (image.info or _png_metadata(path))
 
 
 def _decode(path: Path, flags: int) -> Array:

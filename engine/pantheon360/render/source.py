@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from pantheon360 import sphere
-from pantheon360.arrays import Bytes, Floats, Ints
+from pantheon360.arrays import Bytes, Floats, Ints, Mask
 from pantheon360.cache.model import Pixels
 from pantheon360.processors import Cores, Held
 from pantheon360.render.fill import fill_image
@@ -39,9 +39,8 @@ def prepare_source(pixels: Pixels, width: int, processor: Cores) -> Source:
     assert pixels.distance is not None
     geometry_width = min(pixels.distance.shape[1], 2 * width, MAX_GEOMETRY_WIDTH)
     distance = sphere.resize(pixels.distance, geometry_width, cv2.INTER_NEAREST_EXACT)
-    patches = make_patches(distance, sphere.resize_mask(pixels.mask, geometry_width))
-    inverse = sphere.inverted(distance)
-    trust, opacity = _trust(pixels, inverse)
+    inverse, usable = sphere.inverted(distance), sphere.resize_mask(pixels.mask, geometry_width)
+    trust, opacity = _trust(pixels.confidence, inverse, usable)
 
     widths = [2 * max(2, round(width * 2 ** ((level - OUTPUT_LEVEL) / 2) / 2)) for level in range(LEVELS)]
     widths = [min(each, pixels.photo.shape[1]) for each in widths]
@@ -56,15 +55,17 @@ def prepare_source(pixels: Pixels, width: int, processor: Cores) -> Source:
     for (each, image), size in zip(images.items(), sizes, strict=True):
         rgba = cv2.cvtColor(image, cv2.COLOR_RGB2RGBA)
         rgba[..., 3] = sphere.resize(trust, each, cv2.INTER_LINEAR)
-        texels[firsts[each] : firsts[each] + size] = sphere.pad(rgba.view(np.int32)[..., 0], MARGIN).ravel()
+        level = texels[firsts[each] : firsts[each] + size].reshape(-1, each + 2 * MARGIN)
+        sphere.pad(rgba.view(np.int32)[..., 0], MARGIN, level)
     levels = np.array([[firsts[each] for each in widths], widths], np.int32)
+    patches = make_patches(distance, usable)  # last, since Numba may still be starting
     return Source(processor.put(patches), processor.put(texels), levels, processor.put(opacity), float(inverse.mean()))
 
 
-def _trust(pixels: Pixels, inverse: Floats) -> tuple[Bytes, Bytes]:
+def _trust(confidence: Floats | None, inverse: Floats, usable: Mask) -> tuple[Bytes, Bytes]:
     """How far each pixel [h, w] is to be believed against other photos, and its opacity, both 0 to 255."""
     width = inverse.shape[1]
-    opacity = np.ones_like(inverse) if pixels.confidence is None else sphere.resize(pixels.confidence, width).copy()
+    opacity = np.ones_like(inverse) if confidence is None else sphere.resize(confidence, width).copy()
     # On a slanted surface the steps to the nearest and the farthest neighbour are alike; at an edge they are not.
     nearer, farther = sphere.dilate(inverse, 1) - inverse, inverse - sphere.erode(inverse, 1)
     slant = np.minimum(np.minimum(nearer, farther) / (inverse + SKY) * (width / (2 * np.pi)), 10)  # its tangent
@@ -79,9 +80,9 @@ def _trust(pixels: Pixels, inverse: Floats) -> tuple[Bytes, Bytes]:
     deep = nearer - farther > DEEP_EDGE * inverse
     fringe = sphere.dilate(deep, 1) & (farther <= EDGE * inverse)
     trust[fringe & sphere.dilate(sphere.erode(~deep, 2), 3)] = 0
-    if pixels.mask is not None:
+    if not usable.all():
         # Fading out towards a mask hides its outline.
-        inside = sphere.blur(sphere.resize_mask(pixels.mask, width).astype(np.float32), width / 200)
+        inside = sphere.blur(usable.astype(np.float32), width / 200)
         trust *= np.clip(2 * inside - 1, 0, 1) ** 2
     return (trust * 255).round().astype(np.uint8), (opacity * 255).round().astype(np.uint8)
 

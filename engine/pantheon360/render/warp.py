@@ -7,13 +7,13 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Floats
 from pantheon360.cache.model import Cache, View
-from pantheon360.compiled import in_parallel
 from pantheon360.processors import Cores, Held, best_processor, padded
-from pantheon360.render.backdrop import Backdrop, lay_backdrops, make_backdrop
+from pantheon360.render.backdrop import lay_backdrops
 from pantheon360.render.blend import blend_rows
 from pantheon360.render.drawing import Drawing
 from pantheon360.render.raster import SPARE, draw_patches
-from pantheon360.render.source import MAX_LAYERS, Source, prepare_source
+from pantheon360.render.shelf import Ready, shelf_for
+from pantheon360.render.source import MAX_LAYERS
 from pantheon360.render.splat import PointSplatter
 from pantheon360.render.toning import curves_to_frame
 
@@ -23,7 +23,7 @@ FADE = 0.15  # a view fades out while it is within this share of the distance of
 
 
 class ViewWarper:
-    """Draws views of one rank, holding in memory only those in use."""
+    """Draws views of one rank."""
 
     def __init__(
         self, views: Sequence[View], width: int, processor: Cores | None = None, backdrops: bool = False
@@ -33,7 +33,7 @@ class ViewWarper:
         self.positions = np.array([view.pose[:3, 3] for view in views])
         self.angles = self.processor.put(sphere.angle_table(width))
         self.layers = self.processor.empty((min(len(views), MAX_LAYERS), width // 2, width + SPARE), np.float32)
-        self.loaded: dict[int, tuple[Source, Backdrop | None]] = {}
+        self.shelf = shelf_for(views[0].invented)
 
     def draw(self, pose: Floats) -> Drawing:
         return self.draw_held(pose).fetched(self.processor)
@@ -41,7 +41,7 @@ class ViewWarper:
     def draw_held(self, pose: Floats) -> Drawing:
         """The drawing at `pose` [4, 4], left with the processor."""
         chosen, nearness, presence = choose_views(self.positions, pose[:3, 3])
-        sources = [source for source, _ in self._load(chosen)]
+        sources = [each.source for each in self._fetch(chosen)]
         for layer, (each, source) in enumerate(zip(chosen, sources, strict=True)):
             to_frame = sphere.relative(self.views[each].pose, pose)
             draw_patches(source.patches, to_frame, self.angles, self.layers[layer], self.processor)
@@ -63,7 +63,7 @@ class ViewWarper:
     def paint_hidden(self, pose: Floats, cells: Held) -> None:
         """Paint the holes among the `cells` of `fill_image` from the views' backdrops."""
         chosen, nearness, _ = choose_views(self.positions, pose[:3, 3])
-        backdrops = [backdrop for _, backdrop in self._load(chosen) if backdrop]
+        backdrops = [each.backdrop for each in self._fetch(chosen) if each.backdrop]
         to_sources, curves = self._toward(chosen, nearness, pose)
         shells, inverses = (
             padded([each.shells for each in backdrops], MAX_LAYERS),
@@ -78,17 +78,8 @@ class ViewWarper:
         to_views = np.array([sphere.relative(pose, view.pose) for view in views])
         return to_views, curves_to_frame([view.exposure for view in views], nearness)
 
-    def _load(self, chosen: list[int]) -> list[tuple[Source, Backdrop | None]]:
-        def load(view: int) -> tuple[Source, Backdrop | None]:
-            pixels = self.views[view].read()
-            source = prepare_source(pixels, self.width, self.processor)
-            return source, make_backdrop(pixels, self.processor) if self.with_backdrops else None
-
-        if missing := [each for each in chosen if each not in self.loaded]:
-            for each in [each for each in self.loaded if each not in chosen][:-1]:
-                del self.loaded[each]
-            self.loaded.update(zip(missing, in_parallel(load, missing), strict=True))
-        return [self.loaded[each] for each in chosen]
+    def _fetch(self, chosen: list[int]) -> list[Ready]:
+        return self.shelf.fetch([self.views[each] for each in chosen], self.width, self.processor, self.with_backdrops)
 
 
 def choose_views(positions: Floats, position: Floats) -> tuple[list[int], Floats, Floats]:
