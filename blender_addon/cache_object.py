@@ -124,7 +124,8 @@ def read_attribute(cache: bpy.types.Object, name: str, dtype: type) -> tuple[Arr
 def read_mesh(cache: bpy.types.Object) -> tuple[Array, Array]:
     """The positions [N, 3] of the points that are left, and their record numbers [N] in the cache's PLY."""
     positions, records = read_attribute(cache, RECORD, np.int32)
-    return positions[records > 0], records[records > 0] - 1
+    ours = records > 0
+    return (positions, records - 1) if ours.all() else (positions[ours], records[ours] - 1)
 
 
 def engine_to_object(cache: bpy.types.Object) -> Array:
@@ -147,15 +148,17 @@ def engine_to_object(cache: bpy.types.Object) -> Array:
     return matrix
 
 
-def deleted_points(cache: bpy.types.Object) -> tuple[Array, Array]:
-    """Positions in the engine's space of the points that the artist deleted [M, 3], and of the others [N, 3]."""
+def deleted_points(cache: bpy.types.Object) -> tuple[Array, Array] | None:
+    """If the artist deleted any points: their positions in the engine's space [M, 3], and the others' [N, 3]."""
     _, records = read_mesh(cache)
     points = _points_behind(cache, records)
     kept = np.zeros(len(points), bool)
     kept[records] = True
     step = _shown_records(len(points)).step
+    if kept[::step].all():
+        return None
     positions = cache_files.positions(points[::step])
-    return positions[~kept[::step]], positions[kept[::step]]
+    return positions.compress(~kept[::step], 0), positions.compress(kept[::step], 0)
 
 
 def _points_behind(cache: bpy.types.Object, records: Array) -> Array:

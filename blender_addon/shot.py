@@ -49,9 +49,8 @@ def engine_arguments(cache: bpy.types.Object, poses: Array, scratch: Path) -> li
     """What tells the engine about the cache, its deleted points and `poses`. It refers to files in `scratch`."""
     path_files.write_transforms(scratch / "path.json", poses)
     arguments: list[object] = [cache_object.cache_folder(cache), "--path", scratch / "path.json"]
-    deleted, kept = cache_object.deleted_points(cache)
-    if len(deleted):
-        np.savez(scratch / "erase.npz", deleted=deleted, kept=kept)
+    if points := cache_object.deleted_points(cache):
+        np.savez(scratch / "erase.npz", deleted=points[0], kept=points[1])
         arguments += ["--erase", scratch / "erase.npz"]
     return arguments
 

@@ -13,6 +13,7 @@ from pantheon360.cache.model import Cache, Pixels, Points, View
 from pantheon360.cache.points import view_points
 from pantheon360.cache.tone import NEUTRAL, conversion, tone_curve
 from pantheon360.media.images import read_distance
+from pantheon360.processors import Cores
 from pantheon360.render.fill import fill_image
 from pantheon360.render.patches import make_patches
 from pantheon360.render.reproject import Reprojector
@@ -101,6 +102,34 @@ def test_one_point_covers_exactly_the_rays_that_meet_its_sphere(yaw, pitch, radi
     clear = np.abs(margin) > 1e-5
     assert np.array_equal(frame.seen[clear], margin[clear] > 0)
     assert (frame.colour[frame.seen] == [1, 2, 3]).all()
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 99), st.floats(0.6, 1.45), st.sampled_from([132, 512]))
+def test_small_points_cover_what_their_spheres_do_at_the_seam_and_the_poles_too(seed, pixels, width):
+    """Even in the picture, so that the poles get their share. An eighth of a pixel is left to rounding."""
+    random, pixel = np.random.default_rng(seed), 2 * np.pi / width
+    columns, rows = np.append(random.uniform(0, width, 59), -0.4), np.linspace(-0.3, width // 2 - 0.7, 60)
+    rays, distances = sphere.pixels_to_rays(columns, random.permutation(rows), width), random.uniform(1, 3, 60)
+    colours = np.repeat(np.arange(1, 61, dtype=np.uint8)[:, None], 3, 1)
+    cloud = Points(np.float32(rays * distances[:, None]), colours, np.float32(pixels * pixel * distances), distances)
+    frame = Scaffold(Cache([], cloud), width).render(np.eye(4))
+    inside = pixels - np.arccos((sphere.ray_grid(width) @ rays.T).clip(-1, 1)) / pixel
+    assert frame.seen[inside.max(-1) > 0.125].all() and frame.seen.sum() > 60
+    shown = frame.colour[frame.seen, 0].astype(int) - 1
+    # A point also fills the pixel that it lies in.
+    assert inside[frame.seen, shown].min() > min(pixels - 0.71, 0) - 0.125
+    nearest = np.where(inside[frame.seen] > 0.125, distances, 9).min(-1)
+    assert frame.distance[frame.seen] == pytest.approx(distances[shown], rel=2 * pixel)
+    assert (distances[shown] < nearest * (1 + 2 * pixel)).all()
+
+
+@pytest.mark.parametrize("buffers", [1, 3, 4])
+def test_points_draw_alike_on_any_number_of_cores(buffers):
+    cache, processor = Cache([], view_points(ROOM.views[0], ROOM.views[0].read(), 20_000)), Cores()
+    processor.buffers = buffers
+    made, usual = (Scaffold(cache, WIDTH, each).render(synthetic.POSES[1]) for each in (processor, None))
+    assert usual.seen.mean() > 0.5 and (made.colour == usual.colour).all(-1).mean() > 0.999
 
 
 def test_nothing_masked_reaches_a_frame():

@@ -57,3 +57,27 @@ def test_sampling_at_one_pole_takes_nothing_from_the_other(interpolation):
 def test_any_exposure_converts_to_itself_unchanged(gains):
     curve = tone.tone_curve(np.array(gains))
     assert tone.conversion(curve, curve) == pytest.approx(np.tile(np.arange(256)[:, None], 3), abs=1e-6)
+
+
+@given(st.integers(1, 5), st.integers(0, 12), st.sampled_from([(), (3,)]))
+def test_padding_wraps_across_the_seam_and_repeats_the_poles(height, margin, channels):
+    panorama = np.random.default_rng(0).random((height, 2 * height, *channels))
+    rest = [(0, 0)] * len(channels)
+    wrapped = np.pad(panorama, [(0, 0), (margin, margin), *rest], "wrap")
+    assert np.array_equal(sphere.pad(panorama, margin), np.pad(wrapped, [(margin, margin), (0, 0), *rest], "edge"))
+
+
+@given(st.integers(0, 50), st.integers(1, 20))
+def test_shared_out_work_is_done_once_even_from_within_other_work(count, pieces):
+    def tally(_):
+        done = []
+        compiled.spread(lambda start, stop: done.extend(range(start, stop)), count, pieces=pieces)
+        return sorted(done)
+
+    assert compiled.in_parallel(tally, range(3)) == [list(range(count))] * 3
+
+
+@given(st.integers(0, 7))
+def test_a_failure_in_any_piece_of_shared_out_work_is_raised(failing):
+    with pytest.raises(ZeroDivisionError):
+        compiled.spread(lambda start, _: 1 / (start - failing), 8, pieces=8)

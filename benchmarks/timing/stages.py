@@ -6,16 +6,19 @@ from timing.bench import ENGINE, Bench, Cost, photos_of
 
 
 def scaffold(bench: Bench) -> None:
-    """Nothing is written on either side. The peers draw the same points as our first row."""
+    """Nothing is written on either side. The peers draw the points of our first row; the second has about as many."""
     count, width = bench.size((1_600_000, 1024), (100_000, 256))
-    photos, path = bench.cache(bench.scene), bench.path(bench.scene, 25)
+    reduced, path = bench.input("inputs.reduced", bench.scene, width), bench.path(bench.scene, 100)
     points = bench.cache(bench.input("inputs.some_points", bench.scene, count))
     scatter = bench.work("peers.scatter_reduce", points, bench.path(bench.scene, 9), width)
     cycles = bench.work("blender.cycles_frame", bench.new("blender"), points, bench.path(bench.scene, 5), width)
-    for name, cache in ((f"{count / 1e6:g} M points", points), ("the photos", photos)):
+    for name, cache in ((f"{count / 1e6:g} M points", points), ("photos as wide as the frame", bench.cache(reduced))):
         ours = bench.work("engine.scaffold_frame", cache, path, width)
         bench.row(f"A scaffold frame from {name}, {width} wide; `torch.scatter_reduce`", ours, scatter, "10x")
         bench.row("The same; Cycles with persistent data", ours, cycles, "40x")
+    bench.row(
+        "The same from the whole photos", bench.work("engine.scaffold_frame", bench.cache(bench.scene), path, width)
+    )
 
 
 def frames(bench: Bench) -> None:

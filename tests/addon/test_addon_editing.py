@@ -67,7 +67,7 @@ def test_display_settings_thin_the_viewport_and_delete_nothing(cache, addon):
     settings.confidence = 0.5
     assert shown()[0][:, 0].min() > 0
     assert len(cache.data.vertices) == count
-    assert not len(addon.cache_object.deleted_points(cache)[0])
+    assert addon.cache_object.deleted_points(cache) is None
 
 
 def test_floor_and_distance_fix_a_tipped_and_tiny_cloud(room, scene, addon, tmp_path):  # report 19

@@ -16,7 +16,7 @@ from pantheon360.neural.device import Device
 from pantheon360.reconstruct import monocular
 from pantheon360.reconstruct.crops.cutting import Crops
 from pantheon360.reconstruct.neural_choice import best_neural
-from pantheon360.reconstruct.pi3 import Pi3, reconstructor
+from pantheon360.reconstruct.pi3 import Pi3, memory, reconstructor
 from pantheon360.reconstruct.pi3.model import renamed
 
 
@@ -61,10 +61,10 @@ def test_weights_that_are_not_pi3s_are_refused(tmp_path):
 
 
 def test_groups_are_as_large_as_memory_allows():
-    sizes = [reconstructor.group_size(Device("cuda", "Card", size * 10**9), 30) for size in (7, 9, 80)]
+    sizes = [memory.group_size(Device("cuda", "Card", size * 10**9), 30) for size in (7, 9, 80)]
     assert sizes == [2, 4, 6]
     with pytest.raises(UserError, match="Pi3 needs about"):
-        reconstructor.group_size(Device("cuda", "Card", 6 * 10**9), 30)
+        memory.group_size(Device("cuda", "Card", 6 * 10**9), 30)
 
 
 def test_the_pi3_command_states_the_licence_and_saves_the_fused_depth(tmp_path, command, models_folder, monkeypatch):

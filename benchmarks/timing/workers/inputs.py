@@ -50,6 +50,19 @@ def enlarged(folder: str, scene: str, width: int) -> str:
     return FILE_NAME
 
 
+def reduced(folder: str, scene: str, width: int) -> str:
+    """`scene` with its photos and its depth `width` wide."""
+    frames = []
+    for index, frame in enumerate(json.loads(Path(scene).read_text())["frames"]):
+        files = {"file_path": f"{index:02}.png", "depth_file_path": f"{index:02}-depth.png"}
+        for (key, name), way in zip(files.items(), (cv2.INTER_AREA, cv2.INTER_NEAREST_EXACT), strict=True):
+            image = cv2.imread(Path(scene).parent / frame[key], cv2.IMREAD_UNCHANGED)
+            cv2.imwrite(f"{folder}/{name}", sphere.resize(image, width, way))
+        frames.append(frame_entry(_pose(frame), **files))
+    write_transforms(Path(folder) / FILE_NAME, frames)
+    return FILE_NAME
+
+
 def first_photo(folder: str, scene: str) -> str:
     frame = json.loads(Path(scene).read_text())["frames"][0]
     files = {key: key + Path(frame[key]).suffix for key in ("file_path", "depth_file_path")}

@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 
 from pantheon360 import limits, sphere
 from pantheon360.arrays import Floats, Mask
-from pantheon360.cache.model import Cache, Pixels, Points, View
+from pantheon360.cache.model import Cache, Pixels, Points
 from pantheon360.errors import UserError
 from pantheon360.media.files import reading
 

@@ -18,7 +18,7 @@ def wait_for_jobs(context: typer.Context) -> None:
 
     def listen() -> None:
         # Unbuffered, since Python cannot shut down while a thread holds a buffer's lock.
-        with open(pipe, "rb", buffering=0) as lines:
+        with os.fdopen(pipe, "rb", buffering=0) as lines:
             for line in lines:
                 jobs.put(line.decode())
         os._exit(1)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
 from pantheon360.neural import download
-from pantheon360.neural.catalogue import MODELS, MONOCULAR, PI3, Model, find_model, require_libraries
+from pantheon360.neural.catalogue import MODELS, MONOCULAR, MONOCULAR_MEMORY, PI3, Model, find_model, require_libraries
 
 if TYPE_CHECKING:
     from pantheon360.neural.device import Device
@@ -36,11 +36,9 @@ def check_fit(model: Model) -> "Device":
     """The device on which `model` would run, or an error that says why it would not. Needs no weights."""
     device = neural_device()
     if model is MONOCULAR:
-        from pantheon360.reconstruct.monocular import NEEDED_BYTES
-
-        device.require(NEEDED_BYTES, model.title)
+        device.require(MONOCULAR_MEMORY, model.title)
     elif model is PI3:
-        from pantheon360.reconstruct.pi3.reconstructor import group_size
+        from pantheon360.reconstruct.pi3.memory import group_size
 
         group_size(device)
     else:

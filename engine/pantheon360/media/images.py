@@ -30,6 +30,7 @@ Image.MAX_IMAGE_PIXELS = None  # Pillow would warn from 13K up; `read_header` ap
 NEAREST = 1e-6  # metres; the inverse of much less would overflow in the kernels
 # Naming the formats keeps Pillow from handing a disguised file to a helper program, as it does with EPS.
 PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF", "BMP")
+STRIP_PIXELS = 1 << 18
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 LINEAR_SUFFIXES = {".exr", ".hdr"}
 SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".avif", ".heic", ".heif", ".bmp", *LINEAR_SUFFIXES}
@@ -75,8 +76,6 @@ def read_colour(path: Path) -> tuple[Bytes, Mask | None]:
         if path.suffix.lower() in LINEAR_SUFFIXES:
             linear = _read_linear(path)
             colour, opaque = linear_to_srgb(linear[..., :3]), linear[..., 3] >= 0.5 if linear.shape[2] > 3 else None
-        elif _is_bare_png(path):
-            colour, opaque = _decode(path, cv2.IMREAD_COLOR_RGB), None
         else:
             with _opened(path) as image:
                 ImageOps.exif_transpose(image, in_place=True)
@@ -185,12 +184,6 @@ def _png_metadata(path: Path) -> dict[Any, Any]:
         return chunks.im_info
 
 
-def _is_bare_png(path: Path) -> bool:
-    """Whether it holds opaque pixels and nothing else, as ours do. OpenCV reads those in half Pillow's time."""
-    with _opened(path) as image:
-        return image.format == "PNG" and image.mode in ("RGB", "L") and not (image.info or _png_metadata(path))
-
-
 def _decode(path: Path, flags: int) -> Array:
     # imread cannot open every Unicode path on Windows.
     image = cv2.imdecode(np.fromfile(path, np.uint8), flags)
@@ -237,4 +230,9 @@ def _to_srgb(image: Image.Image) -> Bytes:
         # Editors that change an image's mode may leave the old mode's profile in it.
         if profile.profile.xcolor_space.strip() == {"L": "GRAY"}.get(image.mode, image.mode):
             image = ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), image.mode, "RGB").apply(image)
-    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+    # In strips: Pillow hands pixels over by way of several copies, which then stay in the core's cache.
+    colour, rows = np.empty((image.height, image.width, 3), np.uint8), 1 + STRIP_PIXELS // image.width
+    for top in range(0, image.height, rows):
+        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+        colour[top : top + rows] = np.asarray(strip if strip.mode == "RGB" else strip.convert("RGB"))
+    return colour

@@ -70,6 +70,7 @@ MONOCULAR = Model(
     "Apache-2.0",
     commercial=True,
 )
+MONOCULAR_MEMORY = 1e9  # bytes that it needs to run
 PI3 = Model(
     "pi3",
     "Pi3",

@@ -9,19 +9,17 @@ from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
 from pantheon360.arrays import Bytes, Floats
 from pantheon360.events import Reporter
-from pantheon360.neural.catalogue import MONOCULAR
+from pantheon360.neural.catalogue import MONOCULAR, MONOCULAR_MEMORY
 from pantheon360.neural.device import Device, computing, find_device, finite
 from pantheon360.neural.loading import load_network
 from pantheon360.reconstruct.crops.disparities import CROPS
 from pantheon360.reconstruct.crops.singleview import reconstruct_singleview
 from pantheon360.reconstruct.scene import Panorama
 
-NEEDED_BYTES = 1e9
-
 
 def reconstruct_monocular(panoramas: list[Panorama], camera_height: float, report: Reporter) -> None:
     folder, device = MONOCULAR.require(), find_device()
-    device.require(NEEDED_BYTES, MONOCULAR.title)
+    device.require(MONOCULAR_MEMORY, MONOCULAR.title)
     with computing(device):
         # Small enough for single precision, which keeps a smooth wall free of terraces.
         model = load_network(DepthAnythingForDepthEstimation, folder, torch.float32).to(device.kind)

@@ -17,7 +17,7 @@ def best_neural(photo_count: int, report: Reporter) -> str | None:
             device = find_device()
             if model is MONOCULAR:
                 return model.name
-            from pantheon360.reconstruct.pi3.reconstructor import group_size
+            from pantheon360.reconstruct.pi3.memory import group_size
 
             group_size(device)
             if device.kind == "cuda":

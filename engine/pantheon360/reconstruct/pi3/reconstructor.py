@@ -10,20 +10,9 @@ from pantheon360.neural.catalogue import PI3
 from pantheon360.neural.device import Device, computing, find_device, finite
 from pantheon360.reconstruct.crops.multiview import reconstruct_multiview
 from pantheon360.reconstruct.crops.pointmaps import CROPS, PointMaps
+from pantheon360.reconstruct.pi3.memory import group_size
 from pantheon360.reconstruct.pi3.model import Pi3
 from pantheon360.reconstruct.scene import Panorama
-
-CROP_BYTES = 53e6  # for each crop in half precision, by the authors' benchmark
-SPARE_BYTES = 1e9
-MOST_PANORAMAS = 6  # attention's cost grows with the square of a group's size
-
-
-def group_size(device: Device, count: int = 2) -> int:
-    """How many of `count` panoramas to take at a time. An error if that is under two, which could not be joined."""
-    each = len(CROPS.rotations) * CROP_BYTES * (1 if device.kind == "cuda" else 2)
-    fixed = PI3.size + SPARE_BYTES
-    device.require(fixed + min(count, 2) * each, PI3.title)
-    return int(min(count, MOST_PANORAMAS, (device.free - fixed) // each))
 
 
 def reconstruct_pi3(panoramas: list[Panorama], camera_height: float, report: Reporter) -> None:
