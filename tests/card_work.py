@@ -16,6 +16,7 @@ from pantheon360.reconstruct.stereo.level import State
 from pantheon360.reconstruct.stereo.patchmatch import POLISH, Rig, sweep
 from pantheon360.reconstruct.stereo.surfaces import Labelling
 from pantheon360.render import backdrop
+from pantheon360.render.drawing import Drawing
 from pantheon360.render.reproject import Reprojector
 from pantheon360.render.scaffold import Scaffold
 
@@ -46,6 +47,23 @@ def frames(processor, width):
     return results
 
 
+def reuse(card):
+    """How many arrays each of six frames allocates, and parts of the first and third, which are kept meanwhile."""
+    made, kept = [], []
+    for name in ("device_array", "to_device", "pinned_array"):
+        allocate = getattr(card.cuda, name)
+        setattr(card.cuda, name, lambda *given, name=name, allocate=allocate: made[-1].append(name) or allocate(*given))
+    for number in range(6):
+        made.append([])
+        with card.frame():
+            drawing = Drawing(np.full((2, 4, 3), number, np.uint8), *np.ones((2, 2, 4), np.float32))
+            colour = card.get(drawing.over(drawing, card).colour)[1:]
+        kept += [colour] * (number in (0, 2))
+        del colour
+    pinned = np.array([each.count("pinned_array") for each in made])
+    return {"on the card": np.array([*map(len, made)]) - pinned, "pinned": pinned, "kept": np.array(kept)}
+
+
 def stereo(processor, width):
     own, other = (synthetic.render(pose, width) for pose in synthetic.POSES[:2])
     usable, random = np.ones(own.distance.shape, bool), np.random.default_rng(0)
@@ -71,3 +89,4 @@ def everything(processor, frame_width=68, stereo_width=24):
 if __name__ == "__main__":
     backdrop.WIDTH = int(sys.argv[2])
     np.savez(sys.argv[1], **everything(Card()))
+    np.savez(sys.argv[3], **reuse(Card()))

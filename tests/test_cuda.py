@@ -28,13 +28,34 @@ def assert_equal_but_for_rounding(made, expected):
         assert close.mean() > 0.995, name
 
 
-def test_the_simulator_gives_the_cores_results(tmp_path, monkeypatch):
-    monkeypatch.setattr(backdrop, "WIDTH", 16)
+@pytest.fixture(scope="module")
+def simulated(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("simulated")
     # The simulator's threads call the shared steps as plain Python.
-    simulated = os.environ | {"NUMBA_ENABLE_CUDASIM": "1", "NUMBA_DISABLE_JIT": "1"}
-    program = [sys.executable, "-W", "ignore::RuntimeWarning", card_work.__file__, tmp_path / "made.npz", "16"]
-    subprocess.run(program, env=simulated, check=True)
-    assert_equal_but_for_rounding(dict(np.load(tmp_path / "made.npz")), card_work.everything(CPU))
+    environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "1", "NUMBA_DISABLE_JIT": "1"}
+    program = [
+        sys.executable,
+        "-W",
+        "ignore::RuntimeWarning",
+        card_work.__file__,
+        folder / "made",
+        "16",
+        folder / "reuse",
+    ]
+    subprocess.run(program, env=environment, check=True)
+    return folder
+
+
+def test_the_simulator_gives_the_cores_results(simulated, monkeypatch):
+    monkeypatch.setattr(backdrop, "WIDTH", 16)
+    assert_equal_but_for_rounding(dict(np.load(simulated / "made.npz")), card_work.everything(CPU))
+
+
+def test_frames_take_over_memory_but_not_that_of_a_frame_still_in_use(simulated):
+    made = np.load(simulated / "reuse.npz")
+    assert made["on the card"].tolist() == [9, 0, 0, 0, 0, 0]
+    assert made["pinned"].tolist() == [1, 1, 0, 1, 0, 0]
+    assert [np.unique(colour).tolist() for colour in made["kept"]] == [[0], [2]]
 
 
 def test_a_real_card_gives_the_cores_results():

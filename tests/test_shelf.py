@@ -3,18 +3,27 @@
 import shutil
 from collections import Counter
 from dataclasses import replace
+from functools import partial
+from threading import Event
 
 import numpy as np
 import pytest
 
 import synthetic
 from pantheon360.cache.erase import erase
+from pantheon360.cache.model import Cache
 from pantheon360.cache.store import load_cache
+from pantheon360.errors import UserError
+from pantheon360.jobs.generators import reproject
 from pantheon360.media.images import write_png
 from pantheon360.processors import CPU, Cores
-from pantheon360.render.shelf import Shelf
+from pantheon360.render.shelf import Order, Shelf
 
 WIDTH = 64
+
+
+def order(view, width=WIDTH, processor=CPU):
+    return Order(view.read, width, True, processor.name, processor, view.width)
 
 
 @pytest.mark.parametrize(("room_for", "read_again"), [(0, [0, 1, 2]), (2.5, [0, 1]), (10, [])])
@@ -22,10 +31,39 @@ def test_only_what_is_past_the_budget_is_read_again(room_for, read_again):
     view, reads = synthetic.room_cache(synthetic.POSES[:1], WIDTH).views[0], Counter()
     views = [replace(view, read=lambda number=number: reads.update([number]) or view.read()) for number in range(5)]
     shelf, processor = Shelf(), Cores()
-    processor.spare_bytes = room_for * Shelf().fetch([view], WIDTH, CPU, False)[0].size
+    processor.spare_bytes = room_for * order(view).prepare().size
     for each in views + views[::-1]:
-        shelf.fetch([each], WIDTH, processor, False)
+        shelf.fetch([order(each, processor=processor)])
     assert reads == Counter([*range(5), *read_again])
+
+
+def test_a_photo_is_read_ahead_of_its_frames_and_only_once():
+    poses = np.array([synthetic.pose_at(x, -1) for x in np.linspace(-2, 2, 7)])
+    views, reads, fifth_read = synthetic.room_cache(poses, WIDTH).views, Counter(), Event()
+
+    def read(number):
+        reads.update([number])
+        if number == 4:
+            fifth_read.set()
+        return views[number].read()
+
+    cache = Cache([replace(view, read=partial(read, number)) for number, view in enumerate(views)])
+    frames = reproject(cache, poses, WIDTH)
+    made = [next(frames), next(frames)]  # of photos 0 to 3
+    assert fifth_read.wait(60)
+    made += frames
+    assert reads == Counter(range(7))
+    assert all(np.abs(a.colour.astype(int) - b.read().photo).max() <= 1 for a, b in zip(made, views, strict=True))
+
+
+def test_a_photo_that_fails_while_read_ahead_is_reported():
+    def read():
+        raise UserError("damaged")
+
+    shelf, broken = Shelf(), Order(read, WIDTH, False, CPU.name, CPU, WIDTH)
+    shelf.expect([broken])
+    with pytest.raises(UserError, match="damaged"):
+        shelf.fetch([broken])
 
 
 def test_a_cache_that_is_opened_again_stays_ready_until_its_pixels_differ(room_folder, tmp_path):
@@ -36,7 +74,7 @@ def test_a_cache_that_is_opened_again_stays_ready_until_its_pixels_differ(room_f
         if deleted:
             np.savez(tmp_path / "erase.npz", deleted=[deleted], kept=[[9, 9, 9]])
             cache = erase(cache, tmp_path / "erase.npz")
-        return shelf.fetch(cache.views[:1], width, CPU, True)[0]
+        return shelf.fetch([order(cache.views[0], width)])[0]
 
     first, erased = ready(), ready(deleted=[0, 0, 0])
     assert ready() is first and ready(deleted=[0, 0, 0]) is erased

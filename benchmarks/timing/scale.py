@@ -4,13 +4,15 @@ from timing.bench import Bench, Cost, photos_of
 
 
 def photos(bench: Bench) -> None:
-    """The camera passes every photo, with as many frames for each, so reading them is part of a frame's time."""
-    counts, width, costs = bench.size((30, 3), (6, 3)), bench.size(1024, 256), []
-    for count in counts:
-        scene, frames = bench.input("inputs.room", count, width), 1 + bench.size(12, 4) * (count - 1)
+    """The same number of frames passes every photo, so reading the photos is part of a frame's time."""
+    (*fewer, most), (frames, width), costs = bench.size((3, 10, 30), (3, 6)), bench.size((350, 1024), (30, 256)), {}
+    for count in (*fewer, most):
+        scene = bench.input("inputs.room", count, width)
         first, many = (bench.frames(bench.cache(scene), bench.path(scene, each), width) for each in (1, frames))
-        costs.append(many.beyond(first, frames - 1))
-    bench.growth(f"Each frame, {width} wide, among {counts[0]} photos; among {counts[1]}", *costs, target="flat")
+        costs[count] = many.beyond(first, frames - 1)
+    for count in fewer:
+        work = f"Each of {frames} frames, {width} wide, among {most} photos; among {count}"
+        bench.growth(work, costs[most], costs[count], "flat")
 
 
 def reconstruction(bench: Bench) -> None:

@@ -4,7 +4,10 @@ A kernel that can run on a card has a twin of the same name and arguments in its
 only share out the work. What happens to a pixel is written once, in the `inline` functions that both call.
 """
 
-from collections.abc import Callable
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -16,6 +19,7 @@ from pantheon360.compiled import CORES, spread
 
 # A NumPy array on the cores, and Numba's device array on a card.
 Held = Any
+Pool = defaultdict[tuple[tuple[int, ...], np.dtype], list[Held]]
 BYTES_PER_PIXEL = 400  # of a frame: five photos with levels of up to sixteen times its area, their layers and the fill
 
 
@@ -38,6 +42,11 @@ class Cores:
         """See `compiled.spread`. Arrays that `loop` writes to must come from `put` or `empty`."""
         spread(loop, count, *arguments, pieces=pieces)
 
+    @contextmanager
+    def frame(self) -> Iterator[None]:
+        """What `empty` gives within this block may be given again within the next, so `get` what must last."""
+        yield
+
 
 class Card(Cores):
     name = "cuda"
@@ -46,22 +55,55 @@ class Card(Cores):
 
     def __init__(self) -> None:
         self.cuda = import_module("numba.cuda")
+        # By shape and type. Allocating waits for the card, so each frame takes over the arrays of the last.
+        self._lent: Pool = defaultdict(list)
+        self._spare: Pool | None = None  # outside a frame
+        self._pinned: Pool = defaultdict(list)
 
     def put(self, values: Any) -> Held:
-        if isinstance(values, tuple):
-            return tuple(map(self.put, values))
-        return self.cuda.to_device(np.ascontiguousarray(values)) if isinstance(values, np.ndarray) else values
+        return _each_array(self.cuda.to_device, values)
 
     def get(self, array: Held) -> Array:
-        return array if isinstance(array, np.ndarray) else array.copy_to_host()
+        if self._spare is None:
+            return array if isinstance(array, np.ndarray) else array.copy_to_host()
+        # The card writes straight into pinned memory. It goes back to the pool when nothing refers to it any more.
+        pool = self._pinned[tuple(array.shape), array.dtype]
+        pinned = pool.pop() if pool else self.cuda.pinned_array(array.shape, array.dtype)
+        array.copy_to_host(pinned)
+        loan = np.asarray(pinned.data)
+        weakref.finalize(loan, pool.append, pinned)
+        return loan
 
-    def empty(self, shape: tuple[int, ...], dtype: type) -> Held:
-        return self.cuda.device_array(shape, dtype)
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Held:
+        kind = tuple(shape), np.dtype(dtype)
+        if self._spare is None:
+            return self.cuda.device_array(*kind)
+        self._lent[kind].append(self._spare[kind].pop() if self._spare[kind] else self.cuda.device_array(*kind))
+        return self._lent[kind][-1]
 
     def run(self, loop: Callable[..., None], count: int, *arguments: Any, pieces: int = 0) -> None:
         if count:
             twins = import_module(loop.__module__.rpartition(".")[0] + ".on_card")
-            getattr(twins, loop.__name__)(count, *self.put(arguments))
+            getattr(twins, loop.__name__)(count, *_each_array(self._upload, arguments))
+
+    @contextmanager
+    def frame(self) -> Iterator[None]:
+        self._spare, self._lent = self._lent, defaultdict(list)
+        try:
+            yield
+        finally:
+            self._spare = None
+
+    def _upload(self, array: Array) -> Held:
+        held = self.empty(array.shape, array.dtype)
+        held.copy_to_device(array)
+        return held
+
+
+def _each_array(convert: Callable[[Array], Held], values: Any) -> Any:
+    if isinstance(values, tuple):
+        return tuple(_each_array(convert, each) for each in values)
+    return convert(np.ascontiguousarray(values)) if isinstance(values, np.ndarray) else values
 
 
 CPU = Cores()

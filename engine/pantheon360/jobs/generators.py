@@ -13,10 +13,12 @@ Generator = Callable[[Cache, Floats, int], Iterator[Frame]]
 def reproject(cache: Cache, poses: Floats, width: int) -> Iterator[Frame]:
     from pantheon360.render.reproject import Reprojector
 
-    yield from map(Reprojector(cache, width).render, poses)
+    renderer = Reprojector(cache, width)
+    yield from map(renderer.render, renderer.warper.along(poses))
 
 
 def scaffold(cache: Cache, poses: Floats, width: int) -> Iterator[Frame]:
     from pantheon360.render.scaffold import Scaffold
 
-    yield from map(Scaffold(cache, width).render, poses)
+    renderer = Scaffold(cache, width)
+    yield from map(renderer.render, renderer.warper.along(poses))

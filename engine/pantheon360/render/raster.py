@@ -51,10 +51,10 @@ Facet = tuple[Vector, Vector, Vector, Vector, Vector, Any, Any]
 def draw_patches(patches: Held, to_target: Floats, angles: Held, layer: Held, processor: Cores = CPU) -> None:
     """Fill `layer` [H, W + SPARE] with the inverse distance (1/m) of the nearest of `patches` [4, 3, N], or 0."""
     height, width = len(layer), layer.shape[1] - SPARE
-    boxes, motion = processor.empty((4, patches.shape[2]), np.int32), processor.put(to_target)
-    processor.run(find_boxes, patches.shape[2], patches, motion, width, boxes, pieces=CORES)
+    boxes = processor.empty((4, patches.shape[2]), np.int32)
+    processor.run(find_boxes, patches.shape[2], patches, to_target, width, boxes, pieces=CORES)
     processor.run(clear_rows, height, layer, pieces=1 + height // 1024)
-    processor.run(draw_rows, height, patches, motion, angles, boxes, layer, pieces=2 * CORES)
+    processor.run(draw_rows, height, patches, to_target, angles, boxes, layer, pieces=2 * CORES)
 
 
 @inline

@@ -17,7 +17,8 @@ class Reprojector:
     def render(self, pose: Floats) -> Frame:
         """The frame at `pose` [4, 4]. It depends on no other frame."""
         photos, processor = self.warper.photos, self.warper.processor
-        drawing, seen = self.warper.draw_held(pose)
         paint_hidden = partial(photos.paint_hidden, pose) if photos else None
-        fill_image(drawing.colour, drawing.coverage, drawing.inverse, paint_hidden, processor)
-        return drawing.as_frame(seen, processor)
+        with processor.frame():
+            drawing, seen = self.warper.draw_held(pose)
+            fill_image(drawing.colour, drawing.coverage, drawing.inverse, paint_hidden, processor)
+            return drawing.as_frame(seen, processor)

@@ -13,4 +13,5 @@ class Scaffold:
 
     def render(self, pose: Floats) -> Frame:
         """The scaffold at `pose` [4, 4]. The sky has no points, so it is black and unseen, as in the paper."""
-        return self.warper.draw_held(pose)[0].as_frame(None, self.warper.processor)
+        with self.warper.processor.frame():
+            return self.warper.draw_held(pose)[0].as_frame(None, self.warper.processor)

@@ -1,6 +1,6 @@
 """Everything that a cache knows, drawn at one pose. The scaffold and the reprojection both start from this."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -12,11 +12,12 @@ from pantheon360.render.backdrop import lay_backdrops
 from pantheon360.render.blend import blend_rows
 from pantheon360.render.drawing import Drawing
 from pantheon360.render.raster import SPARE, draw_patches
-from pantheon360.render.shelf import Ready, shelf_for
+from pantheon360.render.shelf import Order, Ready, shelf_for
 from pantheon360.render.source import MAX_LAYERS
 from pantheon360.render.splat import PointSplatter
 from pantheon360.render.toning import curves_to_frame
 
+FORESIGHT = 50  # frames
 NEARNESS_POWER = 1.5
 SCREENING = 0.9  # the share of its weight that a view loses when a much nearer one lies the same way
 FADE = 0.15  # a view fades out while it is within this share of the distance of the first view left out
@@ -28,8 +29,9 @@ class ViewWarper:
     def __init__(
         self, views: Sequence[View], width: int, processor: Cores | None = None, backdrops: bool = False
     ) -> None:
-        self.views, self.width, self.with_backdrops = views, width, backdrops
-        self.processor = processor or best_processor(width)
+        self.views, self.width = views, width
+        self.processor = processor = processor or best_processor(width)
+        self.orders = [Order(view.read, width, backdrops, processor.name, processor, view.width) for view in views]
         self.positions = np.array([view.pose[:3, 3] for view in views])
         self.angles = self.processor.put(sphere.angle_table(width))
         self.layers = self.processor.empty((min(len(views), MAX_LAYERS), width // 2, width + SPARE), np.float32)
@@ -60,6 +62,11 @@ class ViewWarper:
         )
         return drawing
 
+    def expect(self, poses: Floats) -> None:
+        """Start to read the views that `poses` [N, 4, 4] will draw."""
+        gaps = np.linalg.norm(self.positions - poses[:, None, :3, 3], axis=-1)
+        self.shelf.expect([self.orders[each] for each in dict.fromkeys(gaps.argsort()[:, :MAX_LAYERS].flat)])
+
     def paint_hidden(self, pose: Floats, cells: Held) -> None:
         """Paint the holes among the `cells` of `fill_image` from the views' backdrops."""
         chosen, nearness, _ = choose_views(self.positions, pose[:3, 3])
@@ -79,7 +86,7 @@ class ViewWarper:
         return to_views, curves_to_frame([view.exposure for view in views], nearness)
 
     def _fetch(self, chosen: list[int]) -> list[Ready]:
-        return self.shelf.fetch([self.views[each] for each in chosen], self.width, self.processor, self.with_backdrops)
+        return self.shelf.fetch([self.orders[each] for each in chosen])
 
 
 def choose_views(positions: Floats, position: Floats) -> tuple[list[int], Floats, Floats]:
@@ -112,6 +119,13 @@ class CacheWarper:
         self.photos = ViewWarper(cache.photos, width, processor, backdrops) if cache.photos else None
         self.points = PointSplatter(cache.loose_points, width, processor) if cache.loose_points else None
         self.invented = ViewWarper(invented, width, processor) if invented else None
+
+    def along(self, poses: Floats) -> Iterator[Floats]:
+        """Each of `poses` [N, 4, 4]. While one is drawn, the views for those after it are read."""
+        for number, pose in enumerate(poses, 1):
+            yield pose
+            for views in filter(None, (self.photos, self.invented)):
+                views.expect(poses[number : number + FORESIGHT])
 
     def draw(self, pose: Floats) -> tuple[Drawing, Floats]:
         """The drawing, and its coverage [H, W] without the invented views."""
