@@ -227,7 +227,7 @@ def test_the_tone_polynomials_follow_the_tone_curves(gains, share):
     curves = [tone_curve(exposure), tone_curve(NEUTRAL)]
     exact = conversion(curves[0], np.average(curves, 0, [share, 1 - share]))[:, 0]
     added = np.polyval(
-        curves_to_frame([exposure, NEUTRAL], np.array([share, 1 - share]))[0, 0], np.arange(256) / 127.5 - 1
+        curves_to_frame(np.array(curves), np.array([share, 1 - share]))[0, 0], np.arange(256) / 127.5 - 1
     )
     assert np.abs(np.arange(256) + added - exact).mean() < 0.5
 

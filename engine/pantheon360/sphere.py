@@ -134,7 +134,7 @@ def to_camera(points: Floats, pose: Floats) -> Floats:
 
 
 def relative(source: Floats, target: Floats) -> Floats:
-    """The float32 transform [4, 4] from the axes of the pose `source` to those of the pose `target`."""
+    """The float32 transforms [..., 4, 4] from the axes of the pose `source` to those of the pose `target`."""
     return (np.linalg.inv(target) @ source).astype(np.float32)
 
 

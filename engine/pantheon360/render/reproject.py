@@ -1,7 +1,5 @@
 """The `reproject` generator: finished frames whose colour comes from the photos."""
 
-from functools import partial
-
 from pantheon360.arrays import Floats
 from pantheon360.cache.model import Cache
 from pantheon360.processors import Cores
@@ -17,7 +15,7 @@ class Reprojector:
     def render(self, pose: Floats) -> Frame:
         """The frame at `pose` [4, 4]. It depends on no other frame."""
         photos, processor = self.warper.photos, self.warper.processor
-        paint_hidden = partial(photos.paint_hidden, pose) if photos else None
+        paint_hidden = photos.paint_hidden if photos else None
         with processor.frame():
             drawing, seen = self.warper.draw_held(pose)
             fill_image(drawing.colour, drawing.coverage, drawing.inverse, paint_hidden, processor)

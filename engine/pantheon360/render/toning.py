@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 
 from pantheon360.arrays import Floats
-from pantheon360.cache.tone import conversion, tone_curve
+from pantheon360.cache.tone import conversion
 from pantheon360.compiled import ONE, ZERO, clamp, f32, inline
 
 _LEVELS = np.arange(256.0)
 _FIT = np.linalg.pinv(np.vander(_LEVELS / 127.5 - 1, 7))
 
 
-def curves_to_frame(exposures: list[Floats], nearness: Floats) -> Floats:
-    """Coefficients [K, 3, 7] of what to add to each photo's red, green and blue, in a frame at `nearness` [K]."""
-    curves = [tone_curve(exposure) for exposure in exposures]
-    mean = np.average(curves, 0, nearness)
+def curves_to_frame(curves: Floats, nearness: Floats) -> Floats:
+    """Coefficients [K, 3, 7] of what to add to each photo's red, green and blue, in a frame at `nearness` [K].
+
+    `curves` [K, L, 3] are the photos' tone curves, and `nearness` sums to 1.
+    """
+    mean = np.tensordot(nearness, curves, 1)
     return np.array([(conversion(curve, mean).T - _LEVELS) @ _FIT.T for curve in curves], np.float32)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Floats
 from pantheon360.cache.model import Cache, View
+from pantheon360.cache.tone import tone_curve
 from pantheon360.processors import Cores, Held, best_processor, padded
 from pantheon360.render.backdrop import lay_backdrops
 from pantheon360.render.blend import blend_rows
@@ -29,10 +30,12 @@ class ViewWarper:
     def __init__(
         self, views: Sequence[View], width: int, processor: Cores | None = None, backdrops: bool = False
     ) -> None:
-        self.views, self.width = views, width
+        self.width = width
         self.processor = processor = processor or best_processor(width)
         self.orders = [Order(view.read, width, backdrops, processor.name, processor, view.width) for view in views]
-        self.positions = np.array([view.pose[:3, 3] for view in views])
+        self.poses = np.array([view.pose for view in views])
+        self.positions = self.poses[:, :3, 3]
+        self.tones = np.array([tone_curve(view.exposure) for view in views])
         self.angles = self.processor.put(sphere.angle_table(width))
         self.layers = self.processor.empty((min(len(views), MAX_LAYERS), width // 2, width + SPARE), np.float32)
         self.shelf = shelf_for(views[0].invented)
@@ -43,10 +46,10 @@ class ViewWarper:
     def draw_held(self, pose: Floats) -> Drawing:
         """The drawing at `pose` [4, 4], left with the processor."""
         chosen, nearness, presence = choose_views(self.positions, pose[:3, 3])
-        sources = [each.source for each in self._fetch(chosen)]
-        for layer, (each, source) in enumerate(zip(chosen, sources, strict=True)):
-            to_frame = sphere.relative(self.views[each].pose, pose)
-            draw_patches(source.patches, to_frame, self.angles, self.layers[layer], self.processor)
+        ready = self.shelf.fetch([self.orders[each] for each in chosen])
+        sources = [each.source for each in ready]
+        for layer, to_frame in enumerate(sphere.relative(self.poses[chosen], pose)):
+            draw_patches(sources[layer].patches, to_frame, self.angles, self.layers[layer], self.processor)
         moves = np.linalg.norm(self.positions[chosen] - pose[:3, 3], axis=1)
         parallax = moves * [source.mean_inverse for source in sources] * self.width / (2 * np.pi)  # pixels
         settings = np.column_stack([nearness, presence, np.exp(-0.25 * parallax**2)]).astype(np.float32)
@@ -55,7 +58,8 @@ class ViewWarper:
             padded([source.opacity for source in sources], MAX_LAYERS),
             np.array([source.levels for source in sources]),
         )
-        to_sources, curves = self._toward(chosen, nearness, pose)
+        to_sources, curves = sphere.relative(pose, self.poses[chosen]), curves_to_frame(self.tones[chosen], nearness)
+        self._last = [each.backdrop for each in ready if each.backdrop], to_sources, nearness.astype(np.float32), curves
         drawing = Drawing.empty((self.width // 2, self.width), self.processor)
         self.processor.run(
             blend_rows, self.width // 2, self.layers, photos, to_sources, settings, curves, self.angles, drawing.maps
@@ -67,26 +71,12 @@ class ViewWarper:
         gaps = np.linalg.norm(self.positions - poses[:, None, :3, 3], axis=-1)
         self.shelf.expect([self.orders[each] for each in dict.fromkeys(gaps.argsort()[:, :MAX_LAYERS].flat)])
 
-    def paint_hidden(self, pose: Floats, cells: Held) -> None:
-        """Paint the holes among the `cells` of `fill_image` from the views' backdrops."""
-        chosen, nearness, _ = choose_views(self.positions, pose[:3, 3])
-        backdrops = [each.backdrop for each in self._fetch(chosen) if each.backdrop]
-        to_sources, curves = self._toward(chosen, nearness, pose)
-        shells, inverses = (
-            padded([each.shells for each in backdrops], MAX_LAYERS),
-            np.array([each.inverses for each in backdrops]),
-        )
-        held = shells, inverses, to_sources, nearness.astype(np.float32), curves
+    def paint_hidden(self, cells: Held) -> None:
+        """Paint the holes among the `cells` of `fill_image` from the views' backdrops, at the pose last drawn."""
+        backdrops, *toward = self._last
+        shells = padded([each.shells for each in backdrops], MAX_LAYERS)
+        held = shells, np.array([each.inverses for each in backdrops]), *toward
         self.processor.run(lay_backdrops, len(cells), cells, held, sphere.angle_table(cells.shape[1]))
-
-    def _toward(self, chosen: list[int], nearness: Floats, pose: Floats) -> tuple[Floats, Floats]:
-        """The transforms [K, 4, 4] from the frame's axes to each view's, and the curves from their tones to its."""
-        views = [self.views[each] for each in chosen]
-        to_views = np.array([sphere.relative(pose, view.pose) for view in views])
-        return to_views, curves_to_frame([view.exposure for view in views], nearness)
-
-    def _fetch(self, chosen: list[int]) -> list[Ready]:
-        return self.shelf.fetch([self.orders[each] for each in chosen])
 
 
 def choose_views(positions: Floats, position: Floats) -> tuple[list[int], Floats, Floats]:
