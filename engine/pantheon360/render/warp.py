@@ -13,7 +13,7 @@ from pantheon360.render.backdrop import lay_backdrops
 from pantheon360.render.blend import blend_rows
 from pantheon360.render.drawing import Drawing
 from pantheon360.render.raster import SPARE, draw_patches
-from pantheon360.render.shelf import Order, Ready, shelf_for
+from pantheon360.render.shelf import Order, shelf_for
 from pantheon360.render.source import MAX_LAYERS
 from pantheon360.render.splat import PointSplatter
 from pantheon360.render.toning import curves_to_frame
