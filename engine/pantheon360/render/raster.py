@@ -48,9 +48,15 @@ FARTHEST, NEAREST, SCRATCH = range(27 * BATCH, 30 * BATCH, BATCH)
 Facet = tuple[Vector, Vector, Vector, Vector, Vector, Any, Any]
 
 
+def empty_layers(count: int, width: int, processor: Cores = CPU) -> Held:
+    """[count, H, W + SPARE] float32."""
+    return processor.empty((count, width // 2, width + SPARE), np.float32)
+
+
 def draw_patches(patches: Held, to_target: Floats, angles: Held, layer: Held, processor: Cores = CPU) -> None:
-    """Fill `layer` [H, W + SPARE] with the inverse distance (1/m) of the nearest of `patches` [4, 3, N], or 0."""
+    """Fill one of `empty_layers` with the inverse distance (1/m) of the nearest of `patches` [4, 3, N], or 0."""
     height, width = len(layer), layer.shape[1] - SPARE
+    assert width == 2 * height, "the kernels write to the spare columns"
     boxes = processor.empty((4, patches.shape[2]), np.int32)
     processor.run(find_boxes, patches.shape[2], patches, to_target, width, boxes, pieces=CORES)
     processor.run(clear_rows, height, layer, pieces=1 + height // 1024)

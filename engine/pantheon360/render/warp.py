@@ -12,7 +12,7 @@ from pantheon360.processors import Cores, Held, best_processor, padded
 from pantheon360.render.backdrop import lay_backdrops
 from pantheon360.render.blend import blend_rows
 from pantheon360.render.drawing import Drawing
-from pantheon360.render.raster import SPARE, draw_patches
+from pantheon360.render.raster import draw_patches, empty_layers
 from pantheon360.render.shelf import Order, shelf_for
 from pantheon360.render.source import MAX_LAYERS
 from pantheon360.render.splat import PointSplatter
@@ -37,7 +37,7 @@ class ViewWarper:
         self.positions = self.poses[:, :3, 3]
         self.tones = np.array([tone_curve(view.exposure) for view in views])
         self.angles = self.processor.put(sphere.angle_table(width))
-        self.layers = self.processor.empty((min(len(views), MAX_LAYERS), width // 2, width + SPARE), np.float32)
+        self.layers = empty_layers(min(len(views), MAX_LAYERS), width, processor)
         self.shelf = shelf_for(views[0].invented)
 
     def draw(self, pose: Floats) -> Drawing:

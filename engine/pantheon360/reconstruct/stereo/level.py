@@ -15,7 +15,7 @@ from pantheon360.reconstruct.stereo.cube import make_cube, with_inverse
 from pantheon360.reconstruct.stereo.patchmatch import MAX_SOURCES, Rig, sweep
 from pantheon360.reconstruct.stereo.sky import sky_likeness
 from pantheon360.render.patches import make_patches
-from pantheon360.render.raster import draw_patches
+from pantheon360.render.raster import draw_patches, empty_layers
 
 UNKNOWN = np.float32(-1)
 RADIUS = 4.0  # of the matching window, in pixels
@@ -110,11 +110,11 @@ class Level:
 
     def _bound(self, view: int, known: Floats, patches: list[Floats]) -> None:
         state, others = self.states[view], self.neighbours[view]
-        layers = np.empty((len(others), *known.shape), np.float32)
+        layers = empty_layers(len(others), BOUND_WIDTH)
         for other, layer in zip(others, layers, strict=True):
             to_view = sphere.relative(self.poses[other], self.poses[view])
             draw_patches(patches[other], to_view, sphere.angle_table(BOUND_WIDTH), layer)
-        theirs = sphere.erode(layers.max(0), 1)
+        theirs = sphere.erode(layers.max(0)[:, :BOUND_WIDTH], 1)
         # Texture that matches nowhere is seldom a hole in its surroundings; more often it is a bush in front.
         own = np.where(sphere.resize(state.sky, BOUND_WIDTH) > 0.5, 0, np.where(known < 0, np.inf, known))
         around = np.nan_to_num(sphere.erode(own, 8), posinf=0)
