@@ -17,7 +17,7 @@ LAYERS = [
     {"render", "neural"},
     {"cache", "media"},
     {"compiled", "inpaint", "launching", "processors", "sphere"},
-    {"", "arrays", "choices", "errors", "events", "limits", "parent"},
+    {"", "arrays", "choices", "errors", "events", "keeping", "limits", "parent"},
 ]
 
 

@@ -92,6 +92,13 @@ def resize(panorama: Array, width: int, interpolation: int = cv2.INTER_AREA) -> 
     return cv2.resize(panorama, (width, width // 2), interpolation=interpolation)
 
 
+def halved_towards(panorama: Array, width: int) -> Array:
+    """`panorama` halved while it stays over twice `width`. That is quick, and leaves `resize` less to do."""
+    while panorama.shape[1] > 4 * width and len(panorama) % 2 == 0:
+        panorama = resize(panorama, len(panorama))
+    return panorama
+
+
 def perspective_rays(size: int, field_of_view: float) -> Floats:
     """Rays [size, size, 3] with z = -1 through a square pinhole view `field_of_view` radians wide."""
     steps = (((np.arange(size) + 0.5) / size * 2 - 1) * np.tan(field_of_view / 2)).astype(np.float32)
@@ -192,7 +199,7 @@ def resize_mask(mask: Mask | None, width: int) -> Mask:
     """True [width/2, width] where all that a pixel covers is True. None is True everywhere."""
     if mask is None:
         return np.ones((width // 2, width), bool)
-    return resize(mask * np.uint8(255), width) == 255
+    return mask.copy() if mask.shape == (width // 2, width) else resize(mask * np.uint8(255), width) == 255
 
 
 def normalized(vectors: Floats) -> Floats:

@@ -8,6 +8,7 @@ from queue import SimpleQueue
 
 import typer
 
+from pantheon360.keeping import keep_between_jobs
 from pantheon360.parent import take_input
 
 
@@ -24,8 +25,6 @@ def wait_for_jobs(context: typer.Context) -> None:
         os._exit(1)
 
     threading.Thread(target=listen, daemon=True).start()
-    from pantheon360.render.shelf import keep_between_jobs
-
     keep_between_jobs()
     while not context.find_root().command.main([*json.loads(jobs.get()), "--json"], standalone_mode=False):
         gc.collect()

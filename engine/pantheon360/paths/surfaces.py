@@ -10,6 +10,7 @@ from pantheon360 import sphere
 from pantheon360.arrays import Floats, Mask
 from pantheon360.cache.model import Cache, Points, View
 from pantheon360.cache.points import shuffled, view_points
+from pantheon360.keeping import kept
 from pantheon360.paths.curves import step_lengths
 
 POINT_COUNT = 400_000
@@ -26,8 +27,7 @@ MOST_PROBES = 500_000
 class Surfaces:
     def __init__(self, cache: Cache) -> None:
         views = cache.photos[:: len(cache.photos) // MOST_VIEWS + 1]
-        with ThreadPoolExecutor(2) as pool:
-            surveys = list(pool.map(lambda view: _survey(view, POINT_COUNT // max(4, len(views))), views))
+        surveys = kept("surveys", lambda: _survey_all(views), [view.read for view in views])
         self._sight = [(view.pose, distance) for view, (_, distance) in zip(views, surveys, strict=True)]
         clouds = [cloud for cloud, _ in surveys] + ([cache.loose_points] if cache.loose_points else [])
         self.points = shuffled(clouds, POINT_COUNT)
@@ -72,6 +72,11 @@ class Surfaces:
         gaps, nearest = self._tree.query(places, [STRAYS + 1], distance_upper_bound=10 * near)
         touching = gaps[:, 0] < np.maximum(near, 1.5 * self._radii[nearest[:, 0]])
         return np.bincount(frames, touching) > 0
+
+
+def _survey_all(views: list[View]) -> list[tuple[Points, Floats]]:
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(lambda view: _survey(view, POINT_COUNT // max(4, len(views))), views))
 
 
 def _survey(view: View, point_count: int) -> tuple[Points, Floats]:

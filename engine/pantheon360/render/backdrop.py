@@ -64,7 +64,8 @@ def make_backdrop(pixels: Pixels, processor: Cores) -> Backdrop:
     weights = _rim_weights(np.where(usable, inverse, np.float32(2 * nearest + far)), far) * usable
     sums = np.zeros((SHELLS, WIDTH // 2, WIDTH, 4), np.float32)
     shown = np.zeros(sums.shape[:3], np.float32)
-    _sort_into_shells(sphere.resize(pixels.photo, 2 * WIDTH), places, weights, usable, sums, shown)
+    photo = sphere.resize(sphere.halved_towards(pixels.photo, WIDTH), 2 * WIDTH)
+    _sort_into_shells(photo, places, weights, usable, sums, shown)
     shells = np.empty((SHELLS, WIDTH // 2 + 2, WIDTH + 2, 4), np.float32)
     behind, hidden = np.full_like(shown[0], 1e-30), np.ones_like(shown[0])
     for shell in reversed(range(SHELLS)):

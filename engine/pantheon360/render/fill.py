@@ -39,7 +39,7 @@ def fill_image(
     while len(pyramid[-1]) > 1:
         pyramid.append(coarser(pyramid[-1]))
         run(shrink, pyramid[-1], pyramid[-2])
-    inner = next(cells for cells in pyramid if cells.shape[1] <= INNER_WIDTH)
+    inner = next((cells for cells in pyramid if cells.shape[1] <= INNER_WIDTH), None)
     for coarse, fine in zip(pyramid[:0:-1], pyramid[-2::-1], strict=True):
         run(complete, fine, coarse)
         if paint_inside and fine is inner:

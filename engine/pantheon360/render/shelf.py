@@ -68,15 +68,3 @@ class Shelf:
         """Start on the first of `orders` that are missing, so that frames need not wait for them."""
         missing = [order for order in dict.fromkeys(orders) if order not in self._held][:READ_AHEAD]
         self._coming = {order: self._coming.get(order) or _readers.submit(order.prepare) for order in missing}
-
-
-# For photos and for invented views, in a process that does one job after another.
-_lasting: dict[bool, Shelf] = {}
-
-
-def keep_between_jobs() -> None:
-    _lasting.update({False: Shelf(), True: Shelf()})
-
-
-def shelf_for(invented: bool) -> Shelf:
-    return _lasting.get(invented) or Shelf()

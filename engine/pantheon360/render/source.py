@@ -18,6 +18,7 @@ MAX_LAYERS = 4  # only the nearest views are drawn, so a frame costs the same ho
 LEVELS = 7
 OUTPUT_LEVEL = 3
 MARGIN = 2  # pixels around each level, for the bicubic filter
+FILL_MARGIN = 32  # rows
 MAX_GEOMETRY_WIDTH = 4096
 LEAST_CONFIDENCE = 0.04  # trust under this marks pixels that are better filled than shown
 EDGE, DEEP_EDGE = 0.02, 0.3  # shares by which inverse distance jumps
@@ -44,7 +45,7 @@ def prepare_source(pixels: Pixels, width: int, processor: Cores) -> Source:
 
     widths = [2 * max(2, round(width * 2 ** ((level - OUTPUT_LEVEL) / 2) / 2)) for level in range(LEVELS)]
     widths = [min(each, pixels.photo.shape[1]) for each in widths]
-    photo = _without_masked(pixels)
+    photo = sphere.halved_towards(_without_masked(pixels), widths[-1])
     images: dict[int, Bytes] = {}
     for each in sorted(set(widths), reverse=True):
         # Halving is quick and, unlike a chain of uneven steps, loses nothing.
@@ -93,5 +94,7 @@ def _without_masked(pixels: Pixels) -> Bytes:
         return pixels.photo
     photo = pixels.photo.copy()
     known = sphere.resize_mask(pixels.mask, photo.shape[1])
-    fill_image(photo, known.astype(np.float32), np.zeros(known.shape, np.float32))
+    if len(rows := np.flatnonzero(~known.all(1))):
+        band = slice(max(rows[0] - FILL_MARGIN, 0), rows[-1] + 1 + FILL_MARGIN)  # for a tripod, a small part
+        fill_image(photo[band], known[band].astype(np.float32), np.zeros(known[band].shape, np.float32))
     return photo

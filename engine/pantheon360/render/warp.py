@@ -8,12 +8,13 @@ from pantheon360 import sphere
 from pantheon360.arrays import Floats
 from pantheon360.cache.model import Cache, View
 from pantheon360.cache.tone import tone_curve
+from pantheon360.keeping import kept
 from pantheon360.processors import Cores, Held, best_processor, padded
 from pantheon360.render.backdrop import lay_backdrops
 from pantheon360.render.blend import blend_rows
 from pantheon360.render.drawing import Drawing
 from pantheon360.render.raster import draw_patches, empty_layers
-from pantheon360.render.shelf import Order, shelf_for
+from pantheon360.render.shelf import Order, Shelf
 from pantheon360.render.source import MAX_LAYERS
 from pantheon360.render.splat import PointSplatter
 from pantheon360.render.toning import curves_to_frame
@@ -38,7 +39,7 @@ class ViewWarper:
         self.tones = np.array([tone_curve(view.exposure) for view in views])
         self.angles = self.processor.put(sphere.angle_table(width))
         self.layers = empty_layers(min(len(views), MAX_LAYERS), width, processor)
-        self.shelf = shelf_for(views[0].invented)
+        self.shelf = kept("invented views" if views[0].invented else "photos", Shelf)
 
     def draw(self, pose: Floats) -> Drawing:
         return self.draw_held(pose).fetched(self.processor)
