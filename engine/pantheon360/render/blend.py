@@ -22,7 +22,7 @@ HIDING_GAP = f32(0.03)
 LEAK = f32(0.002)  # no layer hides another entirely, so that at its own pose a photo always wins
 UNLIKE = f32(40)  # the distance between colours at which two doubtful layers half back each other
 # A layer fades out as its weight falls from twice this share of another's. Where it is gone it is not even fetched.
-NEGLIGIBLE = f32(0.05)
+NEGLIGIBLE = f32(0.1)
 
 
 @inline
