@@ -124,6 +124,14 @@ def test_small_points_cover_what_their_spheres_do_at_the_seam_and_the_poles_too(
     assert (distances[shown] < nearest * (1 + 2 * pixel)).all()
 
 
+@given(angles, angles, st.integers(-3, 3), st.sampled_from([1e-6, 0.3, 1e6]))
+def test_a_camera_on_a_point_s_surface_gets_finite_distances(yaw, pitch, last_bits, distance):
+    centre, radius = sphere.look(yaw, pitch) @ [0, 0, -distance], distance * (1 + 6e-8 * last_bits)
+    point = Points(np.float32([centre]), np.uint8([[1, 2, 3]]), np.float32([radius]), np.ones(1, np.float32))
+    frame = Scaffold(Cache([], point), 64).render(np.eye(4))
+    assert (frame.distance < 2 * distance).all() and (frame.colour[frame.seen] == [1, 2, 3]).all()
+
+
 @pytest.mark.parametrize("buffers", [1, 3, 4])
 def test_points_draw_alike_on_any_number_of_cores(buffers):
     cache, processor = Cache([], view_points(ROOM.views[0], ROOM.views[0].read(), 20_000)), Cores()

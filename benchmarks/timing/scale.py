@@ -5,14 +5,19 @@ from timing.bench import Bench, Cost, photos_of
 
 def photos(bench: Bench) -> None:
     """The same number of frames passes every photo, so reading the photos is part of a frame's time."""
-    (*fewer, most), (frames, width), costs = bench.size((3, 10, 30), (3, 6)), bench.size((350, 1024), (30, 256)), {}
-    for count in (*fewer, most):
+    counts, (frames, width) = bench.size((3, 10, 30), (3, 6)), bench.size((350, 1024), (30, 256))
+
+    def each_frame(count: int) -> Cost:
         scene = bench.input("inputs.room", count, width)
         first, many = (bench.frames(bench.cache(scene), bench.path(scene, each), width) for each in (1, frames))
-        costs[count] = many.beyond(first, frames - 1)
-    for count in fewer:
-        work = f"Each of {frames} frames, {width} wide, among {most} photos; among {count}"
-        bench.growth(work, costs[most], costs[count], "flat")
+        return many.beyond(first, frames - 1)
+
+    # The best of rounds taken in turn, since the differences are within what a busy neighbour causes.
+    rounds = [[each_frame(count) for count in counts] for _ in range(bench.size(3, 1))]
+    *fewer, most = (min(costs, key=lambda cost: cost.amount) for costs in zip(*rounds, strict=True))
+    for count, cost in zip(counts, fewer, strict=False):
+        work = f"Each of {frames} frames, {width} wide, among {counts[-1]} photos; among {count}"
+        bench.growth(work, most, cost, "flat")
 
 
 def reconstruction(bench: Bench) -> None:

@@ -68,14 +68,17 @@ def erase(cache: Cache, file: Path) -> Cache:
         stays = ~eraser.erases(loose.positions, LOOSE_REACH * loose.radii + 1e-6)
         loose = Points(*(getattr(loose, part.name)[stays] for part in fields(Points)))
     digest = hashlib.sha256(str(len(deleted)).encode() + deleted.tobytes() + kept.tobytes()).digest()
-    views = [replace(view, read=_ErasedReader(view.read, digest, view.pose, eraser)) for view in cache.views]
+    views = [
+        replace(view, read=_ErasedReader(view.read, digest + view.pose.tobytes(), view.pose, eraser))
+        for view in cache.views
+    ]
     return replace(cache, views=views, loose_points=loose)
 
 
 @dataclass(unsafe_hash=True)
 class _ErasedReader:
     read: Callable[[], Pixels]
-    digest: bytes  # of the sample
+    identity: bytes  # of the sample and the pose
     pose: Floats = field(compare=False)
     eraser: Eraser = field(compare=False)
     gone: Mask | None = field(default=None, compare=False)  # a view is read again whenever the camera comes back to it

@@ -112,7 +112,8 @@ def sphere_box(centre: Vector, radius: Any, at: Any, width: int) -> tuple[Any, A
 def bulge_of(centre: Vector, radius: Any) -> tuple[Any, Any]:
     """A sphere's inverse distance at its outline, and how that grows towards its middle, as in a `Footprint`."""
     squared = dot(centre, centre)
-    outline, front = ONE / math.sqrt(squared - radius * radius), ONE / (math.sqrt(squared) - radius)
+    outline = ONE / math.sqrt(max(squared - radius * radius, TINY))
+    front = ONE / max(math.sqrt(squared) - radius, f32(1e-10))
     return outline, (front - outline) / (radius * radius + TINY)
 
 
