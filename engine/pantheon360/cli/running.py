@@ -2,9 +2,7 @@
 
 import inspect
 import logging
-import os
 import sys
-import threading
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import fields, is_dataclass
@@ -15,7 +13,7 @@ import typer
 
 from pantheon360.cli.reporters import Display, JsonLines, Terminal
 from pantheon360.errors import UserError, is_out_of_memory
-from pantheon360.parent import take_input
+from pantheon360.parent import watch_parent
 
 Json = Annotated[bool, typer.Option("--json", help="Report as JSON lines on standard output.")]
 ExitWithParent = Annotated[bool, typer.Option("--exit-with-parent", help="Stop at once when standard input closes.")]
@@ -46,7 +44,7 @@ def job(command: Callable[..., None]) -> Callable[..., None]:
         for name, group in groups.items():
             arguments[name] = group(**{field.name: arguments.pop(field.name) for field in fields(group)})
         if exit_with_parent:
-            _watch_parent()
+            watch_parent()
         display: Display = JsonLines() if json else Terminal()
         log, notes = logging.getLogger("pantheon360"), _Notes(display)
         log.addHandler(notes)
@@ -83,14 +81,3 @@ def job(command: Callable[..., None]) -> Callable[..., None]:
     parameters += [inspect.Parameter(name, keyword, default=False, annotation=kind) for name, kind in shared.items()]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return run
-
-
-def _watch_parent() -> None:
-    pipe = take_input()
-
-    def exit_when_closed() -> None:
-        while os.read(pipe, 4096):
-            pass
-        os._exit(1)
-
-    threading.Thread(target=exit_when_closed, daemon=True).start()

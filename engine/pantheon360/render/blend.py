@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from pantheon360.arrays import Floats, Ints
-from pantheon360.compiled import HALF, ONE, ZERO, Lane, clamp, f32, index, inline, kernel, lanes, raised
+from pantheon360.compiled import ONE, ZERO, Lane, clamp, f32, index, inline, kernel, lanes, raised
 from pantheon360.render import fetch
-from pantheon360.render.drawing import paint
+from pantheon360.render.drawing import paint, to_byte
 from pantheon360.render.fetch import BLUE, GREEN, INVERSE, KEPT, LEAST_TRUST, OPACITY, RED, SHRINK, SPAN, TRUST, WEIGHT
 from pantheon360.render.source import LEAST_CONFIDENCE, MAX_LAYERS
 
@@ -96,21 +96,12 @@ def _accumulate(lane: Lane, sums: Floats, own: Floats) -> None:
 
 
 @inline
-def _level(value: Any) -> Any:
-    return np.int32(clamp(value + HALF, ZERO, f32(255)))
-
-
-@inline
 def _deliver(lane: Lane, sums: Floats, packed: Ints, place: Any, drawing: Any) -> None:
     (first, row), (colour, inverse, coverage) = place, drawing
     for i in lanes(lane, SPAN):
         share = ONE / (sums[WEIGHT + i] + f32(1e-36))
-        red, green, blue = (
-            _level(sums[RED + i] * share),
-            _level(sums[GREEN + i] * share),
-            _level(sums[BLUE + i] * share),
-        )
-        packed[fetch.CELL + i] = red | green << 8 | blue << 16
+        red, green, blue = sums[RED + i] * share, sums[GREEN + i] * share, sums[BLUE + i] * share
+        packed[fetch.CELL + i] = to_byte(red) | to_byte(green) << 8 | to_byte(blue) << 16
     inside, y = lanes(lane, min(SPAN, coverage.shape[1] - first)), index(row)
     for i in inside:
         paint(colour, first + i, row, packed[index(fetch.CELL + i)])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pantheon360.arrays import Bytes, Floats
-from pantheon360.compiled import HALF, ONE, TINY, ZERO, Lane, f32, index, inline, kernel, lanes
+from pantheon360.compiled import HALF, ONE, TINY, ZERO, Lane, clamp, f32, index, inline, kernel, lanes
 from pantheon360.processors import CPU, Cores, Held
 from pantheon360.render.frame import Frame
 from pantheon360.render.patches import SKY
@@ -49,6 +49,11 @@ class Drawing:
         coverage = self.coverage if seen is None else seen
         processor.run(finish_rows, len(mask), mask, self.colour, self.inverse, coverage, seen is None)
         return Frame(processor.get(self.colour), processor.get(mask), processor.get(self.inverse))
+
+
+@inline
+def to_byte(level: Any) -> Any:
+    return np.int32(clamp(level + HALF, ZERO, f32(255)))
 
 
 @inline

@@ -8,6 +8,7 @@ import numpy as np
 from pantheon360.arrays import Array, Bytes, Floats
 from pantheon360.compiled import HALF, ONE, TINY, ZERO, clamp, f32, index, inline, kernel
 from pantheon360.processors import CPU, Cores, Held
+from pantheon360.render.drawing import to_byte
 
 FAR = f32(0.02)  # 1/m: beyond this distance, farther is no better
 SUFFICIENT = f32(1 / 3)  # a cell with this much coverage needs nothing from coarser ones
@@ -137,7 +138,7 @@ def complete_pixel(x: int, y: int, colour: Array, coarse: Floats, coverage: Floa
         around = _enlarged(coarse, x, y)
         for channel in range(3):
             level = around[channel] + own * (f32(colour[y, x, channel]) - around[channel])
-            colour[y, x, channel] = np.int32(clamp(level + HALF, ZERO, f32(255)))
+            colour[y, x, channel] = to_byte(level)
 
 
 @kernel

@@ -3,14 +3,13 @@
 import json
 import os
 import sys
-import threading
 from functools import lru_cache
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
 from pantheon360.errors import UserError
-from pantheon360.parent import take_input
+from pantheon360.parent import watch_parent
 from pantheon360.training.curation import Curation
 from pantheon360.training.filters import Rejected
 from pantheon360.training.layouts import make_layout
@@ -56,15 +55,12 @@ def _source(file: str, curation: Curation) -> Any:
 
 def main() -> None:
     curator, tasks = Curator(**json.loads(sys.argv[1])), SimpleQueue[bytes]()
-    pipe = os.fdopen(take_input(), "rb")
 
-    def listen() -> None:
-        for line in pipe:
-            tasks.put(line)
+    def end() -> None:
         curator.blender.stop()
         os._exit(0)  # at once, so that nothing of a killed job is written beside the next
 
-    threading.Thread(target=listen, daemon=True).start()
+    watch_parent(tasks.put, end)
     while True:
         print(f"\n{ANSWER}{json.dumps(curator.answer(json.loads(tasks.get())))}", flush=True)
 
