@@ -18,9 +18,9 @@ from small_model import write_untrained
 from pantheon360.cli.reporters import Terminal
 from pantheon360.diffusion.checkpoint import SETTINGS_FILE
 from pantheon360.evaluation.results import SCORES_FILE, Evaluation
-from pantheon360.jobs.curating import make_dataset
-from pantheon360.jobs.evaluating import Experiment, evaluate_dataset
-from pantheon360.jobs.training import train
+from pantheon360.jobs.dataset import make_dataset
+from pantheon360.jobs.evaluate import Experiment, evaluate_dataset
+from pantheon360.jobs.train import train
 from pantheon360.training.curation import Curation
 from pantheon360.training.recipe import Recipe
 from pantheon360.training.run_folder import earlier_run

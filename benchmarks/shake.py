@@ -19,7 +19,7 @@ from natsort import natsorted
 from pantheon360 import sphere
 from pantheon360.arrays import Array, Bytes
 from pantheon360.media import images
-from pantheon360.media.video_in import open_video
+from pantheon360.media.video.read import open_video
 
 WIDTH = 1024
 

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from pantheon360.arrays import Bytes
+from pantheon360.diffusion.approximations import EXACT, SHORTCUTS, Shortcuts
 from pantheon360.diffusion.checkpoint import open_checkpoint
 from pantheon360.diffusion.painter import Painter
 from pantheon360.diffusion.sampler import unet_passes
-from pantheon360.diffusion.shortcuts import EXACT, SHORTCUTS, Shortcuts
 from pantheon360.evaluation.metrics import sphere_psnr
 from pantheon360.events import SILENT
 from pantheon360.training.pairs import open_pairs

@@ -20,8 +20,6 @@ settings.load_profile("quick")
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
-SHARED = Path(__file__).parents[2] / "shared"
-
 
 @pytest.fixture(scope="session", autouse=True)
 def no_weights(tmp_path_factory):
@@ -32,11 +30,11 @@ def no_weights(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def shared():
-    """Real photos, which are kept beside the checkout and not in it."""
-    if not (SHARED / "specimens").is_dir():
-        pytest.skip("../shared is absent")
-    return SHARED
+def outside_data():
+    """A folder of real photos and reference outputs, whose licences keep them out of the repository."""
+    if "PANTHEON360_TEST_DATA" not in os.environ:
+        pytest.skip("PANTHEON360_TEST_DATA is not set")
+    return Path(os.environ["PANTHEON360_TEST_DATA"])
 
 
 @pytest.fixture(scope="session")

@@ -10,9 +10,9 @@ import numba
 import numpy as np
 import pytest
 
-import card_work
-from pantheon360.launching import BLOCK, Twin
-from pantheon360.processors import CPU, Cores, best_processor
+import gpu_work
+from pantheon360.kernels.backend import CPU, Backend, best_backend
+from pantheon360.kernels.cuda import BLOCK, Twin
 from pantheon360.render import backdrop
 from pantheon360.render.fetch import SPAN
 
@@ -37,7 +37,7 @@ def simulated(tmp_path_factory):
         sys.executable,
         "-W",
         "ignore::RuntimeWarning",
-        card_work.__file__,
+        gpu_work.__file__,
         folder / "made",
         "16",
         folder / "reuse",
@@ -48,7 +48,7 @@ def simulated(tmp_path_factory):
 
 def test_the_simulator_gives_the_cores_results(simulated, monkeypatch):
     monkeypatch.setattr(backdrop, "WIDTH", 16)
-    assert_equal_but_for_rounding(dict(np.load(simulated / "made.npz")), card_work.everything(CPU))
+    assert_equal_but_for_rounding(dict(np.load(simulated / "made.npz")), gpu_work.everything(CPU))
 
 
 def test_frames_take_over_memory_but_not_that_of_a_frame_still_in_use(simulated):
@@ -59,11 +59,9 @@ def test_frames_take_over_memory_but_not_that_of_a_frame_still_in_use(simulated)
 
 
 def test_a_real_card_gives_the_cores_results():
-    if best_processor() is CPU:
+    if best_backend() is CPU:
         pytest.skip("there is no CUDA card, or no CUDA extra is installed")
-    assert_equal_but_for_rounding(
-        card_work.everything(best_processor(), 1000, 512), card_work.everything(CPU, 1000, 512)
-    )
+    assert_equal_but_for_rounding(gpu_work.everything(best_backend(), 1000, 512), gpu_work.everything(CPU, 1000, 512))
 
 
 def test_every_twin_compiles_for_a_card(monkeypatch):
@@ -73,13 +71,13 @@ def test_every_twin_compiles_for_a_card(monkeypatch):
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: card)
     calls = {}
 
-    class Recorder(Cores):
+    class Recorder(Backend):
         def run(self, loop, count, *arguments, **options):
             calls[loop.__name__] = tuple(map(numba.typeof, (count, *arguments)))
             super().run(loop, count, *arguments, **options)
 
-    card_work.everything(Recorder())
-    modules = [import_module(f"{package}.on_card") for package in PACKAGES]
+    gpu_work.everything(Recorder())
+    modules = [import_module(f"{package}.cuda") for package in PACKAGES]
     twins = {name: each for module in modules for name, each in vars(module).items() if isinstance(each, Twin)}
     assert twins.keys() == calls.keys()
     for name, each in twins.items():

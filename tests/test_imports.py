@@ -7,17 +7,23 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-# Each may import from its own row and those below it.
+# Each may import from itself and from the rows below it.
 LAYERS = [
-    {"__main__", "cli"},
+    {"__main__"},
+    {"cli"},
     {"jobs"},
-    {"training", "evaluation"},
-    {"diffusion", "paths"},
-    {"footage", "reconstruct"},
-    {"render", "neural"},
-    {"cache", "media"},
-    {"compiled", "inpaint", "launching", "processors", "sphere"},
-    {"", "arrays", "choices", "errors", "events", "keeping", "limits", "parent"},
+    {"training"},
+    {"evaluation"},
+    {"diffusion", "export"},
+    {"paths"},
+    {"reconstruct"},
+    {"footage", "surface"},
+    {"render", "neural", "geometry"},
+    {"cache"},
+    {"media"},
+    {"inpaint", "kernels"},
+    {"files", "limits", "pixels", "sphere"},
+    {"", "arrays", "choices", "errors", "events", "memo", "parent"},
 ]
 
 
@@ -43,13 +49,14 @@ def graph():
     }
 
 
-def test_no_module_imports_from_a_higher_layer(graph):
+def test_no_module_imports_from_its_own_layer_or_a_higher_one(graph):
     depths = {package: depth for depth, layer in enumerate(LAYERS) for package in layer}
 
-    def depth(module):
-        return depths[[*module.split("."), ""][1]]
+    def package(module):
+        return [*module.split("."), ""][1]
 
-    assert [(module, other) for module in graph for other in graph[module] if depth(other) < depth(module)] == []
+    crossing = {(package(module), package(other)) for module in graph for other in graph[module]}
+    assert [(a, b) for a, b in crossing if a != b and depths[b] <= depths[a]] == []
 
 
 def test_no_modules_import_each_other_in_a_circle(graph):

@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import synthetic
-from pantheon360 import compiled, sphere
+from pantheon360 import sphere
 from pantheon360.cache import tone
+from pantheon360.kernels import jit
 
 angles = st.floats(-np.pi, np.pi)
 rays = st.tuples(*[st.floats(-1, 1, width=32)] * 3).filter(lambda ray: np.hypot(ray[0], ray[2]) > 1e-3)
@@ -27,7 +28,7 @@ def test_pixels_and_rays_are_inverses(ray):
 
 @given(rays)
 def test_kernels_project_as_the_conventions_do(ray):
-    u, v = compiled.project(tuple(np.float32(ray)))
+    u, v = jit.project(tuple(np.float32(ray)))
     column, row = sphere.rays_to_pixels(np.array(ray), 16384)
     assert (u * 16384 - 0.5 - column + 8192) % 16384 == pytest.approx(8192, abs=0.01)
     assert v * 8192 - 0.5 == pytest.approx(row, abs=0.01)
@@ -71,13 +72,13 @@ def test_padding_wraps_across_the_seam_and_repeats_the_poles(height, margin, cha
 def test_shared_out_work_is_done_once_even_from_within_other_work(count, pieces):
     def tally(_):
         done = []
-        compiled.spread(lambda start, stop: done.extend(range(start, stop)), count, pieces=pieces)
+        jit.spread(lambda start, stop: done.extend(range(start, stop)), count, pieces=pieces)
         return sorted(done)
 
-    assert compiled.in_parallel(tally, range(3)) == [list(range(count))] * 3
+    assert jit.in_parallel(tally, range(3)) == [list(range(count))] * 3
 
 
 @given(st.integers(0, 7))
 def test_a_failure_in_any_piece_of_shared_out_work_is_raised(failing):
     with pytest.raises(ZeroDivisionError):
-        compiled.spread(lambda start, _: 1 / (start - failing), 8, pieces=8)
+        jit.spread(lambda start, _: 1 / (start - failing), 8, pieces=8)

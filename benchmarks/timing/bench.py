@@ -73,7 +73,7 @@ class Bench:
     def run(self, program: Sequence[str], *arguments: object) -> Cost:
         command, log = [*program, *map(str, arguments)], self.new("log")
         environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join(str(ROOT / folder) for folder in ("benchmarks", "tests", ".")),
+            "PYTHONPATH": os.pathsep.join(str(ROOT / folder) for folder in ("benchmarks", "tests/support", ".")),
             "PATH": os.pathsep.join([SCRIPTS, os.environ["PATH"]]),
             "PYTHONDONTWRITEBYTECODE": "",  # where it is set, every start compiles the sources again
             "TIMING_CLOCK": "cpu" if self.cpu_time else "wall",

@@ -7,10 +7,11 @@ from scipy.spatial.transform import Rotation
 
 import synthetic
 from pantheon360 import sphere
-from pantheon360.cache.model import Pixels, View
+from pantheon360.cache.model import View
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT
 from pantheon360.inpaint import inpaint
+from pantheon360.pixels import Pixels
 from pantheon360.reconstruct.crops import disparities, pointmaps
 from pantheon360.reconstruct.crops.cutting import Crops
 from pantheon360.reconstruct.crops.disparities import fuse_disparities

@@ -26,8 +26,8 @@ def small_pi3():
     return Pi3(width=64, encoder_depth=1, depth=2, branch_depth=1).eval().requires_grad_(False)
 
 
-def test_pi3_has_exactly_the_tensors_of_the_authors_checkpoint(shared):
-    shapes = json.loads((shared / "facts/pi3_state_dict.json").read_text())
+def test_pi3_has_exactly_the_tensors_of_the_authors_checkpoint(outside_data):
+    shapes = json.loads((outside_data / "facts/pi3_state_dict.json").read_text())
     with torch.device("meta"):
         theirs, ours = renamed({name: torch.empty(shape) for name, shape in shapes.items()}), Pi3().state_dict()
     assert {name: each.shape for name, each in theirs.items()} == {name: each.shape for name, each in ours.items()}

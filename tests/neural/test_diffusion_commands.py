@@ -13,11 +13,11 @@ import synthetic
 from pantheon360 import load_cache
 from pantheon360.cache.store import save_cache
 from pantheon360.diffusion import painter
+from pantheon360.diffusion.approximations import SHORTCUTS
 from pantheon360.diffusion.budget import Budget, Sizes, fit
 from pantheon360.diffusion.checkpoint import open_checkpoint
 from pantheon360.diffusion.networks import load_networks
 from pantheon360.diffusion.settings import ARGUS, STOCK, Settings
-from pantheon360.diffusion.shortcuts import SHORTCUTS
 from pantheon360.errors import UserError
 from pantheon360.media.transforms import frame_entry, write_transforms
 from pantheon360.neural import device

@@ -20,7 +20,7 @@ from pantheon360.diffusion.budget import Budget, Sizes, measure
 from pantheon360.diffusion.checkpoint import open_checkpoint
 from pantheon360.diffusion.conditioning import condition, denoise
 from pantheon360.diffusion.networks import load_networks
-from pantheon360.diffusion.savings import streamline
+from pantheon360.diffusion.optimizations import streamline
 from pantheon360.diffusion.seams import wrap_convolutions
 from pantheon360.diffusion.windows import Stage
 from pantheon360.neural.catalogue import MONOCULAR, SVD
@@ -39,9 +39,9 @@ def scratch(models_folder):
     shutil.rmtree(models_folder)
 
 
-def test_pi3_returns_what_the_authors_code_returns(shared, scratch):
-    save_file(runpy.run_path(shared / "facts/pi3_test_weights.py")["weights"](), scratch / "model.safetensors")
-    reference = np.load(shared / "facts/pi3_reference.npz")
+def test_pi3_returns_what_the_authors_code_returns(outside_data, scratch):
+    save_file(runpy.run_path(outside_data / "facts/pi3_test_weights.py")["weights"](), scratch / "model.safetensors")
+    reference = np.load(outside_data / "facts/pi3_reference.npz")
     outputs = Pi3.from_pretrained(str(scratch))(torch.from_numpy(reference["images"]))
     assert set(outputs) == set(reference) - {"images"}
     for name, values in outputs.items():

@@ -10,8 +10,8 @@ from PIL import Image
 
 import synthetic
 from pantheon360 import sphere
-from pantheon360.diffusion.behind import fill_behind
 from pantheon360.diffusion.every_frame import Shelf, paint_path
+from pantheon360.diffusion.fill_depth import fill_behind
 from pantheon360.diffusion.guides import Guide, read_guide, scaffold_files
 from pantheon360.diffusion.key_views import KEY_SPACING, invent, key_poses
 from pantheon360.diffusion.settings import Settings

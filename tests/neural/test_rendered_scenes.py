@@ -7,9 +7,10 @@ import pytest
 from oracles import Oracle, median_error
 
 from pantheon360 import sphere
-from pantheon360.cache.model import Cache, Pixels, View
+from pantheon360.cache.model import Cache, View
 from pantheon360.events import SILENT
 from pantheon360.media.images import read_colour
+from pantheon360.pixels import Pixels
 from pantheon360.reconstruct.crops import disparities, pointmaps
 from pantheon360.reconstruct.crops.multiview import reconstruct_multiview
 from pantheon360.reconstruct.crops.singleview import reconstruct_singleview
@@ -31,8 +32,8 @@ def score(scene, shots, pixels):
 
 @pytest.mark.parametrize("name", ["room", "street"])
 @pytest.mark.parametrize("network", ["pi3", "monocular"])
-def test_disturbed_true_geometry_renders_nearly_as_well_as_true_depth(full_size, shared, name, network):
-    scene = shared / "scenes" / name
+def test_disturbed_true_geometry_renders_nearly_as_well_as_true_depth(full_size, outside_data, name, network):
+    scene = outside_data / "scenes" / name
     shots = gather_inputs([scene / "inputs/transforms.json"], SILENT).shots
     truths = [shot.read() for shot in shots]
     panoramas = [Panorama(shot.name, truth.photo, None, shot.pose) for shot, truth in zip(shots, truths, strict=True)]

@@ -12,13 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils.flop_counter import FlopCounterMode
 
+from pantheon360.diffusion.approximations import SHORTCUTS, Shortcuts
 from pantheon360.diffusion.block_cache import BlockCache
 from pantheon360.diffusion.conditioning import Condition
+from pantheon360.diffusion.optimizations import streamline
 from pantheon360.diffusion.sampler import noise_levels, sample_latents, unet_passes
-from pantheon360.diffusion.savings import streamline
 from pantheon360.diffusion.seams import wrap_convolutions
 from pantheon360.diffusion.settings import Settings
-from pantheon360.diffusion.shortcuts import SHORTCUTS, Shortcuts
 
 
 @pytest.fixture(autouse=True)

@@ -17,6 +17,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import synthetic
+from full_disk import files_up_to
 from pantheon360 import Curation, Recipe, Reporter, UserError, make_dataset, train
 from pantheon360.diffusion.checkpoint import open_checkpoint
 from pantheon360.diffusion.settings import Settings
@@ -24,7 +25,6 @@ from pantheon360.media import images
 from pantheon360.training.examples import Examples
 from pantheon360.training.loss import edm_loss, latitude_weights
 from pantheon360.training.pairs import open_pairs
-from test_interruptions import files_up_to
 
 if not (find_spec("tensorboard") and find_spec("peft")):
     pytest.skip("needs the train extra", allow_module_level=True)

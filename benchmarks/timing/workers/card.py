@@ -7,9 +7,9 @@ from timing.workers.clock import seconds
 
 
 def has_kernels() -> bool:
-    from pantheon360.processors import CPU, best_processor
+    from pantheon360.kernels.backend import CPU, best_backend
 
-    return best_processor() is not CPU
+    return best_backend() is not CPU
 
 
 def has_torch() -> bool:
@@ -22,10 +22,10 @@ def window(folder: str, free: float, compiled: bool) -> dict[str, float]:
     """The second of two windows with default sampling, planned for `free` bytes; and the most that torch reserved."""
     import torch
 
+    from pantheon360.diffusion.approximations import SHORTCUTS
     from pantheon360.diffusion.budget import fit
     from pantheon360.diffusion.checkpoint import open_checkpoint
     from pantheon360.diffusion.painter import Painter
-    from pantheon360.diffusion.shortcuts import SHORTCUTS
     from pantheon360.events import SILENT
     from timing.workers.diffusion import window_guides
 

@@ -15,18 +15,18 @@ from torch.utils.flop_counter import FlopCounterMode
 import pantheon360 as engine
 import svd
 import synthetic
+from pantheon360.diffusion.approximations import SHORTCUTS
 from pantheon360.diffusion.block_cache import BlockCache
 from pantheon360.diffusion.budget import Sizes
 from pantheon360.diffusion.checkpoint import open_checkpoint, write_settings
 from pantheon360.diffusion.conditioning import CLIP_YAWS
 from pantheon360.diffusion.guides import Guide
+from pantheon360.diffusion.optimizations import streamline
 from pantheon360.diffusion.painter import Painter
 from pantheon360.diffusion.patch_vae import PatchVae
 from pantheon360.diffusion.sampler import noise_levels, unet_passes
-from pantheon360.diffusion.savings import streamline
 from pantheon360.diffusion.seams import wrap_convolutions
 from pantheon360.diffusion.settings import Settings
-from pantheon360.diffusion.shortcuts import SHORTCUTS
 from pantheon360.events import SILENT
 from pantheon360.neural.device import find_device
 from timing.diffusion import PEER

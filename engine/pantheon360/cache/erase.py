@@ -14,9 +14,10 @@ from scipy.spatial import KDTree
 
 from pantheon360 import limits, sphere
 from pantheon360.arrays import Floats, Mask
-from pantheon360.cache.model import Cache, Pixels, Points
+from pantheon360.cache.model import Cache, Points
 from pantheon360.errors import UserError
-from pantheon360.media.files import reading
+from pantheon360.files import reading
+from pantheon360.pixels import Pixels
 
 MASK_WIDTH = 1024  # pixels; about as fine as the sample
 REACH = 0.05  # share of a pixel's distance, beyond which no deleted point speaks for it

@@ -12,7 +12,7 @@ from pantheon360.cache.model import Points
 from pantheon360.choices import PlyUp
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
-from pantheon360.media.files import reading, replacing
+from pantheon360.files import reading, replacing
 
 POSITION, COLOUR = ["x", "y", "z"], ["red", "green", "blue"]
 VERTEX = np.dtype(

@@ -7,8 +7,9 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Ints
-from pantheon360.cache.model import Pixels, Points, View
+from pantheon360.cache.model import Points, View
 from pantheon360.cache.tone import to_common
+from pantheon360.pixels import Pixels
 
 
 def view_points(view: View, pixels: Pixels, count: int) -> Points:

@@ -17,14 +17,15 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from pantheon360 import limits
-from pantheon360.cache.model import Cache, Pixels, Points, View
+from pantheon360.cache.model import Cache, Points, View
 from pantheon360.cache.ply import read_ply, write_ply
 from pantheon360.cache.points import shuffled, view_points
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
+from pantheon360.files import check_replaceable, foreign, inside, locked_folder, printable
 from pantheon360.media import images, transforms
-from pantheon360.media.files import check_replaceable, foreign, inside, locked_folder, printable
 from pantheon360.media.transforms import CACHE_KEY, FILE_NAME
+from pantheon360.pixels import Pixels
 
 FORMAT = 1
 POINTS_FILE = "points.ply"

@@ -9,11 +9,11 @@ import typer
 import pantheon360 as engine
 from pantheon360.choices import DEFAULT_FPS, DEFAULT_SMOOTHING
 from pantheon360.cli import options
-from pantheon360.cli.learning import dataset, evaluate, train
+from pantheon360.cli.job import job
 from pantheon360.cli.models import models
 from pantheon360.cli.reporters import Display
-from pantheon360.cli.running import job
-from pantheon360.cli.waiting import wait_for_jobs
+from pantheon360.cli.training import dataset, evaluate, train
+from pantheon360.cli.worker import wait_for_jobs
 
 app = typer.Typer(
     no_args_is_help=True,

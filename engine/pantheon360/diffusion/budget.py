@@ -9,8 +9,8 @@ from safetensors import safe_open
 
 from pantheon360.diffusion.checkpoint import Checkpoint
 from pantheon360.diffusion.settings import Settings
+from pantheon360.files import reading
 from pantheon360.media import transforms
-from pantheon360.media.files import reading
 from pantheon360.neural.device import Device
 from pantheon360.neural.loading import CONFIG, weight_files
 

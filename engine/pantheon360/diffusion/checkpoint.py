@@ -6,8 +6,8 @@ from pathlib import Path
 from pantheon360.choices import CheckpointKind
 from pantheon360.diffusion.settings import ARGUS, STOCK, Settings
 from pantheon360.errors import UserError
+from pantheon360.files import write_whole
 from pantheon360.media import transforms
-from pantheon360.media.files import write_whole
 from pantheon360.neural.catalogue import SVD, SVD_BASE, models_folder, require_libraries
 
 SETTINGS_FILE = "pantheon360.json"

@@ -13,7 +13,7 @@ from pantheon360.diffusion.colour import match_tones
 from pantheon360.diffusion.guides import Guide, read_guide
 from pantheon360.diffusion.windows import AT_PHOTO, Paints, Stage, Window, plan_windows
 from pantheon360.events import Reporter
-from pantheon360.media.files import reading, replacing
+from pantheon360.files import reading, replacing
 
 SAME_POSE = 1e-5
 

@@ -7,13 +7,14 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
-from pantheon360.cache.model import Cache, Pixels, View
-from pantheon360.diffusion.behind import fill_behind
+from pantheon360.cache.model import Cache, View
 from pantheon360.diffusion.colour import match_surroundings, match_tones
+from pantheon360.diffusion.fill_depth import fill_behind
 from pantheon360.diffusion.guides import Guide
 from pantheon360.diffusion.windows import Paints, Stage, plan_windows
 from pantheon360.events import Reporter
 from pantheon360.paths.curves import step_lengths
+from pantheon360.pixels import Pixels
 from pantheon360.render.warp import Drawing, ViewWarper
 
 # Adds views to the cache, and returns it as it is to be drawn.

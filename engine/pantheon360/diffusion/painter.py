@@ -10,13 +10,13 @@ import torch
 from pantheon360.arrays import Bytes, Floats
 from pantheon360.cache.model import Cache
 from pantheon360.diffusion import key_views
+from pantheon360.diffusion.approximations import EXACT, Shortcuts
 from pantheon360.diffusion.budget import SHARE_OF_PEAK, fit, measure
 from pantheon360.diffusion.checkpoint import Checkpoint
 from pantheon360.diffusion.guides import Guide
 from pantheon360.diffusion.networks import Networks, load_networks
+from pantheon360.diffusion.optimizations import compile_blocks, streamline
 from pantheon360.diffusion.sampler import sample_window, unet_passes
-from pantheon360.diffusion.savings import compile_blocks, streamline
-from pantheon360.diffusion.shortcuts import EXACT, Shortcuts
 from pantheon360.events import Reporter
 from pantheon360.neural.catalogue import gigabytes
 from pantheon360.neural.device import computing, find_device

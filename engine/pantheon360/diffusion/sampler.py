@@ -11,12 +11,12 @@ from torch.nn import functional
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes
+from pantheon360.diffusion.approximations import EXACT, Shortcuts
 from pantheon360.diffusion.block_cache import BlockCache
 from pantheon360.diffusion.conditioning import Condition, condition, denoise
 from pantheon360.diffusion.guides import Guide
 from pantheon360.diffusion.networks import Networks, to_signed
 from pantheon360.diffusion.settings import Settings
-from pantheon360.diffusion.shortcuts import EXACT, Shortcuts
 from pantheon360.events import SILENT, Reporter
 from pantheon360.neural.device import finite
 

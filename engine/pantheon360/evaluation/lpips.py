@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pantheon360.arrays import Bytes
-from pantheon360.media.files import reading
+from pantheon360.files import reading
 from pantheon360.neural.device import computing, find_device
 
 # Each convolution's name in that package, and its stride. Pooling follows the first two.

@@ -5,7 +5,7 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Array, Bytes, Floats, Mask
-from pantheon360.cache.model import Pixels
+from pantheon360.pixels import Pixels
 from pantheon360.reconstruct.crops.cutting import Crops
 
 BEST_PSNR = 100.0  # dB, for equal pictures; JSON has no infinity

@@ -9,7 +9,7 @@ from PIL import Image
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes
-from pantheon360.media.files import replacing
+from pantheon360.files import replacing
 
 NARROWEST, WIDEST, CAPTION = 256, 1024, 20  # pixels
 

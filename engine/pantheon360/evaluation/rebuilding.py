@@ -9,10 +9,11 @@ from pydantic import BaseModel
 from scipy.spatial.transform import Rotation
 
 from pantheon360.arrays import Bytes, Floats
-from pantheon360.cache.model import Cache, Pixels
+from pantheon360.cache.model import Cache
 from pantheon360.errors import UserError
 from pantheon360.evaluation.metrics import confident_share, sphere_mean
 from pantheon360.events import SILENT, Reporter
+from pantheon360.pixels import Pixels
 from pantheon360.reconstruct.build import build_cache
 from pantheon360.reconstruct.inputs import Inputs, Shot
 from pantheon360.render.warp import CacheWarper

@@ -13,8 +13,8 @@ from pantheon360.cache.store import check_cache_output, save_cache
 from pantheon360.errors import UserError
 from pantheon360.evaluation.rebuilding import Rebuilt
 from pantheon360.evaluation.scores import Scores
+from pantheon360.files import check_replaceable, foreign, locked_folder, write_whole
 from pantheon360.media import images, transforms
-from pantheon360.media.files import check_replaceable, foreign, locked_folder, write_whole
 
 SCORES_FILE, SCORES_KEY = "scores.json", "pantheon360_scores"
 PICTURE_FILE, REBUILT_FOLDER = "side-by-side.png", "rebuilt"

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from pantheon360 import limits, sphere
 from pantheon360.arrays import Floats
-from pantheon360.cache.model import Cache, Pixels
+from pantheon360.cache.model import Cache
 from pantheon360.errors import UserError
 from pantheon360.evaluation.scores import Truth
 from pantheon360.evaluation.warping import inverse_with_fills
@@ -18,7 +18,8 @@ from pantheon360.media import transforms
 from pantheon360.media.frame_folder import numbered_frames
 from pantheon360.media.photos import open_photo
 from pantheon360.media.projection import same_shape
-from pantheon360.media.video_in import is_video, open_video
+from pantheon360.media.video.read import is_video, open_video
+from pantheon360.pixels import Pixels
 from pantheon360.render.warp import CacheWarper
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.evaluation.metrics import area_sums, difference
-from pantheon360.reconstruct.crosscheck import sight
+from pantheon360.geometry.visibility import sight
 
 FLOW_MARGIN = 1 / 8  # of the width, across the seam
 

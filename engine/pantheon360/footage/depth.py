@@ -12,7 +12,7 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Array, Bytes, Floats
 from pantheon360.footage.warping import carry, enlarged, warp
-from pantheon360.reconstruct.poses.adjust import NEAREST
+from pantheon360.geometry.bundle_adjustment import NEAREST
 
 FLOW_WIDTH, WIDTH = 512, 256
 MARGIN = 16  # pixels across the seam

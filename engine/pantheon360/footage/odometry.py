@@ -14,9 +14,9 @@ from pantheon360.errors import UserError
 from pantheon360.events import Reporter
 from pantheon360.footage.corners import CornerTracker
 from pantheon360.footage.smoothing import smooth_poses
-from pantheon360.media.video_in import Video
-from pantheon360.reconstruct.poses.adjust import Landmarks, adjust, locate
-from pantheon360.reconstruct.poses.tracks import Tracks
+from pantheon360.geometry.bundle_adjustment import Landmarks, adjust, locate
+from pantheon360.geometry.tracks import Tracks
+from pantheon360.media.video.read import Video
 
 WIDTH = 1024  # at most; corners are followed at this size
 WINDOW, STEP, FIXED = 24, 8, 8  # frames: adjusted together, between adjustments, and held at the window's start

@@ -11,7 +11,7 @@ from pantheon360.arrays import Bytes, Floats
 from pantheon360.footage.depth import FLOW_WIDTH, DepthFilter
 from pantheon360.footage.odometry import Trajectory
 from pantheon360.footage.uncovering import show_from
-from pantheon360.media.video_in import Video
+from pantheon360.media.video.read import Video
 from pantheon360.render.frame import Frame
 
 REACH = 6  # frames to each side that may serve as neighbours

@@ -13,7 +13,7 @@ from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.footage.depth import FLOW_WIDTH
 from pantheon360.footage.warping import carry, enlarged, warp
-from pantheon360.reconstruct.crosscheck import colour_difference
+from pantheon360.geometry.visibility import colour_difference
 
 BLUR = 5  # pixels of the soft map over which it spreads an edge, to each side
 LEAST_GAP = 0.8  # pixels at FLOW_WIDTH

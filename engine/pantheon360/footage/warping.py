@@ -7,7 +7,7 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Array, Floats
-from pantheon360.compiled import HALF, f32, kernel, move, pixel_ray, project, read_motion, spread
+from pantheon360.kernels.jit import HALF, f32, kernel, move, pixel_ray, project, read_motion, spread
 
 PIECE = 1 << 19  # pixels worth handing to another core
 _angle_table = cache(sphere.angle_table)

@@ -49,7 +49,7 @@ def _load_reconstructor(name: str) -> None:
 def _encode_a_frame() -> None:
     import numpy as np
 
-    from pantheon360.media.video_out import writing_video
+    from pantheon360.media.video.write import writing_video
 
     with TemporaryDirectory() as scratch, writing_video(Path(scratch, "trial.mp4"), 64, 30) as video:
         video.write(np.zeros((32, 64, 3), np.uint8))
@@ -84,7 +84,7 @@ TRIALS: dict[str, Callable[[], object]] = {
 
 
 def diagnose() -> Diagnosis:
-    from pantheon360.processors import best_processor
+    from pantheon360.kernels.backend import best_backend
 
     problems = {}
     for stage, trial in TRIALS.items():
@@ -101,7 +101,7 @@ def diagnose() -> Diagnosis:
     return Diagnosis(
         __version__,
         platform.python_version(),
-        best_processor().name,
+        best_backend().name,
         neural,
         cores,
         memory.total,

@@ -11,8 +11,7 @@ from pydantic import BaseModel, Field
 from pantheon360 import limits
 from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.errors import UserError
-from pantheon360.media import images, transforms
-from pantheon360.media.files import (
+from pantheon360.files import (
     check_replaceable,
     foreign,
     inside,
@@ -21,6 +20,7 @@ from pantheon360.media.files import (
     printable,
     write_whole,
 )
+from pantheon360.media import images, transforms
 from pantheon360.media.transforms import FILE_NAME, FRAMES_KEY
 
 RECORD = ".pantheon360-take.json"

@@ -19,7 +19,7 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin, Unidentifie
 from pantheon360 import limits
 from pantheon360.arrays import Array, Bytes, Floats, Mask
 from pantheon360.errors import UserError
-from pantheon360.media.files import reading, replacing, write_whole
+from pantheon360.files import reading, replacing, write_whole
 from pantheon360.media.primaries import to_bt709
 
 Image.preinit()  # or asking for JPEG before PNG would load the plugins of every format

@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 
 from pantheon360.arrays import Array
-from pantheon360.cache.model import Pixels
 from pantheon360.choices import Projection
 from pantheon360.errors import UserError
 from pantheon360.media import images
 from pantheon360.media.projection import Placement, check_content, find_placement, same_shape
+from pantheon360.pixels import Pixels
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, Validation
 from pantheon360 import limits, sphere
 from pantheon360.arrays import Floats
 from pantheon360.errors import UserError
-from pantheon360.media.files import reading, write_whole
+from pantheon360.files import reading, write_whole
 
 FILE_NAME = "transforms.json"
 CAMERA_MODEL = "EQUIRECTANGULAR"

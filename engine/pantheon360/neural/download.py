@@ -13,7 +13,7 @@ from typing import Any
 
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
-from pantheon360.media.files import locked_folder
+from pantheon360.files import locked_folder
 from pantheon360.neural.catalogue import Model, gigabytes, require_libraries
 
 MEGABYTE = 1_000_000

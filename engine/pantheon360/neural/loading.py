@@ -8,7 +8,7 @@ import torch
 from transformers.utils.logging import disable_progress_bar
 
 from pantheon360.errors import UserError
-from pantheon360.media.files import reading
+from pantheon360.files import reading
 
 CONFIG = "config.json"
 # Settings by which the libraries would fetch kernels from the hub and run them, or open files of another format.

@@ -10,7 +10,7 @@ from pantheon360 import sphere
 from pantheon360.arrays import Floats, Mask
 from pantheon360.cache.model import Cache, Points, View
 from pantheon360.cache.points import shuffled, view_points
-from pantheon360.keeping import kept
+from pantheon360.memo import kept
 from pantheon360.paths.curves import step_lengths
 
 POINT_COUNT = 400_000

@@ -8,11 +8,12 @@ import cv2
 import numpy as np
 
 from pantheon360 import sphere
-from pantheon360.cache.model import Cache, Pixels, View
-from pantheon360.compiled import in_parallel
+from pantheon360.cache.model import Cache, View
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
+from pantheon360.kernels.jit import in_parallel
 from pantheon360.neural.catalogue import MODELS
+from pantheon360.pixels import Pixels
 from pantheon360.reconstruct.dropouts import Scan, as_scan, find_dropouts, mended
 from pantheon360.reconstruct.exposure import match_exposures
 from pantheon360.reconstruct.inputs import Inputs, Shot

@@ -12,9 +12,9 @@ from scipy.sparse.csgraph import connected_components
 
 from pantheon360 import sphere
 from pantheon360.arrays import Array, Bytes, Floats, Ints, Mask
-from pantheon360.cache.model import Pixels
+from pantheon360.geometry.visibility import UNSEEN
 from pantheon360.inpaint import inpaint
-from pantheon360.reconstruct.crosscheck import UNSEEN
+from pantheon360.pixels import Pixels
 
 WIDTH = 1024
 WITNESSES = 3  # nearest photos

@@ -4,7 +4,7 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
-from pantheon360.reconstruct.crosscheck import neighbours, sight
+from pantheon360.geometry.visibility import neighbours, sight
 
 WIDTH = 256
 KNOTS = 9

@@ -9,7 +9,7 @@ from natsort import natsorted, ns
 
 from pantheon360 import limits
 from pantheon360.arrays import Floats
-from pantheon360.cache.model import Pixels, Points
+from pantheon360.cache.model import Points
 from pantheon360.cache.ply import read_ply
 from pantheon360.cache.store import is_cache
 from pantheon360.choices import PlyUp, Projection
@@ -19,7 +19,8 @@ from pantheon360.media import images, transforms
 from pantheon360.media.frame_folder import earlier_take
 from pantheon360.media.photos import Photo, open_photo
 from pantheon360.media.projection import recorded_up
-from pantheon360.media.video_in import Video, is_video, open_video
+from pantheon360.media.video.read import Video, is_video, open_video
+from pantheon360.pixels import Pixels
 
 MASK_ENDING = ".mask.png"
 

@@ -5,8 +5,8 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
-from pantheon360.compiled import in_parallel
-from pantheon360.reconstruct.crosscheck import sight
+from pantheon360.geometry.visibility import sight
+from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.ground import height_above_floor
 
 WIDTH = 512

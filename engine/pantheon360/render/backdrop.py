@@ -13,8 +13,8 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Array, Floats
-from pantheon360.cache.model import Pixels
-from pantheon360.compiled import (
+from pantheon360.kernels.backend import Backend, DeviceArray
+from pantheon360.kernels.jit import (
     HALF,
     ONE,
     TINY,
@@ -33,7 +33,7 @@ from pantheon360.compiled import (
     read_motion,
     scaled,
 )
-from pantheon360.processors import Cores, Held
+from pantheon360.pixels import Pixels
 from pantheon360.render.fill import SUFFICIENT
 from pantheon360.render.toning import read_curve, toned
 
@@ -49,11 +49,11 @@ FALLOFF = 0.02  # of a pixel's weight, each time that it is carried twice as far
 
 @dataclass(frozen=True)
 class Backdrop:
-    shells: Held  # [SHELLS, h + 2, w + 2, 4] red, green and blue times opacity, and opacity; nearest first
+    shells: DeviceArray  # [SHELLS, h + 2, w + 2, 4] red, green and blue times opacity, and opacity; nearest first
     inverses: Floats  # [SHELLS] of their radii, in 1/m
 
 
-def make_backdrop(pixels: Pixels, processor: Cores) -> Backdrop:
+def make_backdrop(pixels: Pixels, backend: Backend) -> Backdrop:
     assert pixels.distance is not None
     usable = sphere.resize_mask(pixels.mask, 2 * WIDTH)
     inverse = sphere.inverted(sphere.resize(pixels.distance, 2 * WIDTH, cv2.INTER_NEAREST_EXACT))
@@ -75,7 +75,7 @@ def make_backdrop(pixels: Pixels, processor: Cores) -> Backdrop:
         # The root thins what only just reaches a place, since such wisps would add up along a ray.
         share = np.sqrt(carried[..., 3] / behind) * hidden.clip(0) / behind
         shells[shell] = sphere.pad(carried * cv2.merge([share] * 4), 1)
-    return Backdrop(processor.put(shells), (np.exp(np.linspace(first, last, SHELLS)) - far).clip(0).astype(np.float32))
+    return Backdrop(backend.put(shells), (np.exp(np.linspace(first, last, SHELLS)) - far).clip(0).astype(np.float32))
 
 
 def _rim_weights(inverse: Floats, far: float) -> Floats:

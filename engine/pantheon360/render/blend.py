@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pantheon360.arrays import Floats, Ints
-from pantheon360.compiled import ONE, ZERO, Lane, clamp, f32, index, inline, kernel, lanes, raised
+from pantheon360.kernels.jit import ONE, ZERO, Lane, clamp, f32, index, inline, kernel, lanes, raised
 from pantheon360.render import fetch
 from pantheon360.render.drawing import paint, to_byte
 from pantheon360.render.fetch import BLUE, GREEN, INVERSE, KEPT, LEAST_TRUST, OPACITY, RED, SHRINK, SPAN, TRUST, WEIGHT

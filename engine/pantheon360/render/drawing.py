@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from pantheon360.arrays import Bytes, Floats
-from pantheon360.compiled import HALF, ONE, TINY, ZERO, Lane, clamp, f32, index, inline, kernel, lanes
-from pantheon360.processors import CPU, Cores, Held
+from pantheon360.kernels.backend import CPU, Backend, DeviceArray
+from pantheon360.kernels.jit import HALF, ONE, TINY, ZERO, Lane, clamp, f32, index, inline, kernel, lanes
 from pantheon360.render.frame import Frame
 from pantheon360.render.patches import SKY
 
@@ -16,16 +16,16 @@ BEYOND = f32(10) * SKY  # 1/m: what is farther is the sky
 
 @dataclass(frozen=True)
 class Drawing:
-    colour: Held  # [H, W, 3] uint8 sRGB; black in holes
-    inverse: Held  # [H, W] float32 1/m; 0 in holes, and tiny in the sky
-    coverage: Held  # [H, W] float32: 0 in holes, 1 where known
+    colour: DeviceArray  # [H, W, 3] uint8 sRGB; black in holes
+    inverse: DeviceArray  # [H, W] float32 1/m; 0 in holes, and tiny in the sky
+    coverage: DeviceArray  # [H, W] float32: 0 in holes, 1 where known
 
     @staticmethod
-    def empty(shape: tuple[int, ...], processor: Cores) -> "Drawing":
-        return Drawing(processor.empty((*shape, 3), np.uint8), *(processor.empty(shape, np.float32) for _ in range(2)))
+    def empty(shape: tuple[int, ...], backend: Backend) -> "Drawing":
+        return Drawing(backend.empty((*shape, 3), np.uint8), *(backend.empty(shape, np.float32) for _ in range(2)))
 
     @property
-    def maps(self) -> tuple[Held, Held, Held]:
+    def maps(self) -> tuple[DeviceArray, DeviceArray, DeviceArray]:
         return self.colour, self.inverse, self.coverage
 
     @property
@@ -33,22 +33,22 @@ class Drawing:
         """[H, W] metres; 0 in holes and in the sky. For a drawing in main memory."""
         return np.divide(1, self.inverse, out=np.zeros_like(self.inverse), where=self.inverse > BEYOND)
 
-    def fetched(self, processor: Cores) -> "Drawing":
+    def fetched(self, backend: Backend) -> "Drawing":
         """This drawing in main memory."""
-        return Drawing(*map(processor.get, self.maps))
+        return Drawing(*map(backend.get, self.maps))
 
-    def over(self, below: "Drawing", processor: Cores = CPU) -> "Drawing":
+    def over(self, below: "Drawing", backend: Backend = CPU) -> "Drawing":
         """This drawing, with `below` showing where it is not fully covered."""
-        both = Drawing.empty(self.coverage.shape, processor)
-        processor.run(stack_rows, len(self.coverage), both.maps, self.maps, below.maps)
+        both = Drawing.empty(self.coverage.shape, backend)
+        backend.run(stack_rows, len(self.coverage), both.maps, self.maps, below.maps)
         return both
 
-    def as_frame(self, seen: Held | None, processor: Cores) -> Frame:
+    def as_frame(self, seen: DeviceArray | None, backend: Backend) -> Frame:
         """Use the drawing up. Without the photos' coverage `seen` [H, W], what has no distance is black."""
-        mask = processor.empty(self.coverage.shape, np.bool_)
+        mask = backend.empty(self.coverage.shape, np.bool_)
         coverage = self.coverage if seen is None else seen
-        processor.run(finish_rows, len(mask), mask, self.colour, self.inverse, coverage, seen is None)
-        return Frame(processor.get(self.colour), processor.get(mask), processor.get(self.inverse))
+        backend.run(finish_rows, len(mask), mask, self.colour, self.inverse, coverage, seen is None)
+        return Frame(backend.get(self.colour), backend.get(mask), backend.get(self.inverse))
 
 
 @inline

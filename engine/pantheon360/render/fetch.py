@@ -1,7 +1,7 @@
 """Fetching a photo's colour for one span of a frame's row.
 
 Each step is its own loop over a flat scratch array with constant offsets, because that is the form in which the
-compiler turns the arithmetic into vector instructions. No step reads another pixel's place in it, so on a card each
+compiler turns the arithmetic into vector instructions. No step reads another pixel's place in it, so on a GPU each
 pixel of the span has its own thread.
 """
 
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pantheon360.arrays import Array, Bytes, Floats, Ints
-from pantheon360.compiled import (
+from pantheon360.kernels.jit import (
     ONE,
     TINY,
     ZERO,

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from pantheon360.arrays import Array, Bytes, Floats
-from pantheon360.compiled import HALF, ONE, TINY, ZERO, clamp, f32, index, inline, kernel
-from pantheon360.processors import CPU, Cores, Held
+from pantheon360.kernels.backend import CPU, Backend, DeviceArray
+from pantheon360.kernels.jit import HALF, ONE, TINY, ZERO, clamp, f32, index, inline, kernel
 from pantheon360.render.drawing import to_byte
 
 FAR = f32(0.02)  # 1/m: beyond this distance, farther is no better
@@ -17,11 +17,11 @@ INNER_WIDTH = 600  # cells: only a finer grid than this is left to the rim
 
 
 def fill_image(
-    colour: Held,
-    coverage: Held,
-    inverse: Held,
-    paint_inside: Callable[[Held], None] | None = None,
-    processor: Cores = CPU,
+    colour: DeviceArray,
+    coverage: DeviceArray,
+    inverse: DeviceArray,
+    paint_inside: Callable[[DeviceArray], None] | None = None,
+    backend: Backend = CPU,
 ) -> None:
     """Paint `colour` [H, W, 3] in place where `coverage` [H, W] is under 1. W is even, and `inverse` [H, W] is in 1/m.
 
@@ -29,11 +29,11 @@ def fill_image(
     distance, coverage and their weight in coarser cells.
     """
 
-    def coarser(finer: Held) -> Held:
-        return processor.empty(((finer.shape[0] + 1) // 2, (finer.shape[1] + 1) // 2, 6), np.float32)
+    def coarser(finer: DeviceArray) -> DeviceArray:
+        return backend.empty(((finer.shape[0] + 1) // 2, (finer.shape[1] + 1) // 2, 6), np.float32)
 
-    def run(loop: Callable[..., None], target: Held, *sources: Held) -> None:
-        processor.run(loop, len(target), target, *sources, pieces=1 + len(target) // 32)
+    def run(loop: Callable[..., None], target: DeviceArray, *sources: DeviceArray) -> None:
+        backend.run(loop, len(target), target, *sources, pieces=1 + len(target) // 32)
 
     pyramid = [coarser(coverage)]
     run(shrink_image, pyramid[0], colour, coverage, inverse)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pantheon360.arrays import Array, Bytes, Floats, Ints
-from pantheon360.compiled import HALF, ONE, PI, ZERO, f32, index, inline, kernel
+from pantheon360.kernels.jit import HALF, ONE, PI, ZERO, f32, index, inline, kernel
 from pantheon360.render.drawing import paint
 from pantheon360.render.raster import SPARE
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints, Mask
-from pantheon360.compiled import HALF, ONE, TINY, ZERO, clamp, f32, inline, kernel
+from pantheon360.kernels.jit import HALF, ONE, TINY, ZERO, clamp, f32, inline, kernel
 
 SKY = f32(1e-6)  # 1/m: the sky is drawn this far away
 SAME_SURFACE = f32(0.06)  # neighbours whose inverse distances differ by a larger share lie across a depth edge

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from pantheon360.arrays import Floats, Ints
-from pantheon360.compiled import (
+from pantheon360.kernels.backend import CPU, Backend, DeviceArray
+from pantheon360.kernels.jit import (
     CORES,
     HALF,
     ONE,
@@ -36,7 +37,6 @@ from pantheon360.compiled import (
     scaled,
     unit,
 )
-from pantheon360.processors import CPU, Cores, Held
 
 OVERLAP = f32(0.1)  # pixels that each patch grows by, to close the cracks between large and small ones
 # Spare columns in a z-buffer. At the usual widths, the pixels of a column would all compete for one set of a cache.
@@ -48,19 +48,21 @@ FARTHEST, NEAREST, SCRATCH = range(27 * BATCH, 30 * BATCH, BATCH)
 Facet = tuple[Vector, Vector, Vector, Vector, Vector, Any, Any]
 
 
-def empty_layers(count: int, width: int, processor: Cores = CPU) -> Held:
+def empty_layers(count: int, width: int, backend: Backend = CPU) -> DeviceArray:
     """[count, H, W + SPARE] float32."""
-    return processor.empty((count, width // 2, width + SPARE), np.float32)
+    return backend.empty((count, width // 2, width + SPARE), np.float32)
 
 
-def draw_patches(patches: Held, to_target: Floats, angles: Held, layer: Held, processor: Cores = CPU) -> None:
+def draw_patches(
+    patches: DeviceArray, to_target: Floats, angles: DeviceArray, layer: DeviceArray, backend: Backend = CPU
+) -> None:
     """Fill one of `empty_layers` with the inverse distance (1/m) of the nearest of `patches` [4, 3, N], or 0."""
     height, width = len(layer), layer.shape[1] - SPARE
     assert width == 2 * height, "the kernels write to the spare columns"
-    boxes = processor.empty((4, patches.shape[2]), np.int32)
-    processor.run(find_boxes, patches.shape[2], patches, to_target, width, boxes, pieces=CORES)
-    processor.run(clear_rows, height, layer, pieces=1 + height // 1024)
-    processor.run(draw_rows, height, patches, to_target, angles, boxes, layer, pieces=2 * CORES)
+    boxes = backend.empty((4, patches.shape[2]), np.int32)
+    backend.run(find_boxes, patches.shape[2], patches, to_target, width, boxes, pieces=CORES)
+    backend.run(clear_rows, height, layer, pieces=1 + height // 1024)
+    backend.run(draw_rows, height, patches, to_target, angles, boxes, layer, pieces=2 * CORES)
 
 
 @inline

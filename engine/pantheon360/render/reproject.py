@@ -2,21 +2,21 @@
 
 from pantheon360.arrays import Floats
 from pantheon360.cache.model import Cache
-from pantheon360.processors import Cores
+from pantheon360.kernels.backend import Backend
 from pantheon360.render.fill import fill_image
 from pantheon360.render.frame import Frame
 from pantheon360.render.warp import CacheWarper
 
 
 class Reprojector:
-    def __init__(self, cache: Cache, width: int, processor: Cores | None = None) -> None:
-        self.warper = CacheWarper(cache, width, processor, backdrops=True)
+    def __init__(self, cache: Cache, width: int, backend: Backend | None = None) -> None:
+        self.warper = CacheWarper(cache, width, backend, backdrops=True)
 
     def render(self, pose: Floats) -> Frame:
         """The frame at `pose` [4, 4]. It depends on no other frame."""
-        photos, processor = self.warper.photos, self.warper.processor
+        photos, backend = self.warper.photos, self.warper.backend
         paint_hidden = photos.paint_hidden if photos else None
-        with processor.frame():
+        with backend.frame():
             drawing, seen = self.warper.draw_held(pose)
-            fill_image(drawing.colour, drawing.coverage, drawing.inverse, paint_hidden, processor)
-            return drawing.as_frame(seen, processor)
+            fill_image(drawing.colour, drawing.coverage, drawing.inverse, paint_hidden, backend)
+            return drawing.as_frame(seen, backend)

@@ -7,8 +7,8 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Ints, Mask
-from pantheon360.cache.model import Pixels
-from pantheon360.processors import Cores, Held
+from pantheon360.kernels.backend import Backend, DeviceArray
+from pantheon360.pixels import Pixels
 from pantheon360.render.fill import fill_image
 from pantheon360.render.patches import SKY, make_patches
 
@@ -29,14 +29,14 @@ RIM_OPACITY = 0.6  # which smooths outlines
 
 @dataclass(frozen=True)
 class Source:
-    patches: Held  # [4, 3, N] see `make_patches`
-    texels: Held  # [T] int32: every level's padded rows of red, green, blue and trust bytes
+    patches: DeviceArray  # [4, 3, N] see `make_patches`
+    texels: DeviceArray  # [T] int32: every level's padded rows of red, green, blue and trust bytes
     levels: Ints  # [2, LEVELS] int32: each level's first texel and its width, smallest first
-    opacity: Held  # [h, w] uint8: how fully each point hides what other photos show behind it, 0 to 255
+    opacity: DeviceArray  # [h, w] uint8: how fully each point hides what other photos show behind it, 0 to 255
     mean_inverse: float  # 1/m: how near the scene is
 
 
-def prepare_source(pixels: Pixels, width: int, processor: Cores) -> Source:
+def prepare_source(pixels: Pixels, width: int, backend: Backend) -> Source:
     assert pixels.distance is not None
     geometry_width = min(pixels.distance.shape[1], 2 * width, MAX_GEOMETRY_WIDTH)
     distance = sphere.resize(pixels.distance, geometry_width, cv2.INTER_NEAREST_EXACT)
@@ -60,7 +60,7 @@ def prepare_source(pixels: Pixels, width: int, processor: Cores) -> Source:
         sphere.pad(rgba.view(np.int32)[..., 0], MARGIN, level)
     levels = np.array([[firsts[each] for each in widths], widths], np.int32)
     patches = make_patches(distance, usable)  # last, since Numba may still be starting
-    return Source(processor.put(patches), processor.put(texels), levels, processor.put(opacity), float(inverse.mean()))
+    return Source(backend.put(patches), backend.put(texels), levels, backend.put(opacity), float(inverse.mean()))
 
 
 def _trust(confidence: Floats | None, inverse: Floats, usable: Mask) -> tuple[Bytes, Bytes]:

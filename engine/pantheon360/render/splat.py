@@ -12,7 +12,8 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Array, Floats, Ints
 from pantheon360.cache.model import Points
-from pantheon360.compiled import (
+from pantheon360.kernels.backend import Backend
+from pantheon360.kernels.jit import (
     HALF,
     ONE,
     PI,
@@ -30,7 +31,6 @@ from pantheon360.compiled import (
     project,
     read_motion,
 )
-from pantheon360.processors import Cores
 from pantheon360.render.drawing import Drawing
 from pantheon360.render.fetch import ALMOST_ONE
 from pantheon360.render.footprints import SMALL, halves, spread_winners, widest_reach, word
@@ -43,17 +43,17 @@ CELLS = 40  # along each axis; their number fits 16 bits, which NumPy sorts by r
 
 
 class PointSplatter:
-    def __init__(self, points: Points, width: int, processor: Cores) -> None:
-        self.processor, self.shape = processor, (width // 2, width)
-        self.angles = processor.put(sphere.angle_table(width))
+    def __init__(self, points: Points, width: int, backend: Backend) -> None:
+        self.backend, self.shape = backend, (width // 2, width)
+        self.angles = backend.put(sphere.angle_table(width))
         order = _by_place(points.positions)
         spheres = np.vstack([points.positions.T, points.radii]).astype(np.float32, copy=False).take(order, 1)
-        self.points = processor.put((spheres, np.pad(points.colours, [(0, 0), (0, 1)]).view(np.int32)[order, 0]))
-        self.buffers = processor.empty((processor.buffers * self.shape[0], width + SPARE), np.int64)
+        self.points = backend.put((spheres, np.pad(points.colours, [(0, 0), (0, 1)]).view(np.int32)[order, 0]))
+        self.buffers = backend.empty((backend.buffers * self.shape[0], width + SPARE), np.int64)
 
     def draw(self, pose: Floats) -> Drawing:
-        run, drawing = self.processor.run, Drawing.empty(self.shape, self.processor)
-        parts, to_frame = self.processor.buffers, sphere.relative(np.eye(4), pose)
+        run, drawing = self.backend.run, Drawing.empty(self.shape, self.backend)
+        parts, to_frame = self.backend.buffers, sphere.relative(np.eye(4), pose)
         run(clear_rows, len(self.buffers), self.buffers, pieces=parts)
         run(drop_points, parts, self.points, to_frame, self.angles, self.buffers)
         run(spread_winners, self.shape[0], self.buffers, self.angles, drawing.maps)

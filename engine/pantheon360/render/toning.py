@@ -9,7 +9,7 @@ import numpy as np
 
 from pantheon360.arrays import Floats
 from pantheon360.cache.tone import conversion
-from pantheon360.compiled import ONE, ZERO, clamp, f32, inline
+from pantheon360.kernels.jit import ONE, ZERO, clamp, f32, inline
 
 _LEVELS = np.arange(256.0)
 _FIT = np.linalg.pinv(np.vander(_LEVELS / 127.5 - 1, 7))

@@ -12,12 +12,12 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats
-from pantheon360.cache.model import Pixels
 from pantheon360.diffusion.windows import BARE_DEPTH, Stage
 from pantheon360.events import SILENT
 from pantheon360.footage.key_frames import SPACING
 from pantheon360.footage.odometry import follow_camera
-from pantheon360.media.video_in import Video, is_video, open_video
+from pantheon360.media.video.read import Video, is_video, open_video
+from pantheon360.pixels import Pixels
 from pantheon360.reconstruct.build import build_cache
 from pantheon360.reconstruct.inputs import Inputs, Shot, gather_inputs, mask_beside
 from pantheon360.training import filters

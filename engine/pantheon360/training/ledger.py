@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pantheon360.errors import UserError
+from pantheon360.files import foreign, inside, locked_folder, partial_of, write_whole
 from pantheon360.media import transforms
-from pantheon360.media.files import foreign, inside, locked_folder, partial_of, write_whole
 from pantheon360.training.curation import Curation
 from pantheon360.training.pairs import DATASET_FILE, DATASET_KEY, PAIRS, Listing, Verdict, read_listing
 

@@ -10,7 +10,7 @@ from pantheon360.diffusion.sampler import sample_window
 from pantheon360.diffusion.settings import Settings
 from pantheon360.evaluation.metrics import sphere_psnr
 from pantheon360.evaluation.pictures import side_by_side, write_animation
-from pantheon360.media.files import inside
+from pantheon360.files import inside
 from pantheon360.training.pairs import Pair
 from pantheon360.training.run_folder import LOGS, SAMPLES
 

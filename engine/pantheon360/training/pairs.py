@@ -14,8 +14,8 @@ from pantheon360.cache.store import load_cache, save_cache
 from pantheon360.diffusion.guides import Guide
 from pantheon360.diffusion.windows import Stage
 from pantheon360.errors import UserError
+from pantheon360.files import inside, partial_of
 from pantheon360.media import images, transforms
-from pantheon360.media.files import inside, partial_of
 from pantheon360.paths.camera_path import read_path
 from pantheon360.training.curation import Curation
 

@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 from pantheon360.diffusion.checkpoint import LATEST, RUN_FILE, SETTINGS_FILE, Checkpoint
 from pantheon360.errors import UserError
+from pantheon360.files import foreign, inside, locked_folder, write_whole
 from pantheon360.media import transforms
-from pantheon360.media.files import foreign, inside, locked_folder, write_whole
 from pantheon360.training.pairs import Pair
 from pantheon360.training.recipe import Recipe
 

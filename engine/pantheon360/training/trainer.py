@@ -17,7 +17,7 @@ from pantheon360.diffusion.checkpoint import LATEST, Checkpoint
 from pantheon360.diffusion.networks import load_networks
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
-from pantheon360.media.files import inside
+from pantheon360.files import inside
 from pantheon360.neural.device import computing, find_device
 from pantheon360.training import weights
 from pantheon360.training.examples import Example, Examples

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from pantheon360.diffusion.checkpoint import Checkpoint, write_settings
 from pantheon360.errors import UserError
+from pantheon360.files import inside, reading, replacing, write_whole
 from pantheon360.media import transforms
-from pantheon360.media.files import inside, reading, replacing, write_whole
 from pantheon360.neural.loading import CONFIG, weight_files
 from pantheon360.training.run_folder import TEMPORARY
 

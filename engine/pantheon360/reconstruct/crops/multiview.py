@@ -7,9 +7,9 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from pantheon360.arrays import Bytes, Mask
-from pantheon360.compiled import in_parallel
 from pantheon360.errors import UserError
 from pantheon360.events import Reporter
+from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.crops.cutting import Crops
 from pantheon360.reconstruct.crops.groups import fuse_in_groups
 from pantheon360.reconstruct.crops.merging import GUESSED, merge

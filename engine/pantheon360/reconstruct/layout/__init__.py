@@ -5,8 +5,8 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
-from pantheon360.compiled import in_parallel
 from pantheon360.events import Reporter
+from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.layout.measured import NOTHING, Measured, nearer_by
 from pantheon360.reconstruct.layout.plan import Plan, find_plan
 from pantheon360.reconstruct.layout.sky import find_sky, is_canopy

@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from transformers import Dinov2WithRegistersConfig, Dinov2WithRegistersModel
 
-from pantheon360.media.files import reading
+from pantheon360.files import reading
 from pantheon360.neural.catalogue import PI3
 from pantheon360.reconstruct.pi3.layers import (
     HEAD,

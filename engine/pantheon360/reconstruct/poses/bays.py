@@ -17,7 +17,7 @@ from scipy.spatial import KDTree
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints
-from pantheon360.compiled import in_parallel
+from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.poses.features import Features
 from pantheon360.reconstruct.poses.pairs import Pair, Pairs, both_ways, fit_pair, shared_points
 

@@ -9,7 +9,7 @@ from scipy.linalg import null_space
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints
-from pantheon360.compiled import ZERO, along, cross, dot, f32, kernel, unit
+from pantheon360.kernels.jit import ZERO, along, cross, dot, f32, kernel, unit
 from pantheon360.reconstruct.poses.features import Features
 
 RATIO = 0.88  # of the best descriptor distance to the second best

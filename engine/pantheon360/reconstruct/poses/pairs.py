@@ -8,9 +8,9 @@ from scipy.spatial.transform import Rotation
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints, Mask
+from pantheon360.geometry.tracks import link, triangulate
 from pantheon360.reconstruct.poses.features import Features
 from pantheon360.reconstruct.poses.matching import match
-from pantheon360.reconstruct.poses.tracks import link, triangulate
 
 TOLERANCE = np.radians(0.7)  # a stitched photo may be this far from true
 STILL = np.radians(0.4)  # less parallax than this is none

@@ -10,15 +10,15 @@ from scipy.spatial import KDTree
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints
-from pantheon360.compiled import in_parallel
 from pantheon360.events import Reporter
-from pantheon360.reconstruct.poses.adjust import adjust_photos
+from pantheon360.geometry.bundle_adjustment import adjust_photos
+from pantheon360.geometry.tracks import Tracks, link, triangulate
+from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.poses.bays import settle_bays
 from pantheon360.reconstruct.poses.features import Features
 from pantheon360.reconstruct.poses.matching import match_guided
 from pantheon360.reconstruct.poses.pairs import TOLERANCE, Pair, Pairs, agrees, both_ways, relate, shared_points
-from pantheon360.reconstruct.poses.shortlist import PARTNERS, shortlist
-from pantheon360.reconstruct.poses.tracks import Tracks, link, triangulate
+from pantheon360.reconstruct.poses.retrieval import PARTNERS, shortlist
 
 STRONG = 60  # evidence
 NEARBY = np.radians(2)  # features this close in one photo mostly lie at one distance

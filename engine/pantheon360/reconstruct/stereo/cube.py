@@ -12,7 +12,7 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Array, Bytes, Floats, Mask
-from pantheon360.compiled import HALF, ONE, ZERO, Vector, byte, clamp, f32, index, inline
+from pantheon360.kernels.jit import HALF, ONE, ZERO, Vector, byte, clamp, f32, index, inline
 
 MARGIN = 18  # pixels by which each face reaches past its own quarter turn, so that windows fit inside
 # Layers of a cube [5, 6, S, S] of int32. The grey ones hold the four bytes that a bilinear fetch needs.

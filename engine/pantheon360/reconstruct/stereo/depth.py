@@ -7,19 +7,19 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints
 from pantheon360.cache.tone import to_common
-from pantheon360.compiled import in_parallel
 from pantheon360.events import Reporter
-from pantheon360.reconstruct.crosscheck import UNSEEN, confidences, neighbours
+from pantheon360.geometry.visibility import UNSEEN, confidences, neighbours
+from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.exposure import match_exposures
 from pantheon360.reconstruct.scene import Panorama, poses_of
 from pantheon360.reconstruct.stereo.edges import snap_edges
+from pantheon360.reconstruct.stereo.filters import without_specks, without_steps, without_tears
 from pantheon360.reconstruct.stereo.guess import LOST, Guess, guess_layouts
-from pantheon360.reconstruct.stereo.level import UNKNOWN, Level
 from pantheon360.reconstruct.stereo.main_planes import find_main_planes, in_camera
 from pantheon360.reconstruct.stereo.patchmatch import POLISH, SEARCH
+from pantheon360.reconstruct.stereo.plane_labelling import choose_planes
 from pantheon360.reconstruct.stereo.poles import with_whole_poles
-from pantheon360.reconstruct.stereo.surfaces import choose_planes
-from pantheon360.reconstruct.stereo.tidy import without_specks, without_steps, without_tears
+from pantheon360.reconstruct.stereo.pyramid import UNKNOWN, Level
 from pantheon360.reconstruct.tripod import SUSPECT, below, find_tripods
 
 COARSE, MIDDLE, FINE = 256, 512, 1024

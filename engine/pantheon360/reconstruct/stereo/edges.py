@@ -11,11 +11,11 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
-from pantheon360.compiled import HALF, ONE, TINY, ZERO, clamp, dot, f32, inline, kernel
+from pantheon360.kernels.jit import HALF, ONE, TINY, ZERO, clamp, dot, f32, inline, kernel
+from pantheon360.reconstruct.stereo.cost import SAMPLES, new_scratch, open_window, spiral
 from pantheon360.reconstruct.stereo.cube import colour_gap, pixels_per_radian
 from pantheon360.reconstruct.stereo.patchmatch import Rig, plane_cost
 from pantheon360.reconstruct.stereo.sky import SKY_PULL
-from pantheon360.reconstruct.stereo.window import SAMPLES, new_scratch, open_window, spiral
 
 VOTERS = 40
 REACH = 9  # pixels to the farthest voter
@@ -36,13 +36,13 @@ def snap_edges(
     height, width = doubtful.shape
     edges = depth_edges(inverse, 2 * np.pi / width / rig.baseline)
     colours = cv2.cvtColor(photo, cv2.COLOR_RGB2RGBA).view(np.int32)[..., 0]
-    snapped = rig.processor.put(planes.copy())
+    snapped = rig.backend.put(planes.copy())
     maps = planes, colours, sky, trust, doubtful | sphere.dilate(edges, REACH // 2), sphere.angle_table(width), snapped
     voters = np.ascontiguousarray(spiral(VOTERS, REACH, 0.8).T)
-    rig.processor.run(
+    rig.backend.run(
         snap_rows, height, maps, rig.views, voters, new_scratch(RADIUS * 2 * np.pi / width), f32(rig.baseline)
     )
-    return rig.processor.get(snapped)
+    return rig.backend.get(snapped)
 
 
 @inline

@@ -6,14 +6,14 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats
-from pantheon360.compiled import in_parallel
+from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.ground import height_above_floor
 from pantheon360.reconstruct.layout import lay_out
 from pantheon360.reconstruct.layout.measured import NOTHING
 from pantheon360.reconstruct.poses.features import THOROUGH, Features, add_features, find_features
-from pantheon360.reconstruct.poses.sparse import measure
 from pantheon360.reconstruct.scene import Panorama
-from pantheon360.reconstruct.stereo.level import TEXTURED, Level, State
+from pantheon360.reconstruct.stereo.pyramid import TEXTURED, Level, State
+from pantheon360.reconstruct.stereo.sparse import measure
 
 ENOUGH = 0.25  # with this share of its texture matched, a photo needs no guess
 LOST = 0.5  # a guess of more weight is worth fitting to matched features, which bear more bending than stereo does

@@ -12,7 +12,8 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints
-from pantheon360.compiled import (
+from pantheon360.kernels.backend import CPU, Backend, DeviceArray, padded
+from pantheon360.kernels.jit import (
     HALF,
     ONE,
     ZERO,
@@ -30,12 +31,11 @@ from pantheon360.compiled import (
     scaled,
     unit,
 )
-from pantheon360.processors import CPU, Cores, Held, padded
+from pantheon360.reconstruct.stereo.cost import SAMPLES, Window, new_scratch, open_window, view_cost
 from pantheon360.reconstruct.stereo.cube import pixels_per_radian
-from pantheon360.reconstruct.stereo.window import SAMPLES, Window, new_scratch, open_window, view_cost
 
 MAX_SOURCES = 3
-RUN = 64  # pixels along which a plane spreads in one sweep; whole lines would be too few to occupy a card
+RUN = 64  # pixels along which a plane spreads in one sweep; whole lines would be too few to occupy a GPU
 SMOOTHNESS = f32(0.03)  # the cost of a depth edge against each of four neighbours
 BEST_SHARE = f32(0.4)
 PIERCING = f32(0.25)  # the cost of lying beyond the bound
@@ -51,19 +51,19 @@ POLISH = np.array([KEEP, ADOPT, NEAR, SHIFT, TILT])
 class Rig:
     """A panorama and the ones it is matched against."""
 
-    cube: Held
-    sources: list[Held]
+    cube: DeviceArray
+    sources: list[DeviceArray]
     to_sources: Floats  # [K, 4, 4] from its axes to theirs
     up: Floats  # [3] in its axes
     nearest: float  # 1/m: the largest inverse distance allowed
-    processor: Cores = CPU  # which holds the cubes
+    backend: Backend = CPU  # which holds the cubes
 
     @property
     def baseline(self) -> float:
         return float(np.linalg.norm(self.to_sources[:, :3, 3], axis=1).mean())
 
     @property
-    def views(self) -> tuple[Held, tuple[Held, ...], Floats]:
+    def views(self) -> tuple[DeviceArray, tuple[DeviceArray, ...], Floats]:
         """What kernels take."""
         return self.cube, padded(self.sources, MAX_SOURCES), self.to_sources
 
@@ -74,14 +74,14 @@ def sweep(planes: Floats, rig: Rig, radius: float, moves: Ints, turn: int) -> Fl
     `radius` is the window's, in pixels. `turn` picks the direction and the random numbers.
     """
     height, width = planes.shape[:2]
-    processor = rig.processor
-    improved, costs = processor.put(planes), processor.empty((2, height, width), np.float32)
+    backend = rig.backend
+    improved, costs = backend.put(planes), backend.empty((2, height, width), np.float32)
     scene = np.array([*rig.up, rig.nearest, rig.baseline], np.float32)
     maps = improved, planes.copy(), costs, sphere.angle_table(width), scene
     window = new_scratch(radius * 2 * np.pi / width)
-    processor.run(sweep_lines, width if turn % 2 else height, maps, rig.views, window, moves, turn, pieces=32)
-    planes[:] = processor.get(improved)
-    return processor.get(costs)
+    backend.run(sweep_lines, width if turn % 2 else height, maps, rig.views, window, moves, turn, pieces=32)
+    planes[:] = backend.get(improved)
+    return backend.get(costs)
 
 
 @inline

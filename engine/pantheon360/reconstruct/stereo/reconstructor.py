@@ -3,9 +3,9 @@
 import numpy as np
 
 from pantheon360.arrays import Floats
-from pantheon360.compiled import in_parallel
 from pantheon360.errors import UserError
 from pantheon360.events import Reporter
+from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.ground import NO_FLOOR, level, stand
 from pantheon360.reconstruct.layout import reconstruct_layout
 from pantheon360.reconstruct.poses.features import THOROUGH, add_features, find_features

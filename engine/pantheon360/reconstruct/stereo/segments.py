@@ -7,7 +7,7 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Array, Bytes, Floats, Ints
-from pantheon360.compiled import f32, kernel
+from pantheon360.kernels.jit import f32, kernel
 
 STEP = 7  # pixels between seeds
 COMPACTNESS = f32(6.0)  # the Lab difference that weighs as much as one step of distance

@@ -1,0 +1,1 @@
+"""Multi-view geometry on the sphere, shared by photo reconstruction and video odometry."""

@@ -1,0 +1,113 @@
+"""What one panorama's points look like from another."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+from pantheon360 import sphere
+from pantheon360.arrays import Array, Bytes, Floats, Mask
+from pantheon360.kernels.jit import (
+    HALF,
+    ONE,
+    TINY,
+    clamp,
+    dot,
+    f32,
+    in_parallel,
+    index,
+    kernel,
+    move,
+    pixel_ray,
+    project,
+    read_motion,
+)
+
+UNSEEN = 0.4  # the confidence of a point that no other photo sees
+
+
+@dataclass(frozen=True)
+class Reprojection:
+    """Maps [h, w] over the first panorama."""
+
+    columns: Floats  # where each point lies in the second, at the first's size
+    rows: Floats
+    gap: Floats  # pixels of parallax by which it stands in front of (positive) or behind the second's surface
+    leverage: Floats  # 1 where its distance shows best from the second; 0 along the line between the two
+
+
+def sight(inverse: Floats, pose: Floats, other_inverse: Floats, other_pose: Floats) -> Reprojection:
+    """Inverse distances are [h, w] in 1/m, of one size."""
+    maps = np.empty((4, *inverse.shape), np.float32)
+    _sight(inverse, other_inverse, sphere.relative(pose, other_pose), sphere.angle_table(inverse.shape[1]), maps)
+    return Reprojection(*maps)
+
+
+@kernel
+def _sight(inverse: Floats, other: Floats, to_other: Floats, angles: Floats, maps: Any) -> None:
+    height, width = inverse.shape
+    motion = read_motion(to_other)
+    baseline = math.sqrt(dot(motion[3], motion[3])) + TINY
+    pixel = f32(2 * math.pi / width) / baseline
+    for y in range(height):
+        for x in range(width):
+            point = move(motion, pixel_ray(angles, x, y), inverse[y, x])
+            u, v = project(point)
+            column, row = u * f32(width) - HALF, v * f32(height) - HALF
+            length = math.sqrt(dot(point, point)) + TINY
+            own = inverse[y, x] / length
+            # The nearest of the four distances around, since a slanted surface changes within a pixel.
+            left, top = np.int32(column + ONE) - 1, np.int32(row + ONE) - 1
+            gap = f32(1e9)
+            for corner in range(4):
+                seen = other[index(clamp(top + corner // 2, 0, height - 1)), index((left + corner % 2) % width)]
+                gap = own - seen if abs(own - seen) < abs(gap) else gap
+            ahead = dot(point, motion[3]) / (length * baseline)
+            maps[0, y, x], maps[1, y, x] = column, row
+            maps[2, y, x], maps[3, y, x] = gap / (pixel + f32(0.01) * own), math.sqrt(abs(ONE - ahead * ahead))
+
+
+def neighbours(poses: Floats, most: int) -> list[list[int]]:
+    """For each of `poses` [N, 4, 4], the `most` nearest others that stand apart from it."""
+    gaps = np.linalg.norm(poses[:, None, :3, 3] - poses[:, :3, 3], axis=-1)
+    apart = gaps > 1e-3 * gaps.max()
+    return [
+        [j for j in np.argsort(row, kind="stable").tolist() if ok[j]][:most]
+        for row, ok in zip(gaps, apart, strict=True)
+    ]
+
+
+def confidences(photos: list[Bytes], inverses: list[Floats], usable: list[Mask], poses: Floats) -> list[Floats]:
+    """How far each point [h, w] is borne out, from 0 to 1. Maps are of one size, and exposures are matched.
+
+    Near 1, another photo has the same surface and colour there. At UNSEEN none can tell. Below that, another photo
+    sees through the point: it is a floater, the rim of a thing that stereo made too fat, or someone who moved.
+    """
+    nearby = neighbours(poses, 3)
+
+    def of(view: int) -> Floats:
+        support, clashes, alike, opposed = np.zeros((4, *inverses[view].shape), np.float32)
+        soft = cv2.blur(photos[view], (7, 7))
+        for other in nearby[view]:
+            seen = sight(inverses[view], poses[view], inverses[other], poses[other])
+            visible = sphere.fetch(usable[other].view(np.uint8), seen.columns, seen.rows, cv2.INTER_NEAREST)
+            theirs = sphere.fetch(photos[other], seen.columns, seen.rows)
+            unlike = np.clip((colour_difference(photos[view], theirs) - 12) / 25, 0, 1)
+            support = np.maximum(support, visible * (np.abs(seen.gap) < 1.5) * (1 - unlike / 2))
+            clashes += visible * np.clip(seen.gap - 1.5, 0, 1) * (0.3 + 0.7 * unlike)
+            # Blurred, a texture that is slightly out of place still matches, and a passer-by does not.
+            changed = np.clip(colour_difference(soft, cv2.blur(theirs, (7, 7))) / 30 - 1, 0, 1)
+            in_view = visible * (seen.gap > -1.5)
+            alike, opposed = np.maximum(alike, in_view * (1 - changed)), np.maximum(opposed, in_view * changed)
+        clashes += opposed * (1 - alike)
+        return sphere.blur((UNSEEN + (1 - UNSEEN) * support) * np.exp(-2.5 * clashes * (1 - support / 2)), 0.7)
+
+    return in_parallel(of, range(len(photos)))
+
+
+def colour_difference(first: Array, second: Array) -> Floats:
+    """The largest difference [h, w] in any channel of two 8-bit images."""
+    red, green, blue = cv2.split(cv2.absdiff(first, second))
+    return np.maximum(np.maximum(red, green), blue).astype(np.float32)

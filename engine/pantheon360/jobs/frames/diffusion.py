@@ -1,0 +1,138 @@
+"""Choosing a generator, and running the diffusion one."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import cv2
+
+from pantheon360 import sphere
+from pantheon360.arrays import Bytes, Floats
+from pantheon360.cache.model import Cache
+from pantheon360.choices import GENERATORS, CheckpointKind, Sampling
+from pantheon360.diffusion.approximations import SHORTCUTS
+from pantheon360.diffusion.checkpoint import installed_checkpoint, open_checkpoint
+from pantheon360.errors import UserError
+from pantheon360.events import Reporter
+from pantheon360.jobs.frames import generators
+from pantheon360.jobs.frames.edits import Edits
+from pantheon360.jobs.frames.output import Output, Rendered, render
+from pantheon360.render.frame import Frame
+
+if TYPE_CHECKING:
+    from pantheon360.diffusion.painter import Painter
+
+MOST_STEPS = 1000
+
+
+@dataclass(frozen=True)
+class Diffusion:
+    """The diffusion generator's options."""
+
+    checkpoint: Path | None = None  # None is the best in the models folder
+    checkpoint_kind: CheckpointKind = "auto"
+    seed: int = 0
+    steps: int | None = None  # None is the checkpoint's own
+    every_frame: bool = False  # the paper's mode
+    scaffold: Path | None = None  # frames rendered elsewhere; implies `every_frame`
+    sampling: Sampling = "default"  # how much may be approximated
+    compile: bool = False  # with torch.compile
+
+    def __post_init__(self) -> None:
+        if self.seed < 0:
+            raise UserError(f"--seed is {self.seed}; it cannot be negative.")
+        if self.steps is not None and not 2 <= self.steps <= MOST_STEPS:
+            raise UserError(f"--steps is {self.steps}; it must lie between 2 and {MOST_STEPS}.")
+        if self.sampling not in SHORTCUTS:
+            raise UserError(f"There is no sampling {self.sampling!r}. Choose from {', '.join(SHORTCUTS)}.")
+
+    @property
+    def paints_frames(self) -> bool:
+        return self.every_frame or self.scaffold is not None
+
+    @property
+    def asked_for(self) -> bool:
+        return self.paints_frames or self.checkpoint is not None
+
+
+DEFAULT_DIFFUSION = Diffusion()
+
+
+def choose_painter(generator: str, options: Diffusion, output: Output, report: Reporter) -> "Painter | None":
+    """The model to diffuse with, not yet loaded; None to reproject. Only `auto` falls back, and it says why."""
+    if generator not in GENERATORS:
+        raise UserError(f"There is no generator {generator!r}. Choose from {', '.join(GENERATORS)}.")
+    if generator == "reproject" and options.asked_for:
+        raise UserError("--checkpoint, --every-frame and --scaffold are for the diffusion generator, not reproject.")
+    if generator == "diffusion" or options.asked_for:
+        return _painter(options, report)
+    if generator == "reproject" or output.draft or not installed_checkpoint():
+        return None
+    try:
+        painter = _painter(options, report)
+    except UserError as error:
+        report.note(f"Not using diffusion. {error}")
+        return None
+    if painter.device.kind == "cpu":
+        report.note("Not using diffusion, which takes hours without a GPU. `--generator diffusion` runs it anyway.")
+        return None
+    return painter
+
+
+def _painter(options: Diffusion, report: Reporter) -> "Painter":
+    checkpoint = open_checkpoint(options.checkpoint, options.checkpoint_kind)
+    settings = checkpoint.settings.model_copy(update={"steps": options.steps or checkpoint.settings.steps})
+    from pantheon360.diffusion.painter import Painter
+
+    shortcuts = SHORTCUTS[options.sampling]
+    return Painter(replace(checkpoint, settings=settings), options.seed, report, shortcuts, options.compile)
+
+
+def render_every_frame(
+    painter: "Painter",
+    scaffold: Path | None,
+    cache: Cache,
+    identity: str,
+    poses: Floats,
+    output: Output,
+    report: Reporter,
+    edits: Edits,
+) -> Rendered:
+    """As `render`, with each frame's colour from the model."""
+    from pantheon360.diffusion.every_frame import Shelf, paint_path
+    from pantheon360.diffusion.guides import scaffold_files
+
+    files = scaffold_files(scaffold, len(poses)) if scaffold else []
+    # A scaffold counts by its content, since it may be rendered anew for each try.
+    model = painter.checkpoint, painter.seed, painter.shortcuts, _stamps(painter.checkpoint.unet)
+    identity += repr((*model, *map(_digest, files)))
+    fingerprint = hashlib.sha256((identity + edits.identity()).encode() + poses.tobytes()).hexdigest()
+    place = output.path.absolute()
+    shelf = Shelf(place.with_name(f".{place.name}.windows"), fingerprint)
+
+    def diffusion(_: Cache, remaining: Floats, width: int) -> Iterator[Frame]:
+        pictures = islice(paint_path(painter, cache, poses, files, shelf, report), len(poses) - len(remaining), None)
+        for picture, frame in zip(pictures, generators.reproject(cache, remaining, width), strict=True):
+            yield replace(frame, colour=_resized(picture, width))
+
+    output = replace(output, width=output.width or painter.settings.width)
+    rendered = render(cache, identity, poses, output, diffusion, report, edits)
+    shelf.clear()
+    return rendered
+
+
+def _resized(picture: Bytes, width: int) -> Bytes:
+    if width <= picture.shape[1]:
+        return sphere.resize(picture, width)
+    return sphere.sample(picture, sphere.ray_grid(width), cv2.INTER_CUBIC)  # which, unlike resizing, crosses the seam
+
+
+def _stamps(folder: Path) -> list[int]:
+    return [file.stat().st_mtime_ns for file in sorted(folder.iterdir())]
+
+
+def _digest(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()

@@ -1,0 +1,72 @@
+"""What an artist takes out of a cache, and the 3D objects that they put into the shot."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from pantheon360 import sphere
+from pantheon360.arrays import Bytes, Floats
+from pantheon360.cache.model import Cache
+from pantheon360.cache.store import load_cache
+from pantheon360.errors import UserError
+from pantheon360.files import reading
+from pantheon360.media import images
+from pantheon360.render.frame import Frame
+
+# An object that rests on a surface must not flicker through it where the cache's distance is a little short.
+DEPTH_SLACK = 1.02
+
+
+@dataclass(frozen=True)
+class Edits:
+    erase: Path | None = None  # see `cache.erase`
+    overlay: Path | None = None  # NNNNN.png with alpha and depth/NNNNN.exr in metres, numbered as the frames are
+
+    def load(self, folder: Path) -> Cache:
+        return self.applied_to(load_cache(folder))
+
+    def applied_to(self, cache: Cache) -> Cache:
+        """`cache` without what is erased."""
+        if not self.erase:
+            return cache
+        from pantheon360.cache.erase import erase
+
+        return erase(cache, self.erase)
+
+    def identity(self) -> str:
+        """Changes when a file does, so that an interrupted take is not continued with other edits."""
+        files = [*filter(None, [self.erase]), *(sorted(self.overlay.rglob("*.*")) if self.overlay else [])]
+        stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+        return hashlib.sha256(repr(stamps).encode()).hexdigest() if stamps else ""
+
+    def overlaid(self, frames: Iterable[Frame], first_number: int) -> Iterator[Frame]:
+        for number, frame in enumerate(frames, first_number):
+            yield composite(frame, *_read_layer(self.overlay, number, frame)) if self.overlay else frame
+
+
+UNEDITED = Edits()
+
+
+def composite(frame: Frame, rgba: Bytes, distance: Floats) -> Frame:
+    """`frame` with a layer `rgba` [H, W, 4] over it, wherever the layer's `distance` [H, W] is the nearer."""
+    # A renderer's depth is not anti-aliased, so the soft edge of an object borrows the depth beside it.
+    distance = np.where(distance > 0, distance, sphere.inverted(sphere.dilate(sphere.inverted(distance), 2)))
+    shows = (rgba[..., 3] > 0) & ((frame.distance == 0) | (distance < DEPTH_SLACK * frame.distance))
+    colour, alpha = frame.colour.copy(), rgba[shows][:, 3:] / np.float32(255)
+    colour[shows] = (rgba[shows][:, :3] * alpha + colour[shows] * (1 - alpha)).round()
+    covers = shows & (rgba[..., 3] >= 128)
+    return Frame(colour, frame.seen | covers, np.where(covers, distance, frame.distance))
+
+
+def _read_layer(folder: Path, number: int, frame: Frame) -> tuple[Bytes, Floats]:
+    picture = folder / f"{number:05}.png"
+    distance = images.read_distance(folder / "depth" / f"{number:05}.exr")
+    header = images.read_header(picture)
+    if not distance.shape == (header.height, header.width) == frame.distance.shape:
+        raise UserError(f"{picture}: it and its depth must be the frame's size, {frame.distance.shape[::-1]}.")
+    with reading(picture, "an image"), Image.open(picture, formats=["PNG"]) as image:
+        return np.asarray(image.convert("RGBA")), distance

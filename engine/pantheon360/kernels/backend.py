@@ -1,0 +1,122 @@
+"""Where kernels run: on the cores, or on a CUDA GPU.
+
+A kernel that can run on a GPU has a twin of the same name and arguments in its package's `cuda` module. The two
+only share out the work. What happens to a pixel is written once, in the `inline` functions that both call.
+"""
+
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from pantheon360.arrays import Array
+from pantheon360.kernels.jit import CORES, spread
+
+# A NumPy array on the cores, and Numba's device array on a GPU.
+DeviceArray = Any
+Pool = defaultdict[tuple[tuple[int, ...], np.dtype], list[DeviceArray]]
+BYTES_PER_PIXEL = 400  # of a frame: five photos with levels of up to sixteen times its area, their layers and the fill
+
+
+class Backend:
+    name = "cpu"
+    buffers = min(CORES, 4)  # how many copies of a z-buffer keep its writers apart
+    spare_bytes = 1 << 28  # for photos that are not being drawn, but may be again
+
+    def put(self, values: Any) -> DeviceArray:
+        """An array, or a nested tuple with arrays in it, where kernels can read it."""
+        return values
+
+    def get(self, array: DeviceArray) -> Array:
+        return array
+
+    def empty(self, shape: tuple[int, ...], dtype: type) -> DeviceArray:
+        return np.empty(shape, dtype)
+
+    def run(self, loop: Callable[..., None], count: int, *arguments: Any, pieces: int = 4 * CORES) -> None:
+        """See `jit.spread`. Arrays that `loop` writes to must come from `put` or `empty`."""
+        spread(loop, count, *arguments, pieces=pieces)
+
+    @contextmanager
+    def frame(self) -> Iterator[None]:
+        """What `empty` gives within this block may be given again within the next, so `get` what must last."""
+        yield
+
+
+class CudaBackend(Backend):
+    name = "cuda"
+    buffers = 1  # writes are atomic
+    spare_bytes = 0  # diffusion may need all that there is
+
+    def __init__(self) -> None:
+        self.cuda = import_module("numba.cuda")
+        # By shape and type. Allocating waits for the GPU, so each frame takes over the arrays of the last.
+        self._lent: Pool = defaultdict(list)
+        self._spare: Pool | None = None  # outside a frame
+        self._pinned: Pool = defaultdict(list)
+
+    def put(self, values: Any) -> DeviceArray:
+        return _each_array(self.cuda.to_device, values)
+
+    def get(self, array: DeviceArray) -> Array:
+        if self._spare is None:
+            return array if isinstance(array, np.ndarray) else array.copy_to_host()
+        # The GPU writes straight into pinned memory. It goes back to the pool when nothing refers to it any more.
+        pool = self._pinned[tuple(array.shape), array.dtype]
+        pinned = pool.pop() if pool else self.cuda.pinned_array(array.shape, array.dtype)
+        array.copy_to_host(pinned)
+        loan = np.asarray(pinned.data)
+        weakref.finalize(loan, pool.append, pinned)
+        return loan
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> DeviceArray:
+        kind = tuple(shape), np.dtype(dtype)
+        if self._spare is None:
+            return self.cuda.device_array(*kind)
+        self._lent[kind].append(self._spare[kind].pop() if self._spare[kind] else self.cuda.device_array(*kind))
+        return self._lent[kind][-1]
+
+    def run(self, loop: Callable[..., None], count: int, *arguments: Any, pieces: int = 0) -> None:
+        if count:
+            twins = import_module(loop.__module__.rpartition(".")[0] + ".cuda")
+            getattr(twins, loop.__name__)(count, *_each_array(self._upload, arguments))
+
+    @contextmanager
+    def frame(self) -> Iterator[None]:
+        self._spare, self._lent = self._lent, defaultdict(list)
+        try:
+            yield
+        finally:
+            self._spare = None
+
+    def _upload(self, array: Array) -> DeviceArray:
+        held = self.empty(array.shape, array.dtype)
+        held.copy_to_device(array)
+        return held
+
+
+def _each_array(convert: Callable[[Array], DeviceArray], values: Any) -> Any:
+    if isinstance(values, tuple):
+        return tuple(_each_array(convert, each) for each in values)
+    return convert(np.ascontiguousarray(values)) if isinstance(values, np.ndarray) else values
+
+
+CPU = Backend()
+
+
+def best_backend(width: int = 0) -> Backend:
+    """A GPU, if a CUDA extra is installed and finds one with room for panoramas `width` pixels wide."""
+    if not (find_spec("numba_cuda") and import_module("numba.cuda").is_available()):
+        return CPU
+    card = CudaBackend()
+    return card if card.cuda.current_context().get_memory_info().free > BYTES_PER_PIXEL * width**2 // 2 else CPU
+
+
+def padded(arrays: list[DeviceArray], length: int) -> tuple[DeviceArray, ...]:
+    """`arrays` with the first repeated up to `length`, so that a kernel compiles once for any number of them."""
+    return tuple(arrays + arrays[:1] * (length - len(arrays)))

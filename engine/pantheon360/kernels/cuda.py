@@ -1,0 +1,46 @@
+"""Compiling the twins of kernels for a CUDA GPU; see `backend`. Only `cuda` modules import this."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from numba import cuda
+
+from pantheon360.kernels.jit import stamped
+
+BLOCK = 64  # threads, along a row
+
+# The coarse levels of a pyramid cannot fill a GPU, and need not.
+warnings.filterwarnings("ignore", "Grid size .* will likely result in GPU under-utilization")
+
+Extent = Callable[..., tuple[int, int]]
+
+
+@dataclass
+class Twin:
+    body: Callable[..., None]  # of one thread, which may lie past the last column
+    extent: Extent  # the rows and columns of threads, from the count and the arguments
+
+    @cached_property
+    def compiled(self) -> Any:
+        return cuda.jit(self.body, fastmath=True, cache=True)
+
+    def __call__(self, count: int, *arguments: Any) -> None:
+        rows, columns = self.extent(count, *arguments)
+        block = min(BLOCK, columns)
+        self.compiled[(-(-columns // block), rows), block](count, *arguments)
+
+
+def twin(extent: Extent) -> Callable[[Callable[..., None]], Twin]:
+    return lambda body: Twin(stamped(body), extent)
+
+
+def each_item(count: int, *_: Any) -> tuple[int, int]:
+    return 1, count
+
+
+def each_pixel(rows: int, first: Any, *_: Any) -> tuple[int, int]:
+    """Of the first argument, [H, W, ...]."""
+    return rows, first.shape[1]

@@ -1,0 +1,162 @@
+"""The renderer's kernels, shared out among a CUDA GPU's threads. Each has its namesake's arguments."""
+
+from typing import Any
+
+import numpy as np
+from numba import cuda
+
+from pantheon360.kernels.backend import DeviceArray
+from pantheon360.kernels.cuda import each_item, each_pixel, twin
+from pantheon360.kernels.jit import pixel_ray, project, read_motion
+from pantheon360.render import footprints, splat
+from pantheon360.render.backdrop import lay_cell
+from pantheon360.render.blend import blend_span
+from pantheon360.render.drawing import finish, paint, stack_pixel
+from pantheon360.render.fetch import INTEGER_SCRATCH, SCRATCH, SPAN
+from pantheon360.render.fill import complete_cell, complete_pixel, shrink_cells, shrink_pixels
+from pantheon360.render.footprints import SMALL, word
+from pantheon360.render.raster import SPARE, box_around, corner_shares, corners_of, facet_of, inverse_on
+
+
+@twin(each_pixel)
+def clear_rows(rows: int, layer: DeviceArray) -> None:
+    x, y = cuda.grid(2)
+    if x < layer.shape[1]:
+        layer[y, x] = 0
+
+
+@twin(each_item)
+def find_boxes(count: int, patches: DeviceArray, to_target: DeviceArray, width: int, boxes: DeviceArray) -> None:
+    patch, motion = cuda.grid(1), read_motion(to_target)
+    if patch < count:
+        a, b = corner_shares(patches, motion, 0, patch), corner_shares(patches, motion, 1, patch)
+        c, d = corner_shares(patches, motion, 2, patch), corner_shares(patches, motion, 3, patch)
+        box = box_around((a[0], b[0], c[0], d[0]), (a[1], b[1], c[1], d[1]), width)
+        boxes[0, patch], boxes[1, patch], boxes[2, patch], boxes[3, patch] = box
+
+
+def _each_patch(rows: int, patches: DeviceArray, *_: Any) -> tuple[int, int]:
+    """A few threads for each patch, which take its box's rows in turn."""
+    return 1 + rows // 128, max(patches.shape[2], 1)
+
+
+@twin(_each_patch)
+def draw_rows(
+    rows: int, patches: DeviceArray, to_target: DeviceArray, angles: DeviceArray, boxes: DeviceArray, layer: DeviceArray
+) -> None:
+    (patch, turn), width = cuda.grid(2), layer.shape[1] - SPARE
+    if patch < patches.shape[2] and boxes[0, patch] + turn < boxes[1, patch]:
+        facet = facet_of(corners_of(patches, read_motion(to_target), patch))
+        for row in range(boxes[0, patch] + turn, min(boxes[1, patch], rows), cuda.gridDim.y):
+            for column in range(boxes[2, patch], boxes[3, patch]):
+                inverse = inverse_on(facet, pixel_ray(angles, column, row), width)
+                if inverse > 0:
+                    cuda.atomic.max(layer, (row, column - width if column >= width else column), inverse)
+
+
+@twin(lambda rows, layers, *_: (rows, layers.shape[2] - SPARE))
+def blend_rows(
+    rows: int,
+    layers: DeviceArray,
+    photos: Any,
+    to_sources: DeviceArray,
+    settings: DeviceArray,
+    curves: DeviceArray,
+    angles: DeviceArray,
+    drawing: Any,
+) -> None:
+    # A block is a span, so BLOCK may not exceed SPAN.
+    scratch = cuda.shared.array((4, SCRATCH), np.float32)
+    sums = cuda.shared.array(SCRATCH, np.float32)
+    taps = cuda.shared.array(INTEGER_SCRATCH, np.int32)
+    work, place = (
+        ((scratch[0], scratch[1], scratch[2], scratch[3]), sums, taps),
+        (cuda.blockIdx.x * SPAN, cuda.blockIdx.y),
+    )
+    blend_span(cuda.threadIdx.x, place, work, layers, photos, to_sources, settings, curves, angles, drawing)
+
+
+@twin(lambda parts, points, *_: (1, len(points[1])))
+def drop_points(parts: int, points: Any, to_target: DeviceArray, angles: DeviceArray, buffers: DeviceArray) -> None:
+    point, (spheres, colours), width = cuda.grid(1), points, buffers.shape[1] - SPARE
+    if point < len(colours):
+        centre, radius = splat.sphere_at(spheres, read_motion(to_target), point)
+        at, (front, pixels) = project(centre), splat.small_size(centre, radius, width)
+        if front:
+            pixel, lower, upper = splat.dropped(at, front, pixels, colours[point], width)
+            cuda.atomic.max(buffers, (pixel // (width + SPARE), pixel % (width + SPARE)), word(lower, upper))
+            return
+        (top, bottom, left, right), bulge = splat.sphere_box(centre, radius, at, width), splat.bulge_of(centre, radius)
+        for column in range(left, right):
+            section = splat.section_of(centre, radius, angles, column)
+            for row in range(top, bottom):
+                met = splat.large_word(section, bulge, colours[point], angles, row)
+                cuda.atomic.max(buffers, (row, column - width if column >= width else column), met)
+
+
+@twin(lambda rows, buffers, *_: (rows, buffers.shape[1] - SPARE))
+def spread_winners(rows: int, buffers: DeviceArray, angles: DeviceArray, drawing: Any) -> None:
+    (x, y), width = cuda.grid(2), buffers.shape[1] - SPARE
+    if x < width:
+        best, colour, reach = 0, 0, footprints.reach_of(SMALL, angles[3, y], width)
+        for down in range(-min(y, 1), min(rows - y, 2)):
+            for across in range(-reach, reach + 1):
+                winner = buffers[y + down, (x + across + width) % width]
+                footprint = footprints.footprint_of(winner & 0xFFFFFFFF, winner >> 32, width)
+                offer = footprints.bid(footprint, across, down, angles[3, y], not (across or down))
+                if offer > best:
+                    best, colour = offer, winner
+        footprints.show_distance(x, y, best, drawing)
+        paint(drawing[0], x, y, colour)
+
+
+@twin(lambda rows, both, *_: (rows, both[0].shape[1]))
+def stack_rows(rows: int, both: Any, above: Any, below: Any) -> None:
+    x, y = cuda.grid(2)
+    if x < both[0].shape[1]:
+        stack_pixel(x, y, both, above, below)
+
+
+@twin(each_pixel)
+def finish_rows(
+    rows: int, mask: DeviceArray, colour: DeviceArray, inverse: DeviceArray, coverage: DeviceArray, bare: bool
+) -> None:
+    x, y = cuda.grid(2)
+    finish(x, y, mask, colour, inverse, coverage, bare)
+
+
+@twin(each_pixel)
+def shrink_image(
+    rows: int, coarse: DeviceArray, colour: DeviceArray, coverage: DeviceArray, inverse: DeviceArray
+) -> None:
+    x, y = cuda.grid(2)
+    if x < coarse.shape[1]:
+        shrink_pixels(x, y, coarse, colour, coverage, inverse)
+
+
+@twin(each_pixel)
+def shrink(rows: int, coarse: DeviceArray, fine: DeviceArray) -> None:
+    x, y = cuda.grid(2)
+    if x < coarse.shape[1]:
+        shrink_cells(x, y, coarse, fine)
+
+
+@twin(each_pixel)
+def complete(rows: int, fine: DeviceArray, coarse: DeviceArray) -> None:
+    x, y = cuda.grid(2)
+    if x < fine.shape[1]:
+        complete_cell(x, y, fine, coarse)
+
+
+@twin(each_pixel)
+def lay_backdrops(rows: int, cells: DeviceArray, backdrops: Any, angles: DeviceArray) -> None:
+    x, y = cuda.grid(2)
+    if x < cells.shape[1]:
+        lay_cell(x, y, cells, backdrops, angles)
+
+
+@twin(each_pixel)
+def complete_image(rows: int, colour: DeviceArray, coarse: DeviceArray, coverage: DeviceArray) -> None:
+    x, y = cuda.grid(2)
+    if x < colour.shape[1]:
+        complete_pixel(x, y, colour, coarse, coverage)

@@ -1,0 +1,92 @@
+"""Small jobs that between them call every kernel that has a twin. Run as a program, it does them on `CudaBackend`."""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+
+import synthetic
+from pantheon360 import sphere
+from pantheon360.cache.model import Cache
+from pantheon360.cache.points import view_points
+from pantheon360.kernels.backend import CudaBackend
+from pantheon360.reconstruct.stereo.cube import make_cube
+from pantheon360.reconstruct.stereo.edges import snap_edges
+from pantheon360.reconstruct.stereo.patchmatch import POLISH, Rig, sweep
+from pantheon360.reconstruct.stereo.plane_labelling import Labelling
+from pantheon360.reconstruct.stereo.pyramid import State
+from pantheon360.render import backdrop
+from pantheon360.render.drawing import Drawing
+from pantheon360.render.reproject import Reprojector
+from pantheon360.render.scaffold import Scaffold
+
+POSE = synthetic.pose_at(0.3, 0.4, 1.3, yaw=0.7, pitch=0.4)
+
+
+def frames(backend, width):
+    """Two photos of unlike exposure with a hole that neither saw, loose points of all sizes, and an invented view."""
+    first, second, third = synthetic.room_cache(width=width).views
+    ceiling = np.indices((width // 2, width))[0] < width // 8
+    masked = [
+        replace(view.read(), mask=mask) for view, mask in ((first, ~ceiling), (second, ~ceiling), (third, ceiling))
+    ]
+    masked[2].mask[:, : width // 2] = False
+    first, second, third = (
+        replace(view, read=lambda pixels=pixels: pixels)
+        for view, pixels in zip((first, second, third), masked, strict=True)
+    )
+    views = [first, replace(second, exposure=np.full((1, 3), 0.8)), replace(third, invented=True)]
+    cloud = view_points(first, masked[0], width**2 // 4)
+    cloud = replace(cloud, radii=cloud.radii * np.random.default_rng(0).uniform(0.1, 1.2, len(cloud.radii)))
+    results = {}
+    for name, renderer in (
+        ("reprojection", Reprojector(Cache(views), width, backend)),
+        ("splat", Scaffold(Cache([], cloud), width, backend)),
+    ):
+        results |= {f"{name} {part}": image for part, image in vars(renderer.render(POSE)).items()}
+    return results
+
+
+def reuse(card):
+    """How many arrays each of six frames allocates, and parts of the first and third, which are kept meanwhile."""
+    made, kept = [], []
+    for name in ("device_array", "to_device", "pinned_array"):
+        allocate = getattr(card.cuda, name)
+        setattr(card.cuda, name, lambda *given, name=name, allocate=allocate: made[-1].append(name) or allocate(*given))
+    for number in range(6):
+        made.append([])
+        with card.frame():
+            drawing = Drawing(np.full((2, 4, 3), number, np.uint8), *np.ones((2, 2, 4), np.float32))
+            colour = card.get(drawing.over(drawing, card).colour)[1:]
+        kept += [colour] * (number in (0, 2))
+        del colour
+    pinned = np.array([each.count("pinned_array") for each in made])
+    return {"on the card": np.array([*map(len, made)]) - pinned, "pinned": pinned, "kept": np.array(kept)}
+
+
+def stereo(backend, width):
+    own, other = (synthetic.render(pose, width) for pose in synthetic.POSES[:2])
+    usable, random = np.ones(own.distance.shape, bool), np.random.default_rng(0)
+    cubes = [backend.put(make_cube(each.photo, usable)) for each in (own, other)]
+    rig = Rig(cubes[0], cubes[1:], sphere.relative(*synthetic.POSES[:2])[None], np.float32([0, 1, 0]), 4.0, backend)
+    inverse = (random.uniform(0.9, 1.1, usable.shape) / own.distance).astype(np.float32)
+    planes, zero = sphere.ray_grid(width) * inverse[..., None], np.zeros_like(inverse)
+    state = State(own.photo, usable, planes.copy(), zero, zero, zero + 0.3, zero, zero, zero)
+    results = {
+        "segment costs": Labelling(rig, state, None).costs,
+        "snapped": snap_edges(planes, inverse * 0, own.photo, zero, zero + 1, random.random(zero.shape) < 0.1, rig),
+    }
+    for turn in (2, 3):
+        swept = planes.copy()
+        results |= {f"costs {turn}": sweep(swept, rig, 2.0, POLISH[:3], turn), f"planes {turn}": swept}
+    return results
+
+
+def everything(backend, frame_width=68, stereo_width=24):
+    return frames(backend, frame_width) | stereo(backend, stereo_width)
+
+
+if __name__ == "__main__":
+    backdrop.WIDTH = int(sys.argv[2])
+    np.savez(sys.argv[1], **everything(CudaBackend()))
+    np.savez(sys.argv[3], **reuse(CudaBackend()))
