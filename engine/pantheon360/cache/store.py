@@ -17,7 +17,8 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from pantheon360 import limits
-from pantheon360.cache.model import Cache, Points, View
+from pantheon360.cache.mesh_ply import read_mesh, write_mesh
+from pantheon360.cache.model import Cache, Link, Points, View
 from pantheon360.cache.ply import read_ply, write_ply
 from pantheon360.cache.points import shuffled, view_points
 from pantheon360.errors import UserError
@@ -27,18 +28,20 @@ from pantheon360.media import images, transforms
 from pantheon360.media.transforms import CACHE_KEY, FILE_NAME
 from pantheon360.pixels import Pixels
 
-FORMAT = 1
+FORMAT = 2  # format 1 is the same without groups, links and the surface
+SURFACE_FILE = "surface.ply"
 POINTS_FILE = "points.ply"
 STAGING = ".pantheon360-staging"
 DISPLAY_POINTS = 2_000_000
 LAYERS = ("photos", "depth", "confidence", "masks")
-OUR_NAMES = re.compile(rf"({'|'.join(LAYERS)})/\d+\.(png|npy)")
+OUR_NAMES = re.compile(rf"({'|'.join(LAYERS)})/\d+\.(png|npy)|{re.escape(SURFACE_FILE)}")
 
 Gain = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
-class StoredView(transforms.PosedPhoto):
+class StoredView(transforms.Posed, transforms.PhotoFiles):
     name: str
+    group: int = Field(0, ge=0)
     depth_file_path: str
     confidence_file_path: str | None = None
     w: int = Field(gt=0, le=limits.PHOTO_WIDTH)
@@ -49,15 +52,24 @@ class StoredView(transforms.PosedPhoto):
         return set(filter(None, (self.file_path, self.depth_file_path, self.confidence_file_path, self.mask_path)))
 
 
+class StoredLink(BaseModel):
+    first: str
+    second: str
+    strength: float = Field(ge=0, le=1)
+
+
 class Manifest(BaseModel):
     reconstructor: str = ""
     loose_points: bool = False
     frames: list[StoredView] = Field(max_length=limits.PHOTOS)
     invented_frames: list[StoredView] = Field([], max_length=limits.PHOTOS)
+    links: list[StoredLink] = []
+    surface_file_path: str | None = None
 
     @property
     def files(self) -> set[str]:
-        return {POINTS_FILE}.union(*(view.files for view in self.frames + self.invented_frames))
+        own = set(filter(None, (POINTS_FILE, self.surface_file_path)))
+        return own.union(*(view.files for view in self.frames + self.invented_frames))
 
 
 def cache_folder(path: Path) -> Path:
@@ -76,7 +88,7 @@ def check_cache_output(folder: Path, overwrite: bool) -> None:
     check_replaceable(folder / FILE_NAME, overwrite, is_cache)
     _files_in_place(folder)  # a newer format cannot say which files are its own
     if not (folder / FILE_NAME).exists() and not (folder / STAGING / FILE_NAME).exists():
-        for name in (POINTS_FILE, *LAYERS):
+        for name in (POINTS_FILE, SURFACE_FILE, *LAYERS):
             if (folder / name).exists():
                 raise foreign(folder / name)
 
@@ -110,7 +122,15 @@ def load_cache(folder: Path) -> Cache:
         if not inside(folder, name).is_file():
             raise UserError(f"{folder / name}: is missing from the cache. Copy the whole folder, or build it again.")
     views = [
-        View(view.name, view.pose, view.w, _Reader.of(folder, view, opened), np.array(view.exposure), invented)
+        View(
+            view.name,
+            view.pose,
+            view.w,
+            _Reader.of(folder, view, opened),
+            np.array(view.exposure),
+            invented,
+            view.group,
+        )
         for invented, stored in ((False, manifest.frames), (True, manifest.invented_frames))
         for view in stored
     ]
@@ -118,7 +138,10 @@ def load_cache(folder: Path) -> Cache:
         raise UserError(f"{folder}: holds neither photos nor points. Build it again.")
     points = read_ply(folder / POINTS_FILE, "z") if manifest.loose_points else None
     _check_unchanged(folder, opened)
-    return Cache(views, points, manifest.reconstructor, opened)
+    names = {view.name for view in manifest.frames}
+    links = tuple(Link(**dict(link)) for link in manifest.links if {link.first, link.second} <= names)
+    surface = partial(read_mesh, folder / manifest.surface_file_path) if manifest.surface_file_path else None
+    return Cache(views, points, manifest.reconstructor, opened, links, surface)
 
 
 def _revision(folder: Path) -> str:
@@ -136,9 +159,9 @@ def _read_manifest(folder: Path) -> Manifest:
     document = transforms.read_json(path)
     if CACHE_KEY not in document:
         raise UserError(f"{path}: lists poses but is not a 3D Cache. Build one with `pantheon360 reconstruct`.")
-    if document[CACHE_KEY] != FORMAT:
+    if document[CACHE_KEY] not in range(1, FORMAT + 1):
         raise UserError(
-            f"{folder}: is a cache of format {document[CACHE_KEY]!r}, and this release reads format {FORMAT}. "
+            f"{folder}: is a cache of format {document[CACHE_KEY]!r}, and this release reads up to format {FORMAT}. "
             "Update Pantheon360."
         )
     return transforms.parse(path, document, Manifest)
@@ -208,6 +231,8 @@ def _stage(cache: Cache, staging: Path, report: Reporter) -> None:
     clouds = [cloud for cloud, view in zip(clouds, cache.views, strict=True) if not view.invented]
     loose = cache.loose_points
     write_ply(staging / POINTS_FILE, shuffled([loose]) if loose else shuffled(clouds, DISPLAY_POINTS))
+    if cache.read_surface:
+        write_mesh(staging / SURFACE_FILE, cache.read_surface())
     names = {file.relative_to(staging).as_posix() for file in staging.rglob("*.*")}
     for name in names - _files_in_place(staging.parent):
         if inside(staging.parent, name).exists():
@@ -219,6 +244,11 @@ def _stage(cache: Cache, staging: Path, report: Reporter) -> None:
         reconstructor=cache.reconstructor,
         ply_file_path=POINTS_FILE,
         loose_points=loose is not None,
+        surface_file_path=SURFACE_FILE if cache.read_surface else None,
+        links=[
+            {"first": printable(link.first), "second": printable(link.second), "strength": link.strength}
+            for link in cache.links
+        ],
         invented_frames=[entry for entry, view in zip(entries, cache.views, strict=True) if view.invented],
     )
 
@@ -238,7 +268,7 @@ def _stage_view(staging: Path, point_count: int, index: int, view: View) -> tupl
             names[key] = name
     sizes = transforms.intrinsics(pixels.photo.shape[1])
     entry = transforms.frame_entry(
-        view.pose, name=printable(view.name), **names, **sizes, exposure=view.exposure.tolist()
+        view.pose, name=printable(view.name), group=view.group, **names, **sizes, exposure=view.exposure.tolist()
     )
     return entry, view_points(view, pixels, point_count)
 

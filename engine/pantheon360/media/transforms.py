@@ -42,11 +42,13 @@ def _rigid(numbers: Any) -> list[list[float]]:
     return sphere.make_pose(rotation, matrix[:3, 3]).tolist()
 
 
+Rigid = Annotated[list[list[float]], BeforeValidator(_rigid)]
+# The second spelling, here and below, is that of nerfstudio's camera_path.json.
+_MATRIX_KEYS = AliasChoices("transform_matrix", "camera_to_world")
+
+
 class Posed(BaseModel):
-    # The second spelling, here and below, is that of nerfstudio's camera_path.json.
-    transform_matrix: Annotated[list[list[float]], BeforeValidator(_rigid)] = Field(
-        validation_alias=AliasChoices("transform_matrix", "camera_to_world")
-    )
+    transform_matrix: Rigid = Field(validation_alias=_MATRIX_KEYS)
 
     @property
     def pose(self) -> Floats:
@@ -61,15 +63,25 @@ class PathFile(BaseModel):
     closed: bool = False
 
 
-class PosedPhoto(Posed):
+class PhotoFiles(BaseModel):
     file_path: str = Field(min_length=1)
     depth_file_path: str | None = None
     mask_path: str | None = None
 
 
+class InputPhoto(PhotoFiles):
+    transform_matrix: Rigid | None = Field(None, validation_alias=_MATRIX_KEYS)  # None is to be solved
+    approximate: bool = False  # the matrix is only a starting point
+
+    @property
+    def pose(self) -> Floats | None:
+        """[4, 4] camera to world."""
+        return None if self.transform_matrix is None else np.array(self.transform_matrix)
+
+
 class PhotoSet(BaseModel):
     camera_model: str = CAMERA_MODEL
-    frames: list[PosedPhoto] = Field(min_length=1, max_length=limits.PHOTOS)
+    frames: list[InputPhoto] = Field(min_length=1, max_length=limits.PHOTOS)
 
 
 def read_json(path: Path) -> dict[str, Any]:

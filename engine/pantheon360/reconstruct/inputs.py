@@ -1,7 +1,7 @@
 """What the user named as input, checked and ready to reconstruct."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -34,11 +34,12 @@ class Shot:
     has_depth: bool = False
     recorded_up: Floats | None = None  # [3] camera axes, by the camera's sensor; stale if the photo was levelled since
     tracked: Floats | None = None  # [4, 4] from following one unbroken video, at a scale of its own
+    approximate: bool = False  # `pose` is only a starting point
 
 
 @dataclass(frozen=True)
 class Inputs:
-    shots: list[Shot]  # all with a pose, or none
+    shots: list[Shot]
     points: Points | None = None
 
 
@@ -157,7 +158,8 @@ def _posed_shots(manifest: Path, projection: Projection, report: Reporter) -> li
     for frame in photo_set.frames:
         photo = find(frame.file_path)
         mask, depth = (find(name) if name else None for name in (frame.mask_path, frame.depth_file_path))
-        shots.append(_shot(open_photo(photo, projection, mask or mask_beside(photo), depth), frame.pose, report))
+        shot = _shot(open_photo(photo, projection, mask or mask_beside(photo), depth), frame.pose, report)
+        shots.append(replace(shot, approximate=frame.approximate and frame.pose is not None))
     return shots
 
 
