@@ -9,7 +9,7 @@ import numpy as np
 from .arrays import Array
 from .errors import UserError
 
-FORMAT = 1
+FORMAT = 2
 INDEX_NAME = "transforms.json"
 _PLY_TYPES = {"float": "<f4", "uchar": "u1"}
 
