@@ -2,9 +2,10 @@
 
 import sys
 
-from . import batch, lifetime, settings, thumbnail, ui
+from . import batch, handlers, settings, ui
+from .engine import thumbnail
 
-_MODULES = (settings, thumbnail, ui, batch, lifetime)
+_MODULES = (settings, thumbnail, ui, batch, handlers)
 
 # The bpy 4.2 wheel never releases a registered class, and segfaults at exit if one still leads to `bpy`. At exit
 # Python empties the modules that something holds, so let such a class hold all of ours.

@@ -7,9 +7,12 @@ from typing import Any
 
 import bpy
 
-from . import building, cache_object, camera_paths, jobs, takes
-from .blocks import settings_of
+from .cache import building, cache_object
+from .camera import paths
+from .common.datablocks import settings_of
+from .engine import jobs
 from .errors import UserError
+from .output import takes
 from .settings import GENERATORS, PRESETS
 
 _command: Any = None
@@ -94,7 +97,7 @@ def _work(options: argparse.Namespace) -> jobs.Job[None]:
         if earlier:
             settings.cache.parent = earlier
     if path and path not in [name for name, *_ in PRESETS]:
-        camera_paths.import_path(scene, _absolute(path))
+        paths.import_path(scene, _absolute(path))
         path = None
     if options.frames:
         scene.frame_start, scene.frame_end = options.frames
@@ -103,7 +106,7 @@ def _work(options: argparse.Namespace) -> jobs.Job[None]:
         return
     if path:
         settings.preset = path
-        yield from camera_paths.add_preset(scene)
+        yield from paths.add_preset(scene)
     yield from takes.generate(scene)
 
 

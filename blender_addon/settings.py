@@ -13,7 +13,8 @@ from bpy.props import (
     StringProperty,
 )
 
-from . import cache_object, camera_rig
+from .cache import cache_object
+from .camera import rig
 
 # Since 4.5 Blender warns about a // path in a property that does not declare it.
 _RELATIVE: Any = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()
@@ -41,17 +42,17 @@ def _update_display(settings: Any, _context: bpy.types.Context) -> None:
 
 
 def _follow_path(settings: Any, _context: bpy.types.Context) -> None:
-    camera_rig.follow_path(settings.id_data)
+    rig.follow_path(settings.id_data)
 
 
 def _aim_camera(settings: Any, _context: bpy.types.Context) -> None:
-    camera_rig.aim_camera(settings.id_data)
+    rig.aim_camera(settings.id_data)
 
 
 def _set_closed(settings: Any, closed: bool) -> None:
     if settings.path and settings.path.data.splines:
         settings.path.data.splines[0].use_cyclic_u = closed
-        camera_rig.follow_path(settings.id_data)
+        rig.follow_path(settings.id_data)
 
 
 class ObjectSettings(bpy.types.PropertyGroup):
@@ -164,7 +165,7 @@ class SceneSettings(bpy.types.PropertyGroup):
     closed: BoolProperty(
         name="Closed Loop",
         description="Come back to the start, so that the video loops",
-        get=lambda settings: camera_rig.is_closed(settings.path),
+        get=lambda settings: rig.is_closed(settings.path),
         set=_set_closed,
     )
     ease: BoolProperty(name="Ease In and Out", description="Start and stop gently", default=True, update=_follow_path)

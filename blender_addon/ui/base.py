@@ -5,7 +5,8 @@ from typing import Any
 import bpy
 from bpy.props import BoolProperty, StringProperty
 
-from .. import cache_object, jobs
+from ..cache import cache_object
+from ..engine import jobs
 from ..errors import UserError
 
 TAB = "Pantheon360"

@@ -5,9 +5,10 @@ from pathlib import Path
 import bpy
 from bpy.props import BoolProperty, CollectionProperty
 
-from .. import building, cache_object, calibration, eraser, folders, viewport
-from ..blocks import settings_of
-from ..jobs import Job
+from ..cache import building, cache_object, calibration, eraser
+from ..common import folders, viewport
+from ..common.datablocks import settings_of
+from ..engine.jobs import Job
 from .base import TAB, Action, JobAction, hidden_text
 
 

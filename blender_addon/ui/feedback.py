@@ -5,10 +5,10 @@ from typing import Any
 
 import bpy
 
-from .. import jobs, thumbnail
-from ..engine import find_engine
+from ..engine import jobs, thumbnail
+from ..engine.client import find_engine
+from ..engine.status import status
 from ..errors import UserError
-from ..status import status
 
 _CHARACTER_PIXELS, _MARGIN_PIXELS = 6.0, 75
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import bpy
 
-from ..blocks import settings_of
-from ..neural import survey
+from ..common.datablocks import settings_of
+from ..engine.neural import survey
 from .feedback import draw_text
 from .panels import Details
 

@@ -4,10 +4,14 @@ from typing import Any
 
 import bpy
 
-from .. import building, cache_object, camera_rig, folders, jobs, playback, rendering, shot
-from ..blocks import settings_of
-from ..neural import PI3_NOTICE
-from ..status import duration
+from ..cache import building, cache_object
+from ..camera import rig, sampling
+from ..common import folders
+from ..common.datablocks import settings_of
+from ..engine import jobs
+from ..engine.neural import PI3_NOTICE
+from ..engine.status import duration
+from ..output import playback, rendering
 from .base import TAB
 from .feedback import draw_install, draw_progress, draw_status, draw_text, engine_problem, has_status
 
@@ -138,7 +142,7 @@ class PANTHEON360_PT_move(Details):
         layout, scene, settings = self.layout, context.scene, settings_of(context.scene)
         layout.prop(scene, "camera")
         layout.prop(settings, "path")
-        if camera_rig.follows_path(scene.camera):
+        if rig.follows_path(scene.camera):
             layout.prop(settings, "facing")
             if settings.facing != "PATH":
                 layout.prop(settings, "heading" if settings.facing == "FIXED" else "target")
@@ -160,7 +164,7 @@ class PANTHEON360_PT_video(Sidebar):
         layout.row().prop(settings_of(scene), "quality", expand=True)
         layout.prop(settings_of(scene), "width", text="Width" if settings_of(scene).width else "Width (as the photos)")
         if cache_object.scene_cache(scene):
-            recipe, count = rendering.read_recipe(scene), len(shot.frame_range(scene))
+            recipe, count = rendering.read_recipe(scene), len(sampling.frame_range(scene))
             seconds = rendering.estimate_seconds(recipe, count)
             estimate = f"about {duration(seconds)}" if seconds else "not timed yet"
             layout.label(text=f"{recipe.width}x{recipe.width // 2}, {count} frames, {estimate}", translate=False)

@@ -3,8 +3,10 @@
 import bpy
 from bpy.props import BoolProperty, EnumProperty
 
-from .. import camera_paths, camera_rig, folders, path_check, viewport
-from ..jobs import Job
+from ..camera import path_check, paths, rig
+from ..common import folders, viewport
+from ..engine.jobs import Job
+from ..output.rendering import read_recipe
 from .base import Action, JobAction, hidden_text
 
 
@@ -14,7 +16,7 @@ class PANTHEON360_OT_add_camera_path(JobAction):
     bl_idname, bl_label, needs_cache = "pantheon360.add_camera_path", "Add Camera Path", True
 
     def job(self, context: bpy.types.Context) -> Job[None]:
-        return camera_paths.add_checked_preset(context.scene)
+        return paths.add_checked_preset(context.scene)
 
 
 class PANTHEON360_OT_fit_path(Action):
@@ -23,7 +25,7 @@ class PANTHEON360_OT_fit_path(Action):
     bl_idname, bl_label = "pantheon360.fit_path", "Fit to Frame Range"
 
     def act(self, context: bpy.types.Context) -> None:
-        camera_rig.follow_path(context.scene)
+        rig.follow_path(context.scene)
 
 
 class PANTHEON360_OT_check_path(JobAction):
@@ -46,7 +48,7 @@ class PANTHEON360_OT_import_path(PathFile, Action):
     bl_idname, bl_label, needs_cache = "pantheon360.import_path", "Import Path", True
 
     def act(self, context: bpy.types.Context) -> None:
-        viewport.make_active(camera_paths.import_path(context.scene, folders.resolve(self.filepath)))
+        viewport.make_active(paths.import_path(context.scene, folders.resolve(self.filepath)))
 
 
 class PANTHEON360_OT_export_path(PathFile, Action):
@@ -65,7 +67,8 @@ class PANTHEON360_OT_export_path(PathFile, Action):
     )
 
     def act(self, context: bpy.types.Context) -> None:
-        camera_paths.export_path(context.scene, folders.resolve(self.filepath), self.kind == "CAMERA_PATH")
+        width = read_recipe(context.scene).width
+        paths.export_path(context.scene, folders.resolve(self.filepath), self.kind == "CAMERA_PATH", width)
 
 
 CLASSES = (

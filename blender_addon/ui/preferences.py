@@ -4,7 +4,7 @@ import bpy
 from bpy.props import BoolProperty, StringProperty
 
 from .. import __package__ as addon_name
-from ..engine import find_engine
+from ..engine.client import find_engine
 from .feedback import draw_install, draw_status, draw_text, engine_problem, has_status
 
 

@@ -2,8 +2,9 @@
 
 import bpy
 
-from .. import install, neural
-from ..jobs import Job
+from ..cache import building
+from ..engine import install, neural
+from ..engine.jobs import Job
 from .base import Irreversible, JobAction, hidden_text
 
 
@@ -62,7 +63,7 @@ class PANTHEON360_OT_discard_invented(Irreversible):
     bl_idname, bl_label, needs_cache = "pantheon360.discard_invented", "Discard Invented Views", True
 
     def job(self, context: bpy.types.Context) -> Job[None]:
-        return neural.discard_invented(context.scene)
+        return building.discard_invented(context.scene)
 
 
 CLASSES = (

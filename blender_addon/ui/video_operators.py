@@ -2,9 +2,10 @@
 
 import bpy
 
-from .. import clips, folders, playback, takes
-from ..blocks import settings_of
-from ..jobs import Job
+from ..common import folders
+from ..common.datablocks import settings_of
+from ..engine.jobs import Job
+from ..output import playback, takes, video_tools
 from .base import Action, JobAction, hidden_text
 
 
@@ -37,7 +38,7 @@ class PANTHEON360_OT_tag_video(Clip, JobAction):
     bl_idname, bl_label = "pantheon360.tag_video", "Tag an MP4 as 360°"
 
     def job(self, context: bpy.types.Context) -> Job[None]:
-        return clips.convert("tag", folders.resolve(self.filepath), "360")
+        return video_tools.convert("tag", folders.resolve(self.filepath), "360")
 
 
 class PANTHEON360_OT_stabilize(Clip, JobAction):
@@ -46,7 +47,7 @@ class PANTHEON360_OT_stabilize(Clip, JobAction):
     bl_idname, bl_label = "pantheon360.stabilize", "Stabilise a Clip"
 
     def job(self, context: bpy.types.Context) -> Job[None]:
-        return clips.convert("stabilize", folders.resolve(self.filepath), "steady")
+        return video_tools.convert("stabilize", folders.resolve(self.filepath), "steady")
 
 
 class PANTHEON360_OT_look_around(Action):

@@ -53,7 +53,7 @@ def scene(addon, tmp_path):
     import studio
 
     yield studio.new_scene(tmp_path)
-    addon.jobs.cancel()
+    addon.engine.jobs.cancel()
     studio.preferences().engine_path = ""
 
 
@@ -73,7 +73,7 @@ def scripted_engine(scene, tmp_path):
 
     def use(body, version=None):
         script = tmp_path / "scripted.py"
-        version = version or import_module(MODULE).engine.VERSION
+        version = version or import_module(MODULE).engine.client.VERSION
         script.write_text(
             "import json, os, sys, time\n"
             "def say(event, **more): print(json.dumps({'event': event, **more}), flush=True)\n"
@@ -89,7 +89,7 @@ def advance_until(addon):
     """Stands in for Blender's timers, which never fire without a window."""
 
     def advance(condition=lambda: False):
-        while addon.jobs.advance() and not condition():
+        while addon.engine.jobs.advance() and not condition():
             time.sleep(0.01)
 
     return advance

@@ -1,4 +1,4 @@
-"""`blender -b --command pantheon360`, whose function the bpy wheel can only call directly. Report 12."""
+"""`blender -b --command pantheon360`, whose function the bpy wheel can only call directly."""
 
 from pathlib import Path
 
@@ -18,13 +18,13 @@ def test_photos_to_video_without_a_blend(room, scene, addon, tmp_path, capsys):
     arguments = ["--photos", room.inputs, "--frames", 0, 2, "--width", 250, "--output", tmp_path / "-out 全景"]
     assert addon.batch.main([*map(str, arguments), "--quality", "draft"]) == 0
     video = tmp_path / "-out 全景" / "take_001" / "take_001_draft.mp4"
-    assert [frame.width for frame in decoded(video)] == [252] * 3  # report 13
+    assert [frame.width for frame in decoded(video)] == [252] * 3
     assert "Rendering 3/3" in capsys.readouterr().out
 
 
 def test_parts_join_into_exactly_the_whole(cache, scene, addon, tmp_path, capsys):
     scene.frame_start, scene.frame_end = 11, 15
-    scene.pantheon360.path = addon.camera_rig.new_curve(cache, "Path", np.array([[0, -1, 1], [1, 1, 2]]), closed=False)
+    scene.pantheon360.path = addon.camera.rig.new_curve(cache, "Path", np.array([[0, -1, 1], [1, 1, 2]]), closed=False)
     scene.camera = studio.add("Other", bpy.data.cameras.new("Other"))
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shot.blend"))
 
@@ -74,7 +74,7 @@ def test_stabilise_button_writes_a_tagged_copy(room, scene, tmp_path):
     assert [studio.is_spherical(frame) for frame in decoded(tmp_path / "walk_steady.mp4")] == [True] * 4
 
 
-def test_sequencer_export_can_be_tagged_again(room, scene, tmp_path):  # report 23
+def test_sequencer_export_can_be_tagged_again(room, scene, tmp_path):
     scene.sequence_editor_create()
     render = scene.render
     render.engine, render.resolution_x, render.resolution_y = "CYCLES", 64, 32

@@ -6,8 +6,8 @@ import studio
 from studio import bpy
 
 
-def test_cache_arrives_upright_at_its_true_size_with_a_marker_at_each_photo(cache, addon):  # report 19
-    positions, _ = addon.cache_object.read_mesh(cache)
+def test_cache_arrives_upright_at_its_true_size_with_a_marker_at_each_photo(cache, addon):
+    positions, _ = addon.cache.cache_object.read_mesh(cache)
     assert np.allclose([positions.min(0), positions.max(0)], [studio.LOW, studio.HIGH], atol=0.03)
     assert [marker.name for marker in cache.children] == ["photo 0.png", "photo 1.png"]
     for marker, pose in zip(cache.children, studio.PHOTOS, strict=True):
@@ -15,7 +15,7 @@ def test_cache_arrives_upright_at_its_true_size_with_a_marker_at_each_photo(cach
 
 
 def test_points_have_the_photos_colours(cache, addon):
-    positions, _ = addon.cache_object.read_mesh(cache)
+    positions, _ = addon.cache.cache_object.read_mesh(cache)
     nearest = np.linalg.norm(positions - (1.5, 2.5, 1.3), axis=-1).argmin()
     colour = np.array(cache.data.attributes["Col"].data[int(nearest)].color_srgb[:3]) * 255
     assert np.allclose(colour, studio.WALLS[0][2], atol=2)
@@ -35,6 +35,6 @@ def test_engines_message_reaches_the_artist_and_no_folder_is_left(room, scene, t
 
 
 def test_cache_of_a_later_release_is_refused(scene, tmp_path):
-    (tmp_path / "transforms.json").write_text(json.dumps({"pantheon360_cache": 2}))
+    (tmp_path / "transforms.json").write_text(json.dumps({"pantheon360_cache": 3}))
     with pytest.raises(RuntimeError, match="Update the add-on"):
         bpy.ops.pantheon360.import_cache(filepath=str(tmp_path / "transforms.json"))

@@ -60,7 +60,7 @@ def test_objects_show_before_the_photos_and_hide_behind_them(room, cache, agx_sc
 
 
 def test_both_scaffolds_agree_to_a_pixel_in_exact_colour_after_a_save_and_reopen(room, agx_scene, addon, tmp_path):
-    """With a cloud imported from a PLY, so that both draw the same points. Report 20."""
+    """With a cloud imported from a PLY, so that both draw the same points."""
     bpy.ops.pantheon360.import_cache(filepath=str(room.cache / "points.ply"))
     bpy.context.active_object.pantheon360.budget = 1000
     studio.keyed_camera(studio.VIEWS[2:])
@@ -74,7 +74,7 @@ def test_both_scaffolds_agree_to_a_pixel_in_exact_colour_after_a_save_and_reopen
     neighbours = [np.roll(engine, (down, right), (0, 1)) for down in (-1, 0, 1) for right in (-1, 0, 1)]
     within_a_pixel = np.any([(cycles == each).all(-1) for each in neighbours], 0)
     assert within_a_pixel.mean() > 0.99
-    points = addon.cache_files.read_points(room.cache)
+    points = addon.cache.cache_files.read_points(room.cache)
     colours = set(zip(points["red"], points["green"], points["blue"], strict=True))
     assert set(map(tuple, cycles.reshape(-1, 3))) <= colours | {(0, 0, 0)}
     assert (tmp_path / "takes" / "take_002" / "take_002.mp4").is_file()
@@ -88,8 +88,8 @@ def test_cancel_and_error_leave_the_scene_and_the_output_as_they_were(cache, agx
     agx_scene.frame_set(2)
     before = state(agx_scene)
     bpy.ops.pantheon360.generate(in_background=True)
-    advance_until(lambda: addon.status.status.stage == "Cycles")
-    assert addon.jobs.is_running()
+    advance_until(lambda: addon.engine.status.status.stage == "Cycles")
+    assert addon.engine.jobs.is_running()
     bpy.ops.pantheon360.cancel()
     cache.scale.z = 2
     with pytest.raises(RuntimeError, match="stretched"):

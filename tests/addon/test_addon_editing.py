@@ -6,7 +6,7 @@ from studio import Euler, Matrix, bpy
 
 def select(cache, addon, rule):
     """Enters Edit Mode with the points selected whose positions meet `rule`."""
-    cache.data.vertices.foreach_set("select", rule(addon.cache_object.read_mesh(cache)[0]))
+    cache.data.vertices.foreach_set("select", rule(addon.cache.cache_object.read_mesh(cache)[0]))
     bpy.ops.object.mode_set(mode="EDIT")
 
 
@@ -38,7 +38,7 @@ def test_points_deleted_in_edit_mode_are_gone_from_the_video(room, cache, addon,
 
 def test_box_deletes_the_points_inside_it(cache, scene, addon):
     assert not any(vertex.select for vertex in cache.data.vertices[:100])
-    before, _ = addon.cache_object.read_mesh(cache)
+    before, _ = addon.cache.cache_object.read_mesh(cache)
     cache.location.x = 10
     bpy.ops.pantheon360.add_eraser()
     with pytest.raises(RuntimeError, match="holds no point"):
@@ -48,7 +48,7 @@ def test_box_deletes_the_points_inside_it(cache, scene, addon):
     bpy.ops.pantheon360.erase()
     inside = (np.abs(before - (1, 1, 0)) <= 0.4).all(-1)
     assert inside.sum() > 100
-    assert np.array_equal(addon.cache_object.deleted_points(cache)[0], before[inside])
+    assert np.array_equal(addon.cache.cache_object.deleted_points(cache)[0], before[inside])
 
 
 def test_display_settings_thin_the_viewport_and_delete_nothing(cache, addon):
@@ -62,25 +62,25 @@ def test_display_settings_thin_the_viewport_and_delete_nothing(cache, addon):
     settings.use_cutaway = True
     assert 1.6 < shown()[0][:, 2].max() < 2.6
 
-    sure = addon.cache_object.read_mesh(cache)[0][:, 0] > 0
+    sure = addon.cache.cache_object.read_mesh(cache)[0][:, 0] > 0
     cache.data.attributes["confidence"].data.foreach_set("value", np.where(sure, 0.9, 0.2))
     settings.confidence = 0.5
     assert shown()[0][:, 0].min() > 0
     assert len(cache.data.vertices) == count
-    assert addon.cache_object.deleted_points(cache) is None
+    assert addon.cache.cache_object.deleted_points(cache) is None
 
 
-def test_floor_and_distance_fix_a_tipped_and_tiny_cloud(room, scene, addon, tmp_path):  # report 19
-    points = np.array(addon.cache_files.read_points(room.cache)[::4])
+def test_floor_and_distance_fix_a_tipped_and_tiny_cloud(room, scene, addon, tmp_path):
+    points = np.array(addon.cache.cache_files.read_points(room.cache)[::4])
     wrong = np.array(Matrix.LocRotScale((0.1, 0.2, 0.3), Euler((2.2, 0.4, 1)), (0.1, 0.1, 0.1)))
-    rows = addon.arrays.transform_points(wrong, addon.cache_files.positions(points))
+    rows = addon.common.geometry.transform_points(wrong, addon.cache.cache_files.positions(points))
     properties = "".join(f"property float {name}\n" for name in "xyz")
     header = f"ply\nformat binary_little_endian 1.0\nelement vertex {len(rows)}\n{properties}end_header\n"
     (tmp_path / "scan.ply").write_bytes(header.encode() + rows.astype("<f4").tobytes())
     scene.pantheon360.ply_up = "z"
     bpy.ops.pantheon360.import_cache(filepath=str(tmp_path / "scan.ply"))
     cache = bpy.context.active_object
-    true = addon.arrays.transform_points(np.linalg.inv(wrong), addon.cache_object.read_mesh(cache)[0])
+    true = addon.common.geometry.transform_points(np.linalg.inv(wrong), addon.cache.cache_object.read_mesh(cache)[0])
 
     select(cache, addon, lambda _: np.zeros(len(true), bool))
     with pytest.raises(RuntimeError, match="three or more"):
@@ -98,36 +98,40 @@ def test_floor_and_distance_fix_a_tipped_and_tiny_cloud(room, scene, addon, tmp_
     scene.pantheon360.known_distance = np.linalg.norm(true[ends[0]] - true[ends[1]])
     bpy.ops.pantheon360.set_distance()
     bpy.ops.object.mode_set(mode="OBJECT")
-    world = addon.arrays.transform_points(np.array(cache.matrix_world), addon.cache_object.read_mesh(cache)[0])
+    world = addon.common.geometry.transform_points(
+        np.array(cache.matrix_world), addon.cache.cache_object.read_mesh(cache)[0]
+    )
     assert np.allclose(world[:, 2], true[:, 2], atol=0.01)
 
     # A path added now is level with the true floor, and so is the camera that the engine is told about.
     scene.frame_end = 8
-    addon.jobs.run("Test", addon.camera_paths.add_preset(scene))
-    poses = addon.arrays.rigid(np.linalg.inv(wrong) @ addon.shot.sample_camera(scene, range(1, 9))[0])
+    addon.engine.jobs.run("Test", addon.camera.paths.add_preset(scene))
+    poses = addon.common.geometry.rigid(
+        np.linalg.inv(wrong) @ addon.camera.sampling.sample_camera(scene, range(1, 9))[0]
+    )
     assert np.allclose(poses[:, :3, 1], (0, 0, 1), atol=0.01)
     assert np.ptp(poses[:, 2, 3]) < 0.01 < np.ptp(poses[:, 0, 3])
 
 
 def test_set_floor_takes_markers_and_path_along(cache, scene, addon):
-    scene.pantheon360.path = addon.camera_rig.new_curve(cache, "Path", np.array([[0, 0, 1], [1, 1, 1]]), closed=False)
-    before = addon.shot.sample_camera(scene, [1, 3])[0]
+    scene.pantheon360.path = addon.camera.rig.new_curve(cache, "Path", np.array([[0, 0, 1], [1, 1, 1]]), closed=False)
+    before = addon.camera.sampling.sample_camera(scene, [1, 3])[0]
     select(cache, addon, lambda at: at[:, 0] < -1.995)  # a wall, which becomes the floor
     bpy.ops.pantheon360.set_floor()
-    after = addon.shot.sample_camera(scene, [1, 3])[0]
+    after = addon.camera.sampling.sample_camera(scene, [1, 3])[0]
     assert np.allclose(after[:, :3, 3], before[:, :3, 3], atol=1e-3)
     assert np.allclose(after[:, :3, 1], (1, 0, 0), atol=1e-2)
     assert scene.objects["photo 0.png"].matrix_world.translation.z == pytest.approx(1.5, abs=0.01)
 
 
 def test_cloud_too_large_for_the_mesh_is_sampled_and_still_editable(room, scene, addon, monkeypatch):
-    monkeypatch.setattr(addon.cache_object, "MAX_POINTS", 1000)
-    cache = addon.cache_object.load_cache(scene, room.cache)
-    positions, _ = addon.cache_object.read_mesh(cache)
+    monkeypatch.setattr(addon.cache.cache_object, "MAX_POINTS", 1000)
+    cache = addon.cache.cache_object.load_cache(scene, room.cache)
+    positions, _ = addon.cache.cache_object.read_mesh(cache)
     assert 900 < len(positions) <= 1000
-    addon.viewport.make_active(cache)
+    addon.common.viewport.make_active(cache)
     select(cache, addon, lambda at: at[:, 0] > 1)
     bpy.ops.mesh.delete(type="VERT")
-    deleted, kept = addon.cache_object.deleted_points(cache)
+    deleted, kept = addon.cache.cache_object.deleted_points(cache)
     assert np.array_equal(deleted, positions[positions[:, 0] > 1])
     assert len(deleted) + len(kept) == len(positions)

@@ -14,17 +14,17 @@ FIXTURE = Path(__file__).with_name("fixtures") / "shot-0.1"
 
 def stored_paths(addon):
     shot = bpy.data.scenes["Scene"]
-    takes = addon.playback.playback_scene(shot)
+    takes = addon.output.playback.playback_scene(shot)
     return [
         shot.pantheon360.cache.pantheon360.folder,
         shot.pantheon360.inputs[0].path,
         takes.pantheon360.last_video,
-        addon.playback.strips(takes)[0].directory,
+        addon.output.playback.strips(takes)[0].directory,
         bpy.data.images["take_001"].filepath,
     ]
 
 
-def test_project_works_after_first_save_save_as_and_a_move(room, scene, addon, tmp_path):  # report 5
+def test_project_works_after_first_save_save_as_and_a_move(room, scene, addon, tmp_path):
     project = tmp_path / "Mes vidéos" / "全景 1"
     shutil.copytree(room.cache, project / "cache")
     (project / "scenes").mkdir()
@@ -69,8 +69,8 @@ def test_blend_of_release_0_1_still_opens_and_renders_the_same(room, scene, addo
     bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "shot" / "shot.blend"))
     settings = bpy.context.scene.pantheon360
     assert (settings.facing, settings.preset, settings.scaffold, settings.width) == ("PATH", "through", "ENGINE", 128)
-    assert len(addon.cache_object.deleted_points(settings.cache)[0]) == 411
-    poses, _ = addon.shot.sample_camera(bpy.context.scene, [1, 3])
+    assert len(addon.cache.cache_object.deleted_points(settings.cache)[0]) == 411
+    poses, _ = addon.camera.sampling.sample_camera(bpy.context.scene, [1, 3])
     assert np.allclose(poses[:, :3, 3], [pose.translation for pose in studio.PHOTOS], atol=1e-3)
     bpy.ops.pantheon360.generate()
     assert studio.psnr(studio.frames(tmp_path / "shot/360_takes/take_001")[1], studio.read(FIXTURE / "00002.png")) > 22
@@ -78,8 +78,8 @@ def test_blend_of_release_0_1_still_opens_and_renders_the_same(room, scene, addo
 
 def test_another_cache_in_the_folder_is_noticed(cache, addon, tmp_path):
     studio.keyed_camera(studio.VIEWS)
-    points = np.array(addon.cache_files.read_points(addon.cache_object.cache_folder(cache)))
-    other = shutil.copytree(addon.cache_object.cache_folder(cache), tmp_path / "other")
+    points = np.array(addon.cache.cache_files.read_points(addon.cache.cache_object.cache_folder(cache)))
+    other = shutil.copytree(addon.cache.cache_object.cache_folder(cache), tmp_path / "other")
     content = (other / "points.ply").read_bytes()
     (other / "points.ply").write_bytes(content[: -points.nbytes] + points[::-1].tobytes())
     cache.pantheon360.folder = str(other)
@@ -113,20 +113,20 @@ def test_disabling_leaves_nothing_behind(scene, addon):
     assert not any(left)
 
 
-def test_zip_is_valid_and_tied_to_no_python(addon_zip, addon):  # report 14
+def test_zip_is_valid_and_tied_to_no_python(addon_zip, addon):
     tool = next(Path(bpy.utils.system_resource("SCRIPTS")).rglob("blender_ext.py"))
     assert studio.run_python(tool, "validate", addon_zip).returncode == 0
     names = zipfile.ZipFile(addon_zip).namelist()
     assert {name for name in names if not name.endswith(".py")} == {"blender_manifest.toml", "LICENSE", "engine.tar.gz"}
     engine = Path(__file__).parents[2] / "engine" / "pantheon360" / "__init__.py"
-    assert f'__version__ = "{addon.engine.VERSION}"' in engine.read_text("utf-8")
+    assert f'__version__ = "{addon.engine.client.VERSION}"' in engine.read_text("utf-8")
 
 
-def test_a_million_points_are_rendered_after_a_save_and_reopen(room, scene, addon, tmp_path):  # report 20
+def test_a_million_points_are_rendered_after_a_save_and_reopen(room, scene, addon, tmp_path):
     shutil.copytree(room.cache, tmp_path / "cache")
-    points = np.resize(addon.cache_files.read_points(room.cache), 10**6)
+    points = np.resize(addon.cache.cache_files.read_points(room.cache), 10**6)
     header = (room.cache / "points.ply").read_bytes().partition(b"end_header\n")
-    count = str(len(addon.cache_files.read_points(room.cache))).encode()
+    count = str(len(addon.cache.cache_files.read_points(room.cache))).encode()
     (tmp_path / "cache/points.ply").write_bytes(header[0].replace(count, b"1000000") + header[1] + points.tobytes())
     bpy.ops.pantheon360.import_cache(filepath=str(tmp_path / "cache" / "transforms.json"))
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shot.blend"), compress=False)

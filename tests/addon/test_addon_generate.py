@@ -7,7 +7,7 @@ import studio
 from studio import Euler, Matrix, bpy
 
 
-def test_frames_match_cycles_and_no_letter_is_mirrored(room, cache, tmp_path):  # report 17
+def test_frames_match_cycles_and_no_letter_is_mirrored(room, cache, tmp_path):
     studio.keyed_camera(studio.VIEWS)
     bpy.ops.pantheon360.generate()
     for made, truth in zip(studio.frames(tmp_path / "takes" / "take_001"), room.views, strict=True):
@@ -18,7 +18,6 @@ def test_frames_match_cycles_and_no_letter_is_mirrored(room, cache, tmp_path):  
 
 
 def test_path_from_photo_to_photo_gives_a_tagged_video_and_a_take(room, cache, scene, addon, tmp_path):
-    """Reports 13, 16 and 21 to 23."""
     scene.frame_start, scene.frame_end = 101, 104
     scene.render.fps, scene.render.fps_base = 30, 1.001
     scene.pantheon360.width = studio.WIDTH - 2
@@ -45,7 +44,7 @@ def test_path_from_photo_to_photo_gives_a_tagged_video_and_a_take(room, cache, s
     assert (scene.frame_current, scene.render.resolution_x, bpy.context.scene) == (102, 1920, scene)
 
     # The strip and the world both show the right frame, in the photos' colours.
-    playback = addon.playback.playback_scene(scene)
+    playback = addon.output.playback.playback_scene(scene)
     playback.frame_set(103)
     playback.render.filepath = str(tmp_path / "strip.png")
     with bpy.context.temp_override(scene=playback):
@@ -55,7 +54,7 @@ def test_path_from_photo_to_photo_gives_a_tagged_video_and_a_take(room, cache, s
         assert studio.psnr(studio.photograph(studio.pose(0, 0), tmp_path / "world.png", 1), frames[2]) > 40
 
 
-def test_any_rig_is_sampled_as_blender_evaluates_it(cache, scene, addon):  # report 18
+def test_any_rig_is_sampled_as_blender_evaluates_it(cache, scene, addon):
     bpy.ops.curve.primitive_bezier_circle_add(location=(0, 0, 1.5))
     circle, target = bpy.context.object, studio.add("Target", matrix=Matrix.Translation((0.2, 0.1, 0.5)))
     dolly = studio.add("Dolly", matrix=Matrix.Scale(3, 4))
@@ -68,7 +67,7 @@ def test_any_rig_is_sampled_as_blender_evaluates_it(cache, scene, addon):  # rep
     scene.camera.parent = dolly
     scene.camera.constraints.new("TRACK_TO").target = target
 
-    poses, _ = addon.shot.sample_camera(scene, range(101, 150))
+    poses, _ = addon.camera.sampling.sample_camera(scene, range(101, 150))
     positions, towards = poses[:, :3, 3], np.array(target.location) - poses[:, :3, 3]
     assert np.allclose(np.linalg.norm(positions - (0, 0, 1.5), axis=-1), 1, atol=0.01)
     assert np.ptp(positions[:, :2], axis=0).min() > 1.5
@@ -78,13 +77,12 @@ def test_any_rig_is_sampled_as_blender_evaluates_it(cache, scene, addon):  # rep
 
 @pytest.mark.parametrize("facing", ["FIXED", "PATH", "TARGET"])
 def test_moving_turning_and_scaling_the_cache_with_its_camera_changes_nothing(cache, scene, addon, facing):
-    """Report 19."""
     knots = np.array([[-1, -1, 1], [0, 0.5, 1.5], [1, -1, 2]])
-    scene.pantheon360.path = addon.camera_rig.new_curve(cache, "Path", knots, closed=False)
+    scene.pantheon360.path = addon.camera.rig.new_curve(cache, "Path", knots, closed=False)
     scene.pantheon360.facing = facing
-    before, _ = addon.shot.sample_camera(scene, range(1, 4))
+    before, _ = addon.camera.sampling.sample_camera(scene, range(1, 4))
     cache.matrix_world = Matrix.LocRotScale((30, -4, 2), Euler((0.5, -1, 2)), (7, 7, 7))
-    assert np.allclose(addon.shot.sample_camera(scene, range(1, 4))[0], before, atol=1e-4)
+    assert np.allclose(addon.camera.sampling.sample_camera(scene, range(1, 4))[0], before, atol=1e-4)
 
 
 def test_applied_transform_and_disabled_cache_change_nothing(cache, scene, addon, tmp_path):
@@ -95,7 +93,7 @@ def test_applied_transform_and_disabled_cache_change_nothing(cache, scene, addon
     cache.data.vertices[0].co.z += 50
     cache.location.x = 5
     cache.hide_viewport = True
-    poses, _ = addon.shot.sample_camera(scene, [1])
+    poses, _ = addon.camera.sampling.sample_camera(scene, [1])
     assert np.allclose(poses[0], studio.VIEWS[2], atol=1e-4)
     assert cache.hide_viewport
     assert len(cache.users_collection) == 1

@@ -59,7 +59,7 @@ class Index(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def new_user(scene, addon, tmp_path, monkeypatch):
-    """Online, with no engine, and a home folder in another script (report 5)."""
+    """Online, with no engine, and a home folder in another script."""
     home = tmp_path / "Mes vidéos" / "全景 1"
     for name in ("XDG_DATA_HOME", "LOCALAPPDATA", "HOME", "UV_CACHE_DIR"):
         monkeypatch.setenv(name, str(home / name))
@@ -75,10 +75,10 @@ def new_user(scene, addon, tmp_path, monkeypatch):
 def index(new_user, addon, tmp_path, monkeypatch):
     if not (uv := shutil.which("uv")):
         pytest.skip("uv is not on PATH")
-    source = tmp_path / f"pantheon360-{addon.engine.VERSION}-py3-none-any.whl"
-    files = {"pantheon360/__main__.py": TINY_ENGINE.format(version=addon.engine.VERSION)}
-    source.write_bytes(wheel("pantheon360", files, addon.engine.VERSION, ["steady", "flaky"]))
-    monkeypatch.setattr(addon.install, "engine_source", lambda: source)
+    source = tmp_path / f"pantheon360-{addon.engine.client.VERSION}-py3-none-any.whl"
+    files = {"pantheon360/__main__.py": TINY_ENGINE.format(version=addon.engine.client.VERSION)}
+    source.write_bytes(wheel("pantheon360", files, addon.engine.client.VERSION, ["steady", "flaky"]))
+    monkeypatch.setattr(addon.engine.install, "engine_source", lambda: source)
     with ThreadingHTTPServer(("127.0.0.1", 0), Index) as server:
         server.fetched, server.cut = [], set()
         server.wheels = {name: wheel(name, {f"{name}.py": "#" * 100_000}) for name in ("steady", "flaky")}
@@ -100,15 +100,14 @@ def index(new_user, addon, tmp_path, monkeypatch):
 def test_install_survives_cancel_and_a_cut_download_and_ignores_stray_packages(
     index, new_user, addon, advance_until, tmp_path, monkeypatch
 ):
-    """Reports 2 and 3."""
     bpy.ops.pantheon360.install_engine(in_background=True)
-    advance_until(addon.engine.private_python().exists)
+    advance_until(addon.engine.client.private_python().exists)
     bpy.ops.pantheon360.cancel()
     index.cut = {"flaky"}
     with pytest.raises(RuntimeError, match="press the button again"):
         bpy.ops.pantheon360.install_engine()
     with pytest.raises(addon.errors.UserError, match="not installed yet"):
-        addon.engine.find_engine()
+        addon.engine.client.find_engine()
 
     index.cut = set()
     user_site = studio.run_python("-c", "import site; print(site.getusersitepackages())").stdout.strip()
@@ -117,29 +116,29 @@ def test_install_survives_cancel_and_a_cut_download_and_ignores_stray_packages(
         (folder / "torch.py").write_text("raise ImportError('a DLL is missing')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "path"))
     bpy.ops.pantheon360.install_engine()
-    assert addon.engine.find_engine().program.is_relative_to(new_user)
-    assert studio.result(addon.engine.run_engine("doctor"))["torch"] is False
+    assert addon.engine.client.find_engine().program.is_relative_to(new_user)
+    assert studio.result(addon.engine.client.run_engine("doctor"))["torch"] is False
 
     index.fetched.clear()
-    addon.engine.finished_marker().write_text("0.0.1")
+    addon.engine.client.finished_marker().write_text("0.0.1")
     with pytest.raises(addon.errors.UserError, match=r"version 0\.0\.1.*Press Install Engine"):
-        addon.engine.find_engine()
+        addon.engine.client.find_engine()
     bpy.ops.pantheon360.install_engine()
-    assert addon.engine.find_engine().is_private
+    assert addon.engine.client.find_engine().is_private
     assert index.fetched == ["uv"]  # what had arrived whole is not fetched again
 
 
-def test_install_refuses_first_when_offline_or_short_of_space(new_user, addon, monkeypatch):  # report 3
+def test_install_refuses_first_when_offline_or_short_of_space(new_user, addon, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=3e8))
     with pytest.raises(RuntimeError, match=r"only 0\.3 GB are free"):
         bpy.ops.pantheon360.install_engine()
     bpy.context.preferences.system.use_online_access = False
     with pytest.raises(RuntimeError, match="Allow Online Access"):
         bpy.ops.pantheon360.install_engine()
-    assert not addon.engine.private_folder().exists()
+    assert not addon.engine.client.private_folder().exists()
 
 
-def test_zip_of_the_source_names_the_right_file(tmp_path):  # report 1
+def test_zip_of_the_source_names_the_right_file(tmp_path):
     """In a Blender of its own, whose clean exit is worth checking too."""
     shutil.copytree(Path(__file__).parents[2] / "blender_addon", tmp_path / "project-main" / "blender_addon")
     source = shutil.make_archive(tmp_path / "source", "zip", tmp_path, "project-main")
@@ -151,11 +150,12 @@ def test_zip_of_the_source_names_the_right_file(tmp_path):  # report 1
     assert finished.returncode == 0
 
 
-def test_engine_dies_when_blender_is_killed(room, addon_zip, tmp_path):  # report 8
+def test_engine_dies_when_blender_is_killed(room, addon_zip, tmp_path):
     psutil = pytest.importorskip("psutil")
     arguments = ["generate", str(room.cache), "--frames", "9000", "--width", "2048", "-o", str(tmp_path / "out.mp4")]
     script = studio.script_with_addon(addon_zip, tmp_path) + (
-        f"from bl_ext.user_default.pantheon360 import engine, jobs\njobs.run('', engine.run_engine(*{arguments!r}))"
+        f"from bl_ext.user_default.pantheon360.engine import client, jobs\n"
+        f"jobs.run('', client.run_engine(*{arguments!r}))"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as blender:
         next(line for line in blender.stdout if "Rendering" in line)
@@ -180,7 +180,7 @@ def test_engine_dies_when_blender_is_killed(room, addon_zip, tmp_path):  # repor
 )
 def test_a_system_without_wheels_is_told_so_first(addon, new_user, monkeypatch, system, machine, version, supported):
     facts = SimpleNamespace(system=lambda: system, machine=lambda: machine, mac_ver=lambda: [version])
-    monkeypatch.setattr(addon.install, "platform", facts)
+    monkeypatch.setattr(addon.engine.install, "platform", facts)
     bpy.context.preferences.system.use_online_access = False
     with pytest.raises(addon.errors.UserError, match="Online Access" if supported else "Apple silicon"):
-        next(addon.install.install_engine())
+        next(addon.engine.install.install_engine())

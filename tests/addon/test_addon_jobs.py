@@ -16,7 +16,7 @@ def generate_in_background(cache, addon, advance_until):
         bpy.context.scene.frame_end = last_frame
         assert bpy.ops.pantheon360.generate(in_background=True) == {"FINISHED"}
         advance_until(until)
-        return addon.status.status
+        return addon.engine.status.status
 
     return generate
 
@@ -25,7 +25,7 @@ def generate_in_background(cache, addon, advance_until):
 def test_stalled_engine_leaves_blender_free_and_is_stopped(
     generate_in_background, scripted_engine, addon, tmp_path, end
 ):
-    """Reports 8 and 10. The engine and a child of its own hold a connection, which closes when both are gone."""
+    """The engine and a child of its own hold a connection, which closes when both are gone."""
     with socket.create_server(("127.0.0.1", 0)) as server:
         scripted_engine(
             f"import socket, subprocess; held = socket.create_connection({server.getsockname()})\n"
@@ -33,8 +33,8 @@ def test_stalled_engine_leaves_blender_free_and_is_stopped(
             "subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(90)'], close_fds=False)\n"
             "say('progress', stage='Loading', done=0, total=9); time.sleep(600)"
         )
-        status = generate_in_background(until=lambda: addon.status.status.stage == "Loading")
-        assert addon.jobs.is_running()
+        status = generate_in_background(until=lambda: addon.engine.status.status.stage == "Loading")
+        assert addon.engine.jobs.is_running()
         assert status.describe() == "Loading 0/9"
         assert not bpy.ops.pantheon360.generate.poll()
         if end == "cancel":
@@ -47,8 +47,8 @@ def test_stalled_engine_leaves_blender_free_and_is_stopped(
         with server.accept()[0] as connection:
             connection.settimeout(60)
             assert connection.recv(1) == b""
-    assert not addon.jobs.is_running()
-    assert not bpy.app.timers.is_registered(addon.jobs.advance)
+    assert not addon.engine.jobs.is_running()
+    assert not bpy.app.timers.is_registered(addon.engine.jobs.advance)
     assert not list((tmp_path / "takes").iterdir())
 
 
@@ -64,28 +64,27 @@ def test_stalled_engine_leaves_blender_free_and_is_stopped(
     ],
 )
 def test_failure_is_shown_and_a_retry_is_possible(generate_in_background, scripted_engine, body, message):
-    """Reports 9 and 11."""
     scripted_engine(body)
     assert message in generate_in_background().error
     assert bpy.ops.pantheon360.generate.poll()
 
 
 def test_cancel_keeps_the_finished_frames_and_no_half_written_file(generate_in_background, addon, tmp_path):
-    generate_in_background(until=lambda: addon.thumbnail.shown, last_frame=2000)
+    generate_in_background(until=lambda: addon.engine.thumbnail.shown, last_frame=2000)
     bpy.ops.pantheon360.cancel()
     take = tmp_path / "takes" / "take_001"
     assert json.loads((take / "take.json").read_text("utf-8"))["finished"] is False
     assert {path.suffix for path in take.iterdir()} == {".png", ".json"}
-    assert addon.thumbnail.shown.parent == take
+    assert addon.engine.thumbnail.shown.parent == take
 
 
-def test_stray_bytes_between_events_do_no_harm(scripted_engine, addon):  # report 6
+def test_stray_bytes_between_events_do_no_harm(scripted_engine, addon):
     scripted_engine(
         "say('progress', stage='Frames', done=1, total=2); os.write(1, b'\\xf6\\n[1]\\n'); os.write(2, b'\\xf6')\n"
         "say('warning', message='全景'); say('progress', stage='Frames', done=2, total=2); say('done')"
     )
-    addon.jobs.run("Test", addon.engine.run_engine("generate"))
-    assert (addon.status.status.done, addon.status.status.warnings) == (2, ["全景"])
+    addon.engine.jobs.run("Test", addon.engine.client.run_engine("generate"))
+    assert (addon.engine.status.status.done, addon.engine.status.status.warnings) == (2, ["全景"])
 
 
 def test_engine_of_another_version_is_refused(generate_in_background, scripted_engine):
@@ -95,7 +94,7 @@ def test_engine_of_another_version_is_refused(generate_in_background, scripted_e
 
 def test_scene_deleted_during_a_job_is_reported(scene, addon):
     spare = bpy.data.scenes.new("Spare")
-    find = addon.blocks.remember(spare, "scenes")
+    find = addon.common.datablocks.remember(spare, "scenes")
     spare.name = "Renamed"
     assert find() == spare
     bpy.data.scenes.remove(spare)
@@ -104,8 +103,8 @@ def test_scene_deleted_during_a_job_is_reported(scene, addon):
 
 
 def test_time_left_follows_the_pace_after_start_up(addon, monkeypatch):
-    status = addon.status.Status()
+    status = addon.engine.status.Status()
     for now, done in ((0, 0), (100, 1), (104, 3)):
-        monkeypatch.setattr(addon.status.time, "monotonic", lambda now=now: now)
+        monkeypatch.setattr(addon.engine.status.time, "monotonic", lambda now=now: now)
         status.progress("Frames", done, 13)
     assert status.describe() == "Frames 3/13, 20 s left"

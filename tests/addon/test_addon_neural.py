@@ -1,4 +1,4 @@
-"""The neural set-up, with a script in the place of NVIDIA's driver. Reports 4 and 7."""
+"""The neural set-up, with a script in the place of NVIDIA's driver."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ from studio import bpy
 
 @pytest.fixture
 def card(addon, tmp_path, monkeypatch):
-    monkeypatch.setattr(addon.hardware, "sys", type("Linux", (), {"platform": "linux"}))
+    monkeypatch.setattr(addon.engine.hardware, "sys", type("Linux", (), {"platform": "linux"}))
 
     def plug_in(description):
         studio.launcher(tmp_path / "nvidia-smi", sys.executable, "-c", f"print({description!r})")
@@ -32,7 +32,7 @@ def card(addon, tmp_path, monkeypatch):
 )
 def test_each_card_gets_a_build_that_fits(card, addon, description, backend, words):
     card(description)
-    verdict = studio.result(addon.hardware.judge_computer())
+    verdict = studio.result(addon.engine.hardware.judge_computer())
     assert verdict.torch_backend == backend
     assert words in verdict.text
 
@@ -44,18 +44,18 @@ def test_each_card_gets_a_build_that_fits(card, addon, description, backend, wor
 def test_unfit_driver_is_explained(card, addon, description, words):
     card(description)
     with pytest.raises(addon.errors.UserError, match=words):
-        studio.result(addon.hardware.judge_computer())
+        studio.result(addon.engine.hardware.judge_computer())
 
 
 def test_verdict_and_licences_come_before_any_download(room, scene, card, addon, monkeypatch, tmp_path):
     monkeypatch.setenv("PANTHEON360_MODELS", str(tmp_path / "models"))
-    monkeypatch.setattr(addon.neural, "survey", addon.neural.Survey())
+    monkeypatch.setattr(addon.engine.neural, "survey", addon.engine.neural.Survey())
     monkeypatch.setattr(shutil, "which", lambda name, found=shutil.which: None if name == "nvidia-smi" else found(name))
     with pytest.raises(RuntimeError, match="Check This Computer first"):
         bpy.ops.pantheon360.install_neural()
     bpy.ops.pantheon360.check_computer()
-    assert "no NVIDIA card" in addon.neural.survey.verdict.text
-    assert [model["name"] for model in addon.neural.survey.models if not model["commercial"]] == ["pi3"]
+    assert "no NVIDIA card" in addon.engine.neural.survey.verdict.text
+    assert [model["name"] for model in addon.engine.neural.survey.models if not model["commercial"]] == ["pi3"]
     with pytest.raises(RuntimeError, match="your own engine"):
         bpy.ops.pantheon360.install_neural()
     with pytest.raises(RuntimeError, match="Allow Online Access"):

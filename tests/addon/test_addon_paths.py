@@ -11,17 +11,17 @@ KNOTS = np.array([[-1, -1, 1], [0, 0.5, 1.5], [1, -1, 2]])
 @pytest.fixture
 def sample(cache, scene, addon):
     scene.frame_end = 21
-    return lambda: addon.shot.sample_camera(scene, addon.shot.frame_range(scene))[0]
+    return lambda: addon.camera.sampling.sample_camera(scene, addon.camera.sampling.frame_range(scene))[0]
 
 
 def steps(poses):
     return np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=-1)
 
 
-def test_every_preset_becomes_a_bezier_curve_inside_the_room(sample, scene, addon):  # report 15
+def test_every_preset_becomes_a_bezier_curve_inside_the_room(sample, scene, addon):
     for preset, *_ in addon.settings.PRESETS[1:]:
         scene.pantheon360.preset = preset
-        addon.jobs.run("Test", addon.camera_paths.add_preset(scene))
+        addon.engine.jobs.run("Test", addon.camera.paths.add_preset(scene))
         assert scene.pantheon360.path.data.splines[0].type == "BEZIER"
         assert scene.pantheon360.closed == (preset in ("loop", "figure-eight"))
         poses = sample()
@@ -51,7 +51,7 @@ def test_own_curve_with_ease_and_loop(sample, scene):
 
 def test_facing_modes_and_level_horizon(sample, cache, scene, addon):
     settings = scene.pantheon360
-    settings.path = addon.camera_rig.new_curve(cache, "Path", KNOTS, closed=False)
+    settings.path = addon.camera.rig.new_curve(cache, "Path", KNOTS, closed=False)
     settings.heading = np.pi / 2
     assert np.allclose(sample()[:, :3, 2], (1, 0, 0), atol=1e-5)
 
@@ -81,7 +81,7 @@ def test_check_colours_the_way_and_marks_the_wall(cache, scene, addon):
     assert colours[4] == (240, 50, 30)
     assert np.allclose(beads.data.vertices[1].co, (1, 0.8, 1.5), atol=1e-5)
     assert beads.hide_render
-    assert "through a surface at frame 14" in addon.status.status.warnings[0]
+    assert "through a surface at frame 14" in addon.engine.status.status.warnings[0]
 
 
 @pytest.mark.parametrize("kind", ["TRANSFORMS", "CAMERA_PATH"])
@@ -99,7 +99,9 @@ def test_path_files_round_trip(cache, scene, addon, tmp_path, kind):
 
     cache.location, cache.scale, scene.frame_end = (4, 5, 6), (2, 2, 2), 3
     bpy.ops.pantheon360.import_path(filepath=str(file))
-    assert np.allclose(addon.shot.sample_camera(scene, addon.shot.frame_range(scene))[0], poses, atol=1e-5)
+    assert np.allclose(
+        addon.camera.sampling.sample_camera(scene, addon.camera.sampling.frame_range(scene))[0], poses, atol=1e-5
+    )
     for frame in range(1, 10):
         scene.frame_set(frame, subframe=0.5)
         assert scene.camera.rotation_quaternion.magnitude > 0.9  # no key turns the long way round

@@ -13,8 +13,8 @@ from studio import bpy
 @pytest.fixture
 def started(addon, monkeypatch):
     """The waiting engines that have been started."""
-    processes, start = [], addon.waiting_engine.start_program
-    monkeypatch.setattr(addon.waiting_engine, "start_program", lambda *a: processes.append(start(*a)) or processes[-1])
+    processes, start = [], addon.engine.worker.start_program
+    monkeypatch.setattr(addon.engine.worker, "start_program", lambda *a: processes.append(start(*a)) or processes[-1])
     return processes
 
 
@@ -51,7 +51,7 @@ def test_one_engine_serves_previews_and_shows_each_change(room, scene, started, 
 
 
 def test_a_failed_job_ends_the_engine_with_its_message(room, scene, addon, started, tmp_path):
-    job = addon.engine.run_engine("path", tmp_path, "-o", tmp_path / "path.json", short=True)
+    job = addon.engine.client.run_engine("path", tmp_path, "-o", tmp_path / "path.json", short=True)
     with pytest.raises(addon.errors.UserError, match="is not a 3D Cache"):
         studio.result(job)
     assert started[0].exit_code() == 1
@@ -62,10 +62,10 @@ def test_an_engine_that_has_ended_is_replaced(scripted_engine, addon, started, m
     scripted_engine("for line in sys.stdin: 'stall' in line or say('done', process=os.getpid())")
 
     def job(word="path"):
-        return addon.engine.run_engine(word, short=True)
+        return addon.engine.client.run_engine(word, short=True)
 
     first = studio.result(job())
-    monkeypatch.setattr(addon.waiting_engine, "PATIENCE_SECONDS", 0 if end == "idle" else 600)
+    monkeypatch.setattr(addon.engine.worker, "PATIENCE_SECONDS", 0 if end == "idle" else 600)
     assert studio.result(job()) == first
     if end == "open another file":
         bpy.ops.wm.read_homefile(use_empty=True)

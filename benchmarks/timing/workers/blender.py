@@ -34,7 +34,7 @@ def cycles_frame(folder: str, cache: str, path: str, width: int) -> float:
     """With the add-on's own settings and one sample, after the frame that builds the BVH, and with nothing written."""
     bpy = _start(folder)
     bpy.ops.pantheon360.import_cache(filepath=f"{cache}/transforms.json")
-    scene, worker = bpy.context.scene, import_module(f"{MODULE}.cycles_worker")
+    scene, worker = bpy.context.scene, import_module(f"{MODULE}.output.cycles_worker")
     task = {"cache": scene.pantheon360.cache.name, "other_caches": [], "scales": [1]}
     task |= {"width": width, "samples": 1, "with_points": True}
     worker.set_up_film(scene, task)
@@ -55,7 +55,7 @@ def preview_frame(folder: str, cache: str, cold: bool) -> float:
 
     def preview(frame: int) -> None:
         if cold:
-            import_module(MODULE).waiting_engine.dismiss()
+            import_module(MODULE).engine.worker.dismiss()
         bpy.context.scene.frame_set(frame)
         bpy.ops.pantheon360.preview_frame()
 
@@ -81,7 +81,7 @@ def operators(folder: str, inputs: str, cloud: str, clip: str, frames: int, widt
     bpy.data.objects.remove(settings.cache)
     press("pick_inputs", filepath=inputs)
     press("build_cache", ", poses and depth given")
-    index = import_module(MODULE).cache_object.cache_folder(settings.cache) / "transforms.json"
+    index = import_module(MODULE).cache.cache_object.cache_folder(settings.cache) / "transforms.json"
     bpy.data.objects.remove(settings.cache)
     press("import_cache", ", a cache", filepath=str(index))
     for name in ("add_camera_path", "fit_path", "check_path", "preview_frame", "generate"):

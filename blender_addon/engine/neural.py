@@ -1,13 +1,11 @@
-"""The optional neural route: its libraries, its weights, and what diffusion has stored in a cache."""
+"""The optional neural route: its libraries and its weights."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
-import bpy
-
-from . import cache_object, hardware, install
-from .engine import find_engine, preferences, run_engine
-from .errors import UserError
+from ..errors import UserError
+from . import hardware, install
+from .client import find_engine, preferences, run_engine
 from .jobs import Job
 from .status import status
 
@@ -61,11 +59,6 @@ def download_model(name: str) -> Job[None]:
 def remove_model(name: str) -> Job[None]:
     yield from run_engine("models", "remove", name)
     yield from _list_models()
-
-
-def discard_invented(scene: bpy.types.Scene) -> Job[None]:
-    done = yield from run_engine("discard", cache_object.cache_folder(cache_object.require_cache(scene)))
-    status.result = f"Discarded {done['discarded']} invented views"
 
 
 def _list_models() -> Job[None]:

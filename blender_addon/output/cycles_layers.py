@@ -11,13 +11,13 @@ from typing import Any, Literal
 import bpy
 import numpy as np
 
-from . import cache_object
-from .arrays import Array, rigid
-from .blocks import settings_of
-from .cache_files import write_json
-from .errors import UserError
-from .jobs import Job
-from .programs import run_program
+from ..cache import cache_object
+from ..cache.cache_files import write_json
+from ..common.datablocks import settings_of
+from ..common.geometry import Array, rigid
+from ..engine.jobs import Job
+from ..engine.protocol import run_program
+from ..errors import UserError
 
 _WORKER = Path(__file__).with_name("cycles_worker.py")
 _DRAFT_SAMPLES, _UNCHOSEN_SAMPLES = 16, 64
@@ -36,7 +36,7 @@ def render_layer(
 ) -> Job[None]:
     """Writes `folder`/NNNNN.png with alpha, and depth/NNNNN.exr in the engine's metres.
 
-    `poses` and `placements` are those of `shot.sample_camera`. The scaffold is the objects and the cache's points.
+    `poses` and `placements` are those of `sampling.sample_camera`. The scaffold is the objects and the cache's points.
     """
     cache = cache_object.require_cache(scene)
     stretches = np.linalg.svd(placements[:, :3, :3], compute_uv=False)

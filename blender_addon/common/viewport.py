@@ -7,7 +7,7 @@ import bpy
 import numpy as np
 from mathutils import Euler
 
-from .arrays import Array
+from .geometry import Array
 
 
 def make_active(chosen: bpy.types.Object, select: bool = True) -> None:

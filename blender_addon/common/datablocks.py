@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import bpy
 
-from .errors import UserError
+from ..errors import UserError
 
 Block = TypeVar("Block", bound=bpy.types.ID)
 

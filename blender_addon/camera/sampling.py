@@ -7,10 +7,11 @@ from pathlib import Path
 import bpy
 import numpy as np
 
-from . import cache_object, path_files
-from .arrays import Array, levelled, rigid
-from .blocks import settings_of
-from .errors import UserError
+from ..cache import cache_object
+from ..common.datablocks import settings_of
+from ..common.geometry import Array, levelled, rigid
+from ..errors import UserError
+from . import path_files
 
 
 def frame_range(scene: bpy.types.Scene) -> range:

@@ -6,16 +6,17 @@ import bpy
 import numpy as np
 from mathutils import Matrix, Vector
 
-from . import cache_object, camera_rig, folders, path_files, shot, viewport
-from .animation import set_keys
-from .arrays import headings, rigid, transform_points
-from .blocks import remember, settings_of
-from .cache_files import INDEX_NAME, is_cache, read_json
-from .engine import run_engine
-from .errors import UserError
-from .jobs import Job
+from ..cache import cache_object
+from ..cache.cache_files import INDEX_NAME, is_cache, read_json
+from ..common import folders, viewport
+from ..common.animation import set_keys
+from ..common.datablocks import remember, settings_of
+from ..common.geometry import headings, rigid, transform_points
+from ..engine.client import run_engine
+from ..engine.jobs import Job
+from ..errors import UserError
+from . import path_files, rig, sampling
 from .path_check import check_path
-from .rendering import read_recipe
 
 
 def add_preset(scene: bpy.types.Scene) -> Job[None]:
@@ -37,7 +38,7 @@ def add_preset(scene: bpy.types.Scene) -> Job[None]:
         knots = knots[0] + (knots - knots[0]) @ np.array(untilt).T
     settings = settings_of(scene)
     settings.heading = float(headings(rigid(engine_to_object @ first_pose)))
-    settings.path = camera_rig.new_curve(cache, "360 Path", knots, shape["closed"])
+    settings.path = rig.new_curve(cache, "360 Path", knots, shape["closed"])
     viewport.make_active(settings.path)
 
 
@@ -47,13 +48,13 @@ def add_checked_preset(scene: bpy.types.Scene) -> Job[None]:
     yield from check_path(find_scene())
 
 
-def export_path(scene: bpy.types.Scene, file: Path, as_camera_path: bool) -> None:
+def export_path(scene: bpy.types.Scene, file: Path, as_camera_path: bool, width: int) -> None:
     """The scene camera's pose on each frame, as a transforms.json or as nerfstudio's camera_path.json."""
     if file.name == INDEX_NAME and is_cache(file.parent):
         raise UserError(f"{file} is a 3D Cache's own list of photos. Choose another name or folder.")
-    poses, _ = shot.sample_camera(scene, shot.frame_range(scene))
+    poses, _ = sampling.sample_camera(scene, sampling.frame_range(scene))
     if as_camera_path:
-        path_files.write_camera_path(file, poses, read_recipe(scene).width, shot.frame_rate(scene))
+        path_files.write_camera_path(file, poses, width, sampling.frame_rate(scene))
     else:
         path_files.write_transforms(file, poses)
 
@@ -67,7 +68,7 @@ def import_path(scene: bpy.types.Scene, file: Path) -> bpy.types.Object:
     rotations[1:] *= np.cumprod(np.where((rotations[1:] * rotations[:-1]).sum(-1) < 0, -1, 1))[:, None]
     frames = range(scene.frame_start, scene.frame_start + len(poses))
     scene.frame_end = frames[-1]
-    camera = camera_rig.new_camera(scene)
+    camera = rig.new_camera(scene)
     camera.name, camera.parent, camera.rotation_mode = file.stem, cache, "QUATERNION"
     for name, values in (("location", poses[:, :3, 3]), ("rotation_quaternion", rotations)):
         for index, column in enumerate(values.T):

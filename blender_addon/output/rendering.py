@@ -8,11 +8,14 @@ from pathlib import Path
 
 import bpy
 
-from . import cache_object, cycles_layers, folders, shot
-from .blocks import settings_of
-from .engine import run_engine
-from .jobs import Job
-from .status import status
+from ..cache import cache_object
+from ..camera import sampling
+from ..common import folders
+from ..common.datablocks import settings_of
+from ..engine.client import run_engine
+from ..engine.jobs import Job
+from ..engine.status import status
+from . import cycles_layers
 
 _DRAFT_WIDTH, _LARGEST_DEFAULT_WIDTH, _WIDTH_WITHOUT_PHOTOS, _SMALLEST_WIDTH = 1024, 4096, 2048, 64
 _DIFFUSION_WIDTH = 1024
@@ -65,13 +68,13 @@ def render_frames(
     scene: bpy.types.Scene, recipe: Recipe, frames: Sequence[int], folder: Path, video: Path | None = None
 ) -> Job[None]:
     """Writes a PNG into `folder` for each of the consecutive `frames`, named by its number."""
-    cache, fps, started = cache_object.require_cache(scene), shot.frame_rate(scene), time.monotonic()
-    poses, placements = shot.sample_camera(scene, frames)
+    cache, fps, started = cache_object.require_cache(scene), sampling.frame_rate(scene), time.monotonic()
+    poses, placements = sampling.sample_camera(scene, frames)
     draft = recipe.quality == "DRAFT"
     short = len(frames) == 1 and not video and recipe.generator in ("reproject", "scaffold")
     # Beside the frames, because Cycles' layers can outgrow the system's temporary folder.
     with folders.scratch(folder.parent) as scratch:
-        arguments = [*shot.engine_arguments(cache, poses, scratch), "-o", folder, "--width", recipe.width]
+        arguments = [*sampling.engine_arguments(cache, poses, scratch), "-o", folder, "--width", recipe.width]
         arguments += ["--first-number", frames[0], "--fps", fps]
         cycles = partial(cycles_layers.render_layer, scene, frames, poses, placements, draft, scratch)
         if recipe.generator == "scaffold":

@@ -1,7 +1,7 @@
 """Long work, written once and run either in the background or to its end.
 
 A job is a generator that yields whenever it is waiting. Cancelling closes it, so its `finally` blocks clean up.
-The artist may undo or delete things during a yield: keep data-blocks across one only through `blocks.remember`.
+The artist may undo or delete things during a yield: keep data-blocks across one only through `datablocks.remember`.
 """
 
 import time
@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 import bpy
 
+from ..errors import UserError
 from . import thumbnail
-from .errors import UserError
 from .status import status
 
 Result = TypeVar("Result")

@@ -5,9 +5,9 @@ import shutil
 import sys
 from dataclasses import dataclass
 
-from .errors import UserError
+from ..errors import UserError
 from .jobs import Job
-from .programs import run_program
+from .protocol import run_program
 
 # By the engine's own memory budget. Once PyTorch is there, the engine judges each model itself.
 _LARGE_MODEL_GIGABYTES = 7.5

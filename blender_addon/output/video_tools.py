@@ -3,9 +3,9 @@
 import itertools
 from pathlib import Path
 
-from .engine import run_engine
-from .jobs import Job
-from .status import status
+from ..engine.client import run_engine
+from ..engine.jobs import Job
+from ..engine.status import status
 
 
 def convert(command: str, video: Path, ending: str) -> Job[None]:

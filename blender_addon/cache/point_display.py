@@ -5,7 +5,8 @@ from typing import Any
 import bpy
 import numpy as np
 
-from .arrays import Array
+from ..common.geometry import Array
+from ..common.nodes import add_node, empty_shader_tree
 
 COLOUR, RADIUS, CONFIDENCE = "Col", "point_radius", "confidence"
 _MODIFIER = "Pantheon360 Points"
@@ -76,27 +77,6 @@ def set_display(owner: Any, *, budget: int, confidence: float, size: float, heig
     nodes = owner.modifiers[_MODIFIER].node_group.nodes
     for name, number in {"Share": share, "Confidence": confidence, "Size": size, "Height": height}.items():
         nodes[name].outputs[0].default_value = number
-
-
-def add_node(tree: Any, kind: str, *inputs: Any, **properties: Any) -> Any:
-    """`inputs` fill the node's sockets in order: an output is linked, a value is set, and None is skipped."""
-    node = tree.nodes.new(kind)
-    for name, setting in properties.items():
-        setattr(node, name, setting)
-    node.location.x = 180 * len(tree.nodes)
-    for socket, source in zip(node.inputs, inputs, strict=False):
-        if isinstance(source, bpy.types.NodeSocket):
-            tree.links.new(source, socket)
-        elif source is not None:
-            socket.default_value = source
-    return node
-
-
-def empty_shader_tree(owner: bpy.types.Material | bpy.types.World) -> Any:
-    if not owner.node_tree:
-        owner.use_nodes = True
-    owner.node_tree.nodes.clear()
-    return owner.node_tree
 
 
 def _material() -> bpy.types.Material:

@@ -6,9 +6,12 @@ from typing import Any
 import bpy
 from bpy.app.handlers import persistent
 
-from . import cache_object, folders, jobs, playback, thumbnail, waiting_engine
-from .blocks import settings_of
-from .status import status
+from .cache import cache_object
+from .common import folders
+from .common.datablocks import settings_of
+from .engine import jobs, thumbnail, worker
+from .engine.status import status
+from .output import playback
 
 # (owner, property, absolute path) between the two halves of a save.
 _saving: list[tuple[Any, str, Path]] = []
@@ -17,7 +20,7 @@ _saving: list[tuple[Any, str, Path]] = []
 @persistent
 def _before_load(*_: Any) -> None:
     jobs.cancel()
-    waiting_engine.dismiss()
+    worker.dismiss()
     status.begin("")
     thumbnail.show(None)
 
@@ -64,6 +67,6 @@ def register() -> None:
 
 def unregister() -> None:
     jobs.cancel()
-    waiting_engine.dismiss()
+    worker.dismiss()
     for event, handler in _HANDLERS.items():
         getattr(bpy.app.handlers, event).remove(handler)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from .arrays import Array, rigid
-from .cache_files import read_json, write_json
-from .errors import UserError
+from ..cache.cache_files import read_json, write_json
+from ..common.geometry import Array, rigid
+from ..errors import UserError
 
 
 def write_transforms(path: Path, poses: Array) -> None:

@@ -11,10 +11,11 @@ import bpy
 import numpy as np
 from mathutils import Matrix
 
-from . import cache_files, folders, point_display
-from .arrays import Array, transform_points
-from .blocks import settings_of
-from .errors import UserError
+from ..common import folders
+from ..common.datablocks import settings_of
+from ..common.geometry import Array, transform_points
+from ..errors import UserError
+from . import cache_files, point_display
 
 MAX_POINTS = 2_000_000
 # Each vertex's record number in the cache's PLY, counted from 1, since vertices that the artist adds get 0.

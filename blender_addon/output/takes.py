@@ -9,14 +9,17 @@ from typing import Any
 
 import bpy
 
-from . import cache_object, folders, playback, shot, viewport
-from .blocks import remember, settings_of
-from .cache_files import read_json, write_json
-from .engine import VERSION
-from .errors import UserError
-from .jobs import Job
+from ..cache import cache_object
+from ..cache.cache_files import read_json, write_json
+from ..camera import sampling
+from ..common import folders, viewport
+from ..common.datablocks import remember, settings_of
+from ..engine.client import VERSION
+from ..engine.jobs import Job
+from ..engine.status import duration, status
+from ..errors import UserError
+from . import playback
 from .rendering import Recipe, encode, read_recipe, render_frames
-from .status import duration, status
 
 _RECORD = "take.json"
 _PREVIEW = "360 Preview"
@@ -24,7 +27,7 @@ _PREVIEW = "360 Preview"
 
 def generate(scene: bpy.types.Scene) -> Job[None]:
     """A take of the scene's frame range, loaded for playback."""
-    recipe, frames = read_recipe(scene), shot.frame_range(scene)
+    recipe, frames = read_recipe(scene), sampling.frame_range(scene)
     find_scene, started = remember(scene, "scenes"), time.monotonic()
     record = {
         **_describe(scene, recipe),
@@ -69,7 +72,7 @@ def preview_frame(scene: bpy.types.Scene) -> Job[None]:
 
 def add_to_take(scene: bpy.types.Scene, name: str) -> Job[None]:
     """The scene's frame range as one part of the take `name`, which other Blenders may be filling right now."""
-    recipe, frames, take = read_recipe(scene), shot.frame_range(scene), _output(scene) / name
+    recipe, frames, take = read_recipe(scene), sampling.frame_range(scene), _output(scene) / name
     if recipe.generator == "diffusion":
         raise UserError("Diffusion frames depend on their neighbours, so that shot cannot be split. Leave out --take.")
     recipe = recipe.without_diffusion()  # Automatic would differ between machines
@@ -90,10 +93,10 @@ def add_to_take(scene: bpy.types.Scene, name: str) -> Job[None]:
 
 def encode_take(scene: bpy.types.Scene, name: str) -> Job[None]:
     take = _output(scene) / name
-    for number in shot.frame_range(scene):
+    for number in sampling.frame_range(scene):
         if not (take / playback.frame_name(number)).is_file():
             raise UserError(f"{take} lacks frame {number}. Render that part first.")
-    yield from encode(take, take / f"{name}.mp4", shot.frame_rate(scene), "--overwrite")
+    yield from encode(take, take / f"{name}.mp4", sampling.frame_rate(scene), "--overwrite")
     status.result = f"Wrote {take / name}.mp4"
 
 
@@ -104,4 +107,4 @@ def _output(scene: bpy.types.Scene) -> Path:
 def _describe(scene: bpy.types.Scene, recipe: Recipe) -> dict[str, Any]:
     cache = cache_object.cache_folder(cache_object.require_cache(scene))
     source = {"scene": scene.name, "camera": scene.camera and scene.camera.name, "cache": cache.name}
-    return {**asdict(recipe), **source, "fps": shot.frame_rate(scene), "version": VERSION}
+    return {**asdict(recipe), **source, "fps": sampling.frame_rate(scene), "version": VERSION}

@@ -6,14 +6,15 @@ from pathlib import Path
 
 import bpy
 
-from . import cache_files, cache_object, folders, viewport
-from .blocks import remember, settings_of
-from .engine import run_engine
-from .errors import UserError
-from .install import engine_source
-from .jobs import Job
-from .neural import PI3_NOTICE
-from .status import status
+from ..common import folders, viewport
+from ..common.datablocks import remember, settings_of
+from ..engine.client import run_engine
+from ..engine.install import engine_source
+from ..engine.jobs import Job
+from ..engine.neural import PI3_NOTICE
+from ..engine.status import status
+from ..errors import UserError
+from . import cache_files, cache_object
 
 
 def picked_inputs(scene: bpy.types.Scene) -> list[Path]:
@@ -63,3 +64,8 @@ def build_cache(scene: bpy.types.Scene, inputs: list[Path]) -> Job[None]:
     if cache_files.read_index(folder).get("reconstructor") == "pi3":
         status.warnings.append(PI3_NOTICE)
     status.result = f"{cache.name} has {len(cache.data.vertices):,} points"
+
+
+def discard_invented(scene: bpy.types.Scene) -> Job[None]:
+    done = yield from run_engine("discard", cache_object.cache_folder(cache_object.require_cache(scene)))
+    status.result = f"Discarded {done['discarded']} invented views"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from .jobs import Job
 from .process import Process
-from .programs import Event, follow, start_program
+from .protocol import Event, follow, start_program
 
 PATIENCE_SECONDS = 120  # after which an idle engine gives its memory back
 

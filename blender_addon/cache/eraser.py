@@ -6,9 +6,9 @@ import bmesh
 import bpy
 import numpy as np
 
+from ..common.geometry import transform_points
+from ..errors import UserError
 from . import cache_object
-from .arrays import transform_points
-from .errors import UserError
 
 
 def add_box(scene: bpy.types.Scene) -> bpy.types.Object:

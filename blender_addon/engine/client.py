@@ -10,12 +10,14 @@ from typing import Any
 
 import bpy
 
-from . import waiting_engine
-from .errors import UserError
+from .. import __package__ as addon_name
+from ..errors import UserError
+from . import worker
 from .jobs import Job
-from .programs import Event, run_program
+from .protocol import Event, run_program
 
-VERSION: str = tomllib.loads(Path(__file__).with_name("blender_manifest.toml").read_text("utf-8"))["version"]
+ADDON_FOLDER = Path(__file__).parents[1]
+VERSION: str = tomllib.loads((ADDON_FOLDER / "blender_manifest.toml").read_text("utf-8"))["version"]
 _ADVICE = "Try again. If it keeps failing, press Install Engine in the add-on's preferences."
 # The engine's messages name its own options and commands.
 _PLACES = {
@@ -43,7 +45,7 @@ _checked: set[Engine] = set()
 
 
 def preferences() -> Any:
-    return bpy.context.preferences.addons[__package__].preferences
+    return bpy.context.preferences.addons[addon_name].preferences
 
 
 def private_folder() -> Path:
@@ -102,8 +104,8 @@ def run_engine(*arguments: object, short: bool = False) -> Job[Event]:
         _checked.add(engine)
     try:
         if short:
-            return (yield from waiting_engine.run(engine.command, arguments, _ADVICE))
-        waiting_engine.dismiss()
+            return (yield from worker.run(engine.command, arguments, _ADVICE))
+        worker.dismiss()
         command = [*engine.command, *arguments, "--json", "--exit-with-parent"]
         return (yield from run_program("The engine", command, _ADVICE))
     except UserError as error:

@@ -5,10 +5,10 @@ from typing import Any
 
 import bpy
 
-from . import cache_object
-from .animation import set_keys
-from .arrays import Array
-from .blocks import settings_of
+from ..cache import cache_object
+from ..common.animation import set_keys
+from ..common.datablocks import settings_of
+from ..common.geometry import Array
 
 _FOLLOW, _TRACK = "Pantheon360 Path", "Pantheon360 Target"
 

@@ -5,13 +5,15 @@ from typing import Any
 import bpy
 import numpy as np
 
-from . import cache_object, folders, point_display, shot
-from .arrays import Array, transform_points
-from .blocks import remember
-from .cache_files import read_json
-from .engine import run_engine
-from .jobs import Job
-from .status import status
+from ..cache import cache_object, point_display
+from ..cache.cache_files import read_json
+from ..common import folders
+from ..common.datablocks import remember
+from ..common.geometry import Array, transform_points
+from ..engine.client import run_engine
+from ..engine.jobs import Job
+from ..engine.status import status
+from . import sampling
 
 _MARK = "pantheon360_path_check"
 _MOST_BEADS = 80
@@ -24,10 +26,10 @@ def check_path(scene: bpy.types.Scene) -> Job[None]:
     cache = cache_object.require_cache(scene)
     find_cache = remember(cache, "objects")
     frames = np.unique(np.linspace(scene.frame_start, scene.frame_end, _MOST_BEADS).round().astype(int)).tolist()
-    poses, _ = shot.sample_camera(scene, frames)
+    poses, _ = sampling.sample_camera(scene, frames)
     with folders.scratch() as scratch:
         checked = scratch / "checked.json"
-        arguments = shot.engine_arguments(cache, poses, scratch)
+        arguments = sampling.engine_arguments(cache, poses, scratch)
         yield from run_engine("path", *arguments, "--check", "-o", checked, short=True)
         verdicts = read_json(checked)["frames"]
     unseen = np.array([verdict["unseen"] for verdict in verdicts])

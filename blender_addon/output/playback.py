@@ -10,9 +10,9 @@ from typing import Any
 import bpy
 from mathutils import Euler
 
-from . import folders, viewport
-from .blocks import settings_of
-from .point_display import add_node, empty_shader_tree
+from ..common import folders, viewport
+from ..common.datablocks import settings_of
+from ..common.nodes import add_node, empty_shader_tree
 
 _SEQUENCE_NODE = "Take"
 # (owner's path in a 3D view, property): its value for looking around.

@@ -6,9 +6,9 @@ import bpy
 import numpy as np
 from mathutils import Euler, Matrix, Vector
 
+from ..common.geometry import Array, transform_points
+from ..errors import UserError
 from . import cache_object
-from .arrays import Array, transform_points
-from .errors import UserError
 
 
 def _selected(cache: bpy.types.Object) -> tuple[Array, Array]:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import bpy
 
-from . import waiting_engine
-from .engine import VERSION, Engine, finished_marker, private_folder, private_python
-from .errors import UserError
+from ..errors import UserError
+from . import worker
+from .client import ADDON_FOLDER, VERSION, Engine, finished_marker, private_folder, private_python
 from .jobs import Job
-from .programs import run_program
+from .protocol import run_program
 from .status import status
 
 # The environment, and uv's copy of each download.
@@ -20,7 +20,7 @@ _ADVICE = "Check the connection and press the button again. What has been downlo
 
 
 def engine_source() -> Path:
-    source = Path(__file__).with_name("engine.tar.gz")
+    source = ADDON_FOLDER / "engine.tar.gz"
     if not source.is_file():
         raise UserError(
             f"This copy of the add-on has no engine inside. Install pantheon360-{VERSION}.zip, "
@@ -61,7 +61,7 @@ def install_engine() -> Job[None]:
     require_supported_system()
     require_online()
     require_space(_BYTES_NEEDED)
-    waiting_engine.dismiss()
+    worker.dismiss()
     finished_marker().unlink(missing_ok=True)
     status.progress("Preparing")
     venv = [sys.executable, "-I", "-m", "venv", "--clear", private_folder()]
@@ -91,7 +91,7 @@ def install_packages(*arguments: object) -> Job[None]:
         elif word == "Prepared":
             status.progress("Installing")
 
-    waiting_engine.dismiss()  # on Windows its libraries could not be replaced
+    worker.dismiss()  # on Windows its libraries could not be replaced
     status.progress("Finding libraries")
     # A studio's proxy is usually trusted by the system's certificates only.
     uv = [private_python(), "-I", "-m", "uv", "pip", "install", "--system-certs", "--python", private_python()]

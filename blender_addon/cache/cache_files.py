@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array
-from .errors import UserError
+from ..common.geometry import Array
+from ..errors import UserError
 
 FORMAT = 2
 INDEX_NAME = "transforms.json"

@@ -1,0 +1,1 @@
+"""Helpers that know Blender but not the engine."""

@@ -1,0 +1,1 @@
+"""Finds, installs and runs the engine, and drives long work as jobs."""

@@ -1,0 +1,1 @@
+"""From the scene to frames, takes and their playback."""
