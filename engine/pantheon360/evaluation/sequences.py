@@ -31,8 +31,12 @@ class Frames:
     read: Callable[[], Iterator[Pixels]]
 
 
+class _PosedPhoto(transforms.Posed, transforms.PhotoFiles):
+    pass
+
+
 class _Listed(transforms.PhotoSet):
-    frames: list[transforms.PosedPhoto] = Field(min_length=1, max_length=limits.FRAMES)
+    frames: list[_PosedPhoto] = Field(min_length=1, max_length=limits.FRAMES)
 
 
 def open_frames(path: Path) -> Frames:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from pantheon360.diffusion.painter import Painter
 
 MOST_STEPS = 1000
+MOST_GUIDANCE = 30
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,15 @@ class Diffusion:
     scaffold: Path | None = None  # frames rendered elsewhere; implies `every_frame`
     sampling: Sampling = "default"  # how much may be approximated
     compile: bool = False  # with torch.compile
+    guidance: float | None = None  # the scale of classifier-free guidance; None is the checkpoint's own
 
     def __post_init__(self) -> None:
         if self.seed < 0:
             raise UserError(f"--seed is {self.seed}; it cannot be negative.")
         if self.steps is not None and not 2 <= self.steps <= MOST_STEPS:
             raise UserError(f"--steps is {self.steps}; it must lie between 2 and {MOST_STEPS}.")
+        if self.guidance is not None and not 1 <= self.guidance <= MOST_GUIDANCE:
+            raise UserError(f"--guidance is {self.guidance}; it must lie between 1 (none) and {MOST_GUIDANCE}.")
         if self.sampling not in SHORTCUTS:
             raise UserError(f"There is no sampling {self.sampling!r}. Choose from {', '.join(SHORTCUTS)}.")
 
@@ -85,6 +89,8 @@ def choose_painter(generator: str, options: Diffusion, output: Output, report: R
 def _painter(options: Diffusion, report: Reporter) -> "Painter":
     checkpoint = open_checkpoint(options.checkpoint, options.checkpoint_kind)
     settings = checkpoint.settings.model_copy(update={"steps": options.steps or checkpoint.settings.steps})
+    if options.guidance:
+        settings = settings.model_copy(update={"guidance": (options.guidance, options.guidance)})
     from pantheon360.diffusion.painter import Painter
 
     shortcuts = SHORTCUTS[options.sampling]
