@@ -19,6 +19,8 @@ class View:
     exposure: Floats = field(default_factory=NEUTRAL.copy)  # [K, 3] see `cache.tone`
     invented: bool = False  # made by a generator, and ranked below every photo
     group: int = 0  # views with one number are placed relative to each other; groups lie apart
+    sources: tuple[str, ...] = ()  # of an invented view: the photos whose colour reached it; it goes when one does
+    repairs: bool = False  # an invented view that repaints what is likely wrong, and so is drawn over the photos
 
 
 @dataclass(frozen=True)
