@@ -13,7 +13,7 @@ from PIL import Image
 
 import clips
 from pantheon360.errors import UserError
-from pantheon360.media.video.spherical_tags import write_tagged
+from pantheon360.media.video.spherical_tags import VIEW_MARKS, is_tagged_by_us, write_tagged
 from pantheon360.media.video.write import frame_rate, writing_video
 
 GREEN = np.full((32, 64, 3), (30, 200, 60), np.uint8)
@@ -151,3 +151,20 @@ def test_tag_takes_any_text_and_names_what_it_cannot_copy(tmp_path, command):
     clips.write_clip(tmp_path / "master.mov", [GREEN], codec="prores", pix_fmt="yuv422p10le")
     for name, cause in [("odd.mp4", "cannot be decoded"), ("master.mov", "prores")]:
         assert cause in command("tag", tmp_path / name, "-o", tmp_path / "c.mp4", code=1)["message"]
+
+
+def as_ffmpeg_reads(path):
+    """The projection, its left and right crop and the stereo type, in the numbering of FFmpeg's headers."""
+    side_data = decoded(path)[0].side_data
+    mapping, stereo = (np.frombuffer(bytes(side_data[kind]), "<u4") for kind in (Type.SPHERICAL, Type.STEREO3D))
+    return mapping[0], round(mapping[4] / 2**32, 6), round(mapping[6] / 2**32, 6), stereo[0]
+
+
+@pytest.mark.parametrize(
+    ("view", "read"),
+    [("sphere", (0, 0, 0, 0)), ("stereo", (0, 0, 0, 2)), ("vr180", (2, 0.25, 0.25, 1)), ("flat", None)],
+)
+def test_ffmpeg_reads_each_view_as_it_is_meant(tmp_path, view, read):
+    write_tagged(write_plain(tmp_path / "plain.mp4"), tmp_path / "a.mp4", VIEW_MARKS[view])
+    assert as_ffmpeg_reads(tmp_path / "a.mp4") == read if read else not is_spherical(tmp_path / "a.mp4")
+    assert is_tagged_by_us(tmp_path / "a.mp4") and not is_tagged_by_us(tmp_path / "plain.mp4")

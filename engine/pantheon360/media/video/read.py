@@ -22,8 +22,8 @@ from pantheon360.errors import UserError
 from pantheon360.files import reading
 from pantheon360.media.images import Header, read_mask
 from pantheon360.media.projection import OVERRIDE, Placement, check_content, find_placement, same_shape
+from pantheon360.media.video.boxes import read_moov
 from pantheon360.media.video.hdr import is_hdr, to_srgb
-from pantheon360.media.video.spherical_tags import check_whole
 
 # Naming the demuxer keeps FFmpeg from following a playlist that poses as a video.
 DEMUXERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mp4", ".mkv": "matroska", ".webm": "matroska"}
@@ -53,7 +53,7 @@ def check_video(path: Path) -> None:
     if not is_video(path):
         raise UserError(f"{path}: is not a video ({', '.join(DEMUXERS)}). Export an equirectangular MP4.")
     if DEMUXERS[path.suffix.lower()] == "mp4":
-        check_whole(path)
+        read_moov(path)
 
 
 def picture_of(path: Path, container: InputContainer) -> av.VideoStream:
