@@ -1,6 +1,7 @@
 """Reading and writing files so that a failure names its file and leaves nothing that looks finished."""
 
 import os
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -12,6 +13,7 @@ from pantheon360.errors import UserError, is_out_of_memory
 
 PACKAGE = Path(__file__).parent
 MISTAKES = (AssertionError, AttributeError, ImportError, IndexError, NameError, TypeError)
+RETRY_DELAYS = (0.01, 0.05, 0.1, 0.2, 0.4, 0.8, 1.5)  # seconds
 
 
 @contextmanager
@@ -52,6 +54,26 @@ def inside(folder: Path, name: str) -> Path:
     return folder / name
 
 
+def rename(source: Path, target: Path) -> None:
+    """Move `source` over `target`, waiting for a few seconds if another program holds either."""
+    _retrying(lambda: source.replace(target))
+
+
+def remove(path: Path) -> None:
+    """Delete the file if it exists, waiting as `rename` does."""
+    _retrying(lambda: path.unlink(missing_ok=True))
+
+
+def _retrying(change: Callable[[], object]) -> None:
+    # On Windows, virus scanners, the search indexer and sync clients briefly hold every new file.
+    for delay in RETRY_DELAYS:
+        with suppress(PermissionError):
+            change()
+            return
+        time.sleep(delay)
+    change()
+
+
 def partial_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.partial")
 
@@ -62,9 +84,9 @@ def replacing(path: Path) -> Iterator[Path]:
     partial = partial_of(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.unlink(missing_ok=True)
+        remove(partial)
         yield partial
-        partial.replace(path)
+        rename(partial, path)
     except OSError as error:
         raise UserError(f"{path}: cannot be written ({error.strerror or error}).") from error
     finally:

@@ -78,7 +78,7 @@ def test_loose_points_are_all_kept(tmp_path, folder):
 
 def test_replacing_needs_the_flag_and_spares_other_files(folder):
     (folder / "photos/mine.png").write_text("mine")
-    with pytest.raises(UserError, match="--overwrite"):
+    with pytest.raises(UserError, match="overwrite=True"):
         save_cache(NEW, folder)
     save_cache(NEW, folder, overwrite=True)
     assert same(load_cache(folder), NEW)
@@ -128,8 +128,8 @@ def test_two_jobs_on_one_cache(folder):
 
 
 def test_a_newer_format_is_refused(folder):
-    edit_manifest(folder, '"pantheon360_cache": 1', '"pantheon360_cache": 2')
-    with pytest.raises(UserError, match=r"format 2.*Update"):
+    edit_manifest(folder, '"pantheon360_cache": 2', '"pantheon360_cache": 3')
+    with pytest.raises(UserError, match=r"format 3.*Update"):
         load_cache(folder)
 
 
@@ -199,10 +199,10 @@ def test_a_photo_s_name_need_not_be_utf8(tmp_path):
 
 def test_an_output_that_cannot_be_written_is_refused_before_the_inputs_are_read(tmp_path, folder, command):
     below_a_file = folder / "points.ply" / "a"
-    edit_manifest(folder, '"pantheon360_cache": 1', '"pantheon360_cache": 2')
+    edit_manifest(folder, '"pantheon360_cache": 2', '"pantheon360_cache": 3')
     for name, output, cause in [
         ("reconstruct", below_a_file, "is a file"),
         ("video", below_a_file.with_suffix(".mp4"), "is a file"),
-        ("reconstruct", folder, "format 2"),
+        ("reconstruct", folder, "format 3"),
     ]:
         assert cause in command(name, tmp_path / "absent.jpg", "-o", output, "--overwrite", code=1)["message"]

@@ -71,7 +71,7 @@ def test_odd_shapes_become_full_spheres(tmp_path):
     }.items():
         assert synthetic.psnr(first_colour(clips.write_clip(tmp_path / f"{name}.mp4", [picture])), photo) > 28
     wide = clips.write_clip(tmp_path / "wide.mp4", [cv2.resize(photo, (384, 216))])
-    with pytest.raises(UserError, match=r"wide\.mp4.*--projection sphere"):
+    with pytest.raises(UserError, match=r'wide\.mp4.*projection="sphere"'):
         open_video(wide)
     assert open_video(wide, "sphere").width == 384
 

@@ -160,7 +160,7 @@ def test_top_bottom_stereo_gives_the_upper_eye(tmp_path):
 
 def test_a_squeezed_sphere_needs_the_flag_but_a_rounded_one_does_not(tmp_path):
     path = saved(tmp_path / "a.png", cv2.resize(PHOTO, (256, 144), interpolation=cv2.INTER_CUBIC))
-    with pytest.raises(UserError, match="--projection sphere"):
+    with pytest.raises(UserError, match='projection="sphere"'):
         read_photo(path)
     assert synthetic.psnr(read_photo(path, "sphere").photo, PHOTO) > 33
     assert read_photo(saved(tmp_path / "b.png", cv2.resize(PHOTO, (640, 322)))).photo.shape == (320, 640, 3)

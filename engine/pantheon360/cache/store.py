@@ -23,7 +23,7 @@ from pantheon360.cache.ply import read_ply, write_ply
 from pantheon360.cache.points import shuffled, view_points
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
-from pantheon360.files import check_replaceable, foreign, inside, locked_folder, printable
+from pantheon360.files import check_replaceable, foreign, inside, locked_folder, printable, remove, rename
 from pantheon360.media import images, transforms
 from pantheon360.media.transforms import CACHE_KEY, FILE_NAME
 from pantheon360.pixels import Pixels
@@ -286,10 +286,10 @@ def _finish_save(folder: Path) -> None:
     if (staging / FILE_NAME).exists():
         staged = {POINTS_FILE, *filter(OUR_NAMES.fullmatch, _read_manifest(staging).files)}
         for name in _files_in_place(folder) - staged:
-            inside(folder, name).unlink(missing_ok=True)
+            remove(inside(folder, name))
         for name in (*staged, FILE_NAME):
             if inside(staging, name).exists():
                 inside(folder, name).parent.mkdir(exist_ok=True)
-                (staging / name).replace(folder / name)
+                rename(staging / name, folder / name)
     if staging.exists():
         shutil.rmtree(staging)

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from pantheon360.cli.reporters import Display, JsonLines, Terminal
-from pantheon360.errors import UserError, is_out_of_memory
+from pantheon360.errors import UserError, is_out_of_memory, naming_flags
 from pantheon360.parent import watch_parent
 
 Json = Annotated[bool, typer.Option("--json", help="Report as JSON lines on standard output.")]
@@ -40,6 +40,7 @@ def job(command: Callable[..., None]) -> Callable[..., None]:
     groups: dict[str, Any] = {each.name: each.annotation for each in declared if is_dataclass(each.annotation)}
 
     @wraps(command)
+    @naming_flags()
     def run(json: bool, exit_with_parent: bool, **arguments: Any) -> None:
         for name, group in groups.items():
             arguments[name] = group(**{field.name: arguments.pop(field.name) for field in fields(group)})
