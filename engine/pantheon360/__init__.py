@@ -26,6 +26,7 @@ _MODULES = {
     "jobs.generate": ["discard", "generate"],
     "jobs.models": ["download_model", "list_models", "remove_model"],
     "jobs.path": ["make_path"],
+    "jobs.export": ["export_cache"],
     "jobs.encode": ["encode", "tag"],
     "jobs.stabilize": ["stabilize"],
     "training.curation": ["Curation"],

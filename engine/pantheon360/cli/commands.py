@@ -9,6 +9,7 @@ import typer
 import pantheon360 as engine
 from pantheon360.choices import DEFAULT_FPS, DEFAULT_SMOOTHING
 from pantheon360.cli import options
+from pantheon360.cli.export import export
 from pantheon360.cli.job import job
 from pantheon360.cli.models import models
 from pantheon360.cli.reporters import Display
@@ -228,6 +229,6 @@ def doctor(report: Display) -> None:
     report.done([], **asdict(diagnosis))
 
 
-for command in (models, dataset, train, evaluate):
+for command in (export, models, dataset, train, evaluate):
     app.command()(job(command))
 app.command("wait", hidden=True)(wait_for_jobs)

@@ -1,0 +1,1 @@
+"""What a cache is delivered as, apart from video: a textured mesh and a floor plan."""

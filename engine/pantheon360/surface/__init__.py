@@ -1,0 +1,1 @@
+"""The place as one triangle mesh."""
