@@ -58,7 +58,7 @@ def main() -> None:
         "| Guidance | Method | Whole + outer passes | Against the truth | Change | Against exact |\n" + "|---" * 6 + "|"
     )
     for guidance in options.guidance:
-        painter.settings = painter.settings.model_copy(update={"guidance": (guidance, guidance)})
+        painter = painter.with_settings(guidance=(guidance, guidance))
         exact = paint(EXACT)
         usual, done = scores(exact, truths), {unet_passes(painter.settings, False)}
         print(f"| {guidance:g} | `exact` | {sum(*done)} | {usual.mean():.2f} dB | | |", flush=True)

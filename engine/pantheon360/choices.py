@@ -5,7 +5,7 @@ from typing import Literal
 Projection = Literal["auto", "sphere", "top-bottom"]
 PlyUp = Literal["auto", "-y", "y", "z"]
 Facing = Literal["fixed", "path", "target"]
-CheckpointKind = Literal["auto", "argus", "svd"]
+CheckpointKind = Literal["auto", "single", "dual", "argus", "svd"]
 ViewKind = Literal["sphere", "flat", "stereo", "vr180"]
 Quality = Literal["low", "standard", "high"]
 Sampling = Literal["exact", "default", "draft"]

@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from pantheon360.cache.store import save_cache
 from pantheon360.diffusion import painter
 from pantheon360.diffusion.approximations import SHORTCUTS
 from pantheon360.diffusion.budget import Budget, Sizes, fit
-from pantheon360.diffusion.checkpoint import open_checkpoint
+from pantheon360.diffusion.checkpoint import open_checkpoint, write_settings
 from pantheon360.diffusion.networks import load_networks
 from pantheon360.diffusion.settings import ARGUS, STOCK, Settings
 from pantheon360.errors import UserError
@@ -156,6 +157,27 @@ def test_auto_diffuses_only_with_weights_and_a_gpu(tmp_path, command, checkpoint
     assert asked[0].settings.steps == 7
 
 
+def test_auto_leaves_stock_models_alone_and_survives_a_failing_one(
+    tmp_path, command, checkpoint, shot, models_folder, monkeypatch
+):
+    def fail(*arguments):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    command(*shot, "-o", tmp_path / "plain")
+    monkeypatch.setattr(painter, "find_device", lambda: Device("cuda", "Large Card", 10**10))
+    monkeypatch.setattr(Device, "speed", lambda self: 1e12)
+    monkeypatch.setattr(painter, "sample_window", fail)
+    tiny.write_checkpoint(models_folder / "svd", None, variant="fp16")
+    tiny.write_checkpoint(models_folder / "argus", None)
+    assert "iffus" not in messages(command(*shot, "-o", tmp_path / "stock"))
+    shutil.copytree(checkpoint, models_folder / "pantheon360")
+    assert "Going on without diffusion. The Large Card ran out" in messages(command(*shot, "-o", tmp_path / "failed"))
+    assert np.array_equal(frames(tmp_path / "failed"), frames(tmp_path / "plain"))
+    assert "ran out" in command(*shot, "--checkpoint-kind", "single", "-o", tmp_path / "named", code=1)["message"]
+    (models_folder / "pantheon360/pantheon360.json").unlink()
+    assert "any of four models" in messages(command(*shot, "-o", tmp_path / "unknown"))
+
+
 def test_each_kind_of_checkpoint_is_found_with_its_settings(tmp_path, models_folder):
     tiny.write_checkpoint(models_folder / "svd", None, variant="fp16")
     assert open_checkpoint().settings == STOCK
@@ -167,13 +189,56 @@ def test_each_kind_of_checkpoint_is_found_with_its_settings(tmp_path, models_fol
     assert found == open_checkpoint(argus) and found.settings == ARGUS
     loaded = load_networks(found, tiny.CPU, Budget())
     assert torch.equal(loaded.vae.quant_conv.weight, tiny.make_networks()["vae"].quant_conv.weight)
+    with pytest.raises(UserError, match="there is no dual checkpoint"):
+        open_checkpoint(None, "dual")
     trained = Settings(anchors=2, width=512)
-    tiny.write_checkpoint(models_folder / "pantheon360", trained, ["unet"])
-    assert open_checkpoint().settings == trained
-    whole = shutil.copytree(models_folder / "svd", tmp_path / "whole")
-    with pytest.raises(UserError, match="could be Argus or stock SVD"):
-        open_checkpoint(whole)
-    assert open_checkpoint(whole, "argus").settings == ARGUS
+    shutil.copytree(argus, models_folder / "pantheon360")
+    with pytest.raises(UserError, match="any of four models"):  # and not Argus in its place
+        open_checkpoint()
+    write_settings(models_folder / "pantheon360", trained)
+    assert open_checkpoint().settings == open_checkpoint(None, "dual").settings == trained
+    assert open_checkpoint(None, "svd").settings == STOCK
+    with pytest.raises(UserError, match="describes a dual-anchor checkpoint"):
+        open_checkpoint(None, "single")
+    bare = shutil.copytree(argus, tmp_path / "bare")
+    with pytest.raises(UserError, match="any of four models"):
+        open_checkpoint(bare)
+    for kind, settings in {"single": Settings(), "dual": Settings(anchors=2), "argus": ARGUS, "svd": STOCK}.items():
+        assert open_checkpoint(bare, kind).settings == settings
+
+
+def test_one_job_uses_the_dual_model_between_photos_and_the_single_one_beyond(tmp_path, command, monkeypatch):
+    both = tmp_path / "both"
+    tiny.write_checkpoint(both / "single")
+    tiny.write_checkpoint(both / "dual", tiny.SETTINGS.model_copy(update={"anchors": 2}))
+    poses = [synthetic.pose_at(x, 0) for x in np.linspace(0, 1.2, 7)]
+    save_cache(synthetic.room_cache(poses[:4:3], 64), tmp_path / "cache")
+    write_transforms(tmp_path / "path.json", list(map(frame_entry, poses)))
+    ran = []
+
+    def recording(networks, settings, guides, ends_on_anchor, *rest):
+        ran.append((Path(networks.unet.config._name_or_path).parent.name, settings.anchors, settings.guidance))
+        return np.stack([guide.colour for guide in guides])
+
+    monkeypatch.setattr(painter, "sample_window", recording)
+    shot = "generate", tmp_path / "cache", "--path", tmp_path / "path.json", "--fps", 5, "--every-frame"
+    command(*shot, "--checkpoint", both, "--guidance", 2, "-o", tmp_path / "a")
+    assert ran == [("dual", 2, (2, 2)), ("single", 1, (2, 2))]
+    command(*shot, "--checkpoint", both, "--checkpoint-kind", "single", "-o", tmp_path / "b")
+    assert ran[2:] == [("single", 1, (5, 5))] * 2
+    assert "between 1 (none)" in command(*shot, "--guidance", "nan", "-o", tmp_path / "c", code=1)["message"]
+    write_settings(both / "dual", Settings(anchors=2))
+    assert "cannot use both" in command(*shot, "--checkpoint", both, "-o", tmp_path / "c", code=1)["message"]
+
+
+def test_free_memory_is_read_after_torch_gives_its_cached_blocks_back(monkeypatch):
+    free = [10**9]
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Card")
+    monkeypatch.setattr(device, "_run_a_kernel", lambda: None)
+    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: free.append(9 * 10**9))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (free[-1], 10**10))
+    assert device.find_device().free == 9 * 10**9
 
 
 def drop_a_tensor(folder):

@@ -217,6 +217,25 @@ def test_the_loss_is_zero_for_the_samplers_perfect_denoiser_and_one_for_none(dat
     assert weights.mean() == pytest.approx(1) and weights[0] == weights[-1] < 0.4 * weights[32]
 
 
+def test_a_sweep_finds_the_best_guidance_and_stores_it_only_when_asked(dataset, tmp_path, command, monkeypatch):
+    def best_at_two(networks, settings, guides, *rest):
+        return np.stack([guide.colour for guide in guides]) // int(1 + abs(settings.guidance[0] - 2))
+
+    monkeypatch.setattr("pantheon360.diffusion.painter.sample_window", best_at_two)
+    stored = Settings(width=32, frames=3)
+    model = tiny.write_checkpoint(tmp_path / "model", stored)
+    sweep = "evaluate", dataset, "--checkpoint", model, "--steps=2", "--guidance=1", "--guidance=2"
+    with monkeypatch.context() as patch:  # a dataset is only read
+        patch.setattr(os, "access", lambda path, mode, **_: not (mode & os.W_OK and Path(path) == dataset))
+        scores = command(*sweep)["scores"]
+    assert scores["guidance 2"]["psnr"] > scores["guidance 1"]["psnr"] > scores["model"]["psnr"]
+    assert open_checkpoint(model).settings == stored
+    command(*sweep, "--keep-guidance")
+    assert open_checkpoint(model).settings == Settings(width=32, frames=3, guidance=(2, 2))
+    command(*sweep[:-1], "--keep-guidance")
+    assert open_checkpoint(model).settings.guidance == (2, 2)
+
+
 def test_lpips_is_scored_where_its_weights_are(dataset, models_folder, command):
     from pantheon360.evaluation.lpips import LAYERS, Lpips
 

@@ -14,10 +14,10 @@ import clips
 import synthetic
 from pantheon360 import evaluate, sphere
 from pantheon360.evaluation import metrics
+from pantheon360.evaluation.clips import Clip
 from pantheon360.evaluation.rebuilding import path_errors
 from pantheon360.evaluation.trials import Trial
 from pantheon360.media import images
-from pantheon360.training.pairs import Clip
 
 WIDTH = 128
 LOOP = [synthetic.pose_at(x, y) for x, y in ((0, 0), (0.1, 0), (0.1, 0.1), (0, 0))]
@@ -55,6 +55,10 @@ def test_flicker_shows_in_the_warp_and_loop_errors(truth, tmp_path, by):
     unwarped = metrics.difference(*(synthetic.render(pose, WIDTH).photo for pose in LOOP[:2]))
     assert steady.warp_error < 0.6 * metrics.sphere_mean(unwarped)
     assert flickering.warp_error == pytest.approx(20, abs=1)
+    assert flickering.interpolation_error == pytest.approx(np.hypot(20, steady.interpolation_error), abs=1)
+    # A steady fade lies halfway between its neighbours, so only the warp error sees it.
+    fading = evaluate(write_frames(tmp_path / "c", lambda each, number: each.clip(0, 195) + 20 * number), truth)
+    assert fading.scores["frames"].interpolation_error < 0.35 * fading.scores["frames"].warp_error
     assert steady.loop_error == 0 and flickering.loop_error == pytest.approx(20)
 
 

@@ -136,10 +136,8 @@ def our_window(folder: str, steps: int, sampling: str) -> float:
     opened = open_checkpoint(Path(folder))
     painter = Painter(opened, 0, SILENT, SHORTCUTS[sampling])
     guides = window_guides(painter.settings.width)
-    painter.settings = opened.settings.model_copy(update={"steps": 2})
-    painter.paint(guides[:2], False, 0)
-    painter.settings = opened.settings.model_copy(update={"steps": steps})
-    return seconds(partial(painter.paint, guides, False, 0))
+    painter.with_settings(steps=2).paint(guides[:2], False, 0)
+    return seconds(partial(painter.with_settings(steps=steps).paint, guides, False, 0))
 
 
 def window_guides(width: int) -> list[Guide]:
@@ -151,7 +149,7 @@ def shot(folder: str, cache: str, path: str, steps: int, every_frame: bool, scra
     costs, paint = {"painting": 0.0, "flop": 0.0}, Painter.paint
 
     def counted(painter: Painter, guides: list[Guide], ends_on_anchor: bool, number: int) -> Any:
-        _ = painter.networks  # loading is not painting
+        painter.load(painter.checkpoint)  # loading is not painting
         start, pictures = now(), paint(painter, guides, ends_on_anchor, number)
         costs["painting"] += now() - start
         passes = unet_passes(PAPER, ends_on_anchor, painter.shortcuts)

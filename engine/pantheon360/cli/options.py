@@ -38,7 +38,10 @@ Generator = Annotated[str, Option(metavar="NAME", help="auto, reproject or diffu
 Checkpoint = Annotated[
     Path | None, Option(metavar="DIR", help="Diffusion weights.  [default: the best in the models folder]")
 ]
-CheckpointKind = Annotated[choices.CheckpointKind, Option(help="What --checkpoint is, where its files cannot tell.")]
+CheckpointKind = Annotated[choices.CheckpointKind, Option(help="Which model to run, or what --checkpoint is.")]
+Guidance = Annotated[
+    float | None, Option(metavar="SCALE", help="Of diffusion; 1 is none.  [default: the checkpoint's]")
+]
 Seed = Annotated[int, Option(metavar="N", help="Of diffusion's noise.")]
 Steps = Annotated[int | None, Option(metavar="N", help="Of denoising.  [default: the checkpoint's]")]
 Sampling = Annotated[choices.Sampling, Option(help="How much of diffusion's work may be approximated, for speed.")]
@@ -90,3 +93,4 @@ class Painting:
     sampling: Sampling = "default"
     compile: Compile = False
     every_frame: EveryFrame = False
+    guidance: Guidance = None

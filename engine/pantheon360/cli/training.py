@@ -114,6 +114,11 @@ def evaluate(
     seed: options.Seed = 0,
     steps: options.Steps = None,
     sampling: options.Sampling = "exact",
+    checkpoint_kind: options.CheckpointKind = "auto",
+    guidance: Annotated[
+        list[float] | None, Option(metavar="SCALE", help="Also score the model at this guidance. Repeatable.")
+    ] = None,
+    keep_guidance: Annotated[bool, Option("--keep-guidance", help="Store the best in the checkpoint.")] = False,
     rebuild_with: Annotated[
         Literal["stereo", "pi3"] | None, Option(help="Reconstruct the frames again, to check that they fit one scene.")
     ] = None,
@@ -121,7 +126,9 @@ def evaluate(
 ) -> None:
     """Score frames against the truth, or a checkpoint on a dataset."""
     shared = {"rebuild_with": rebuild_with, "overwrite": overwrite, "report": report}
-    experiment = engine.Experiment(checkpoint, between, ablation, seed, steps, sampling)
+    experiment = engine.Experiment(
+        checkpoint, between, ablation, seed, steps, sampling, checkpoint_kind, tuple(guidance or ()), keep_guidance
+    )
     if truth is None:
         if cache:
             raise UserError("--cache goes with FRAMES and TRUTH; a dataset has its own caches.")

@@ -12,6 +12,7 @@ from pantheon360.diffusion.colour import match_surroundings, match_tones
 from pantheon360.diffusion.fill_depth import fill_behind
 from pantheon360.diffusion.guides import Guide
 from pantheon360.diffusion.windows import Paints, Stage, plan_windows
+from pantheon360.errors import UserError
 from pantheon360.events import Reporter
 from pantheon360.paths.curves import step_lengths
 from pantheon360.pixels import Pixels
@@ -25,7 +26,9 @@ MARGIN = 3  # pixels kept around a hole, so that it stays covered from nearby
 CONFIDENCE = 0.5
 
 
-def invent(painter: Paints, cache: Cache, poses: Floats, keep: Keep | None, report: Reporter) -> Cache:
+def invent(
+    painter: Paints, cache: Cache, poses: Floats, keep: Keep | None, report: Reporter, optional: bool = False
+) -> Cache:
     """`cache` with views that cover what no photo saw from `poses` [N, 4, 4]. `keep` gets each window's."""
     settings = painter.settings
     stage = Stage(cache, settings.width)
@@ -47,7 +50,13 @@ def invent(painter: Paints, cache: Cache, poses: Floats, keep: Keep | None, repo
             continue
         # An anchor needs no frame from the last window: the cache has what that invented.
         guides = [Guide.drawn(drawing) for drawing, _ in drawn.values()]
-        pictures = painter.paint(guides, window.ends_on_anchor, number)
+        try:
+            pictures = painter.paint(guides, window.ends_on_anchor, number)
+        except UserError as error:
+            if not optional:
+                raise
+            report.note(f"Going on without diffusion. {error}")
+            break
         views: list[View] = []
         so_far = None
         # The widest open first, so that a hole is filled from one picture and not strip by strip from many.

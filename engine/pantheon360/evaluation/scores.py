@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.evaluation import metrics
-from pantheon360.evaluation.warping import Warp
+from pantheon360.evaluation.warping import Warp, interpolation_sums
 
 SAME_POSE = 1e-4
 SAME_PICTURE = 1.0  # 8-bit levels
@@ -46,6 +46,7 @@ class Scores(BaseModel):
     hole_psnr: float | None
     last_psnr: float  # of the last frame
     warp_error: float | None
+    interpolation_error: float | None = None  # RMS
     seam_error: float
     loop_error: float | None
 
@@ -57,17 +58,22 @@ class Scores(BaseModel):
 
 
 def score_clip(frames: Iterable[tuple[Bytes, Truth]], lpips: Perceptual | None, anchored: bool = False) -> Scores:
-    """If `anchored`, the first frame was given, so it counts only in the warp and loop errors."""
-    rows, holes, warped = [], np.zeros(2), np.zeros(2)
-    first = previous = None
+    """If `anchored`, the first frame was given, so it counts only in the errors between frames."""
+    rows, holes, warped, interpolated = [], np.zeros(2), np.zeros(2), np.zeros(2)
+    first: tuple[Bytes, Truth] | None = None
+    previous = earlier = first
     for picture, truth in frames:
         if previous:
-            warped += previous[1].warp_to(truth).change(previous[0], picture)
+            ahead = previous[1].warp_to(truth)
+            warped += ahead.change(previous[0], picture)
+            if earlier:
+                back = previous[1].warp_to(earlier[1])
+                interpolated += interpolation_sums(previous[0], back, earlier[0], ahead, picture)
         if previous or not anchored:
             rows.append(_frame_scores(picture, truth.picture, lpips))
             if truth.holes is not None:
                 holes += metrics.area_sums(metrics.squared_errors(picture, truth.picture), truth.holes)
-        previous = picture, truth
+        earlier, previous = previous, (picture, truth)
         first = first or previous
     assert first and previous
     closed = first is not previous and first[1].is_same_view(previous[1])
@@ -79,6 +85,7 @@ def score_clip(frames: Iterable[tuple[Bytes, Truth]], lpips: Perceptual | None, 
             "hole_psnr": metrics.psnr(holes[0] / holes[1]) if holes[1] else None,
             "last_psnr": rows[-1]["psnr"],
             "warp_error": warped[0] / warped[1] if warped[1] else None,
+            "interpolation_error": np.sqrt(interpolated[0] / interpolated[1]) if interpolated[1] else None,
             "loop_error": metrics.sphere_mean(metrics.difference(first[0], previous[0])) if closed else None,
         }
     )

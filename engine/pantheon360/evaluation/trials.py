@@ -1,19 +1,22 @@
 """The paper's experiments on one pair of a dataset: baselines, anchors and fusion, and dropping cache points."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from copy import copy
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats
 from pantheon360.diffusion.guides import Guide
-from pantheon360.diffusion.windows import Paints, Stage
+from pantheon360.diffusion.windows import Stage
+from pantheon360.evaluation.clips import Clip
 from pantheon360.evaluation.pictures import side_by_side
 from pantheon360.evaluation.scores import Truth
 from pantheon360.evaluation.warping import inverse_with_fills
-from pantheon360.training.pairs import Clip
+
+if TYPE_CHECKING:
+    from pantheon360.diffusion.painter import Painter
 
 DROPPED = (0.25, 0.5, 0.75, 1.0)
 
@@ -48,16 +51,23 @@ class Trial:
         anchors = (0, len(self.guides) - 1) if self.between else (0,)
         return [guide if i in anchors else guide.without(self.lots[i] < share) for i, guide in enumerate(self.guides)]
 
-    def results(self, painter: Paints | None, ablation: bool) -> Iterator[tuple[str, Bytes]]:
-        """Each method's name and frames [T, H, W, 3]. Without a `painter`, the ablation is of the smooth fill."""
+    def results(
+        self, painter: "Painter | None", ablation: bool, scales: Sequence[float] = ()
+    ) -> Iterator[tuple[str, Bytes]]:
+        """Each method's name and frames [T, H, W, 3]. Without a `painter`, the ablation is of the smooth fill.
+
+        The model also paints at each of the guidance `scales`, from the same noise.
+        """
         yield "scaffold", np.stack([guide.points for guide in self.guides])
         yield "filled", _filled(self.guides)
         if painter:
             yield "model", painter.paint(self.guides, self.between, self.number)
+            for scale in scales:
+                guided = painter.with_settings(guidance=(scale, scale))
+                yield guidance_method(scale), guided.paint(self.guides, self.between, self.number)
         if painter and self.between:
-            if painter.settings.anchors == 2:
-                unfused = copy(painter)  # which shares the networks that the first has loaded
-                unfused.settings = painter.settings.model_copy(update={"fusion": False})
+            if painter.model_for(True).settings.anchors == 2:
+                unfused = painter.with_settings(fusion=False)
                 yield "without fusion", unfused.paint(self.guides, True, self.number)
             yield "without end anchor", painter.paint(self.guides, False, self.number)
         for share in DROPPED if ablation else ():
@@ -69,6 +79,10 @@ class Trial:
         """The frame that is farthest from the photos, by each method."""
         shown = len(self.truths) // 2 if self.between else -1
         return side_by_side({name: each[shown] for name, each in {"truth": self.clip.pictures, **results}.items()})
+
+
+def guidance_method(scale: float) -> str:
+    return f"guidance {scale:g}"
 
 
 def _filled(guides: Sequence[Guide]) -> Bytes:

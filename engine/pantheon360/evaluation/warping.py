@@ -1,4 +1,4 @@
-"""Warp error: how much a frame differs from the next, once that is warped onto it."""
+"""Warp and interpolation errors: how much a frame differs from its neighbours, once they are warped onto it."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
-from pantheon360.evaluation.metrics import area_sums, difference
+from pantheon360.evaluation.metrics import area_sums, difference, squared_errors
 from pantheon360.geometry.visibility import sight
 
 FLOW_MARGIN = 1 / 8  # of the width, across the seam
@@ -38,8 +38,18 @@ class Warp:
 
     def change(self, picture: Bytes, next_picture: Bytes, where: Mask | None = None) -> Floats:
         """[2]: the summed difference in 8-bit levels, and the area summed over."""
-        warped = sphere.fetch(next_picture, self.columns, self.rows, cv2.INTER_CUBIC)
-        return area_sums(difference(picture, warped), self.visible if where is None else self.visible & where)
+        change = difference(picture, self.pull(next_picture))
+        return area_sums(change, self.visible if where is None else self.visible & where)
+
+    def pull(self, other: Bytes) -> Bytes:
+        """The other frame [H, W, 3], warped onto this one."""
+        return sphere.fetch(other, self.columns, self.rows, cv2.INTER_CUBIC)
+
+
+def interpolation_sums(picture: Bytes, back: Warp, previous: Bytes, ahead: Warp, following: Bytes) -> Floats:
+    """[2]: the summed squared difference from the mean of both neighbours, warped onto `picture`, and the area."""
+    between = (back.pull(previous).astype(np.float32) + ahead.pull(following)) / 2
+    return area_sums(squared_errors(picture, between), back.visible & ahead.visible)
 
 
 def inverse_with_fills(distance: Floats, seen: Mask) -> Floats:

@@ -10,17 +10,17 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes
 from pantheon360.cache.store import load_cache
-from pantheon360.choices import Sampling
+from pantheon360.choices import CheckpointKind, Sampling
+from pantheon360.diffusion.checkpoint import TRAINED_KINDS, store_guidance
 from pantheon360.errors import UserError
 from pantheon360.evaluation.pictures import side_by_side
 from pantheon360.evaluation.rebuilding import chosen_frames, rebuild
 from pantheon360.evaluation.results import Evaluation, claiming, write_results
 from pantheon360.evaluation.scores import Perceptual, Scores, Truth, score_clip
 from pantheon360.evaluation.sequences import open_frames, truths
-from pantheon360.evaluation.trials import Trial
+from pantheon360.evaluation.trials import Trial, guidance_method
 from pantheon360.events import SILENT, Reporter
-from pantheon360.jobs.frames.diffusion import Diffusion, choose_painter
-from pantheon360.jobs.frames.output import Output
+from pantheon360.jobs.frames.diffusion import Diffusion, open_painter
 from pantheon360.neural.catalogue import MODELS, models_folder, require_libraries
 from pantheon360.training.pairs import open_pairs
 
@@ -88,6 +88,17 @@ class Experiment:
     seed: int = 0
     steps: int | None = None  # of denoising; None is the checkpoint's own
     sampling: Sampling = "exact"
+    checkpoint_kind: CheckpointKind = "auto"
+    guidance: tuple[float, ...] = ()  # scales to try as well as the checkpoint's own
+    keep_guidance: bool = False  # store the one with the best PSNR in the checkpoint
+
+    def __post_init__(self) -> None:
+        for scale in self.guidance:
+            Diffusion(guidance=scale)
+        if (self.guidance or self.checkpoint_kind != "auto") and not self.checkpoint:
+            raise UserError("--guidance and --checkpoint-kind need a --checkpoint to score.")
+        if self.keep_guidance and not self.guidance:
+            raise UserError("--keep-guidance chooses among scales; give each with --guidance.")
 
 
 def evaluate_dataset(
@@ -101,9 +112,17 @@ def evaluate_dataset(
 ) -> Evaluation:
     """Score each method of `experiment` on every pair of `dataset`."""
     _check_reconstructor(rebuild_with)
-    pairs, sampling = open_pairs(dataset), experiment.sampling
-    options = Diffusion(experiment.checkpoint, seed=experiment.seed, steps=experiment.steps, sampling=sampling)
-    painter = choose_painter("diffusion", options, Output(dataset), report) if experiment.checkpoint else None
+    pairs = open_pairs(dataset)
+    options = Diffusion(
+        experiment.checkpoint,
+        experiment.checkpoint_kind,
+        seed=experiment.seed,
+        steps=experiment.steps,
+        sampling=experiment.sampling,
+    )
+    painter = open_painter(options, report) if experiment.checkpoint else None
+    if painter and experiment.keep_guidance and painter.checkpoint.kind not in TRAINED_KINDS:
+        raise UserError(f"{experiment.checkpoint}: only a single-anchor or dual-anchor checkpoint stores its guidance.")
     width, frames = pairs[0].curation.width, pairs[0].curation.frames
     if painter and (painter.settings.width, painter.settings.frames) != (width, frames):
         raise UserError(f"{dataset}: its pairs are {width} wide with {frames} frames, unlike the checkpoint's.")
@@ -113,7 +132,7 @@ def evaluate_dataset(
         lpips = _lpips(report)
         for number, pair in enumerate(report.track("Scoring pairs", pairs)):
             trial = Trial(pair.clip(), experiment.between, number)
-            results = dict(trial.results(painter, experiment.ablation))
+            results = dict(trial.results(painter, experiment.ablation, experiment.guidance))
             for method, pictures in results.items():
                 clips[method].append(score_clip(zip(pictures, trial.truths, strict=True), lpips, anchored=True))
             if number < PICTURE_ROWS:
@@ -125,6 +144,15 @@ def evaluate_dataset(
         evaluation = Evaluation(scores=means, clips=clips, rebuilt=rebuilt)
         if output:
             write_results(output, evaluation, rows)
+    if painter and experiment.guidance:
+        best = max(experiment.guidance, key=lambda scale: means[guidance_method(scale)].psnr)
+        if means["model"].psnr > means[guidance_method(best)].psnr:
+            report.note("The checkpoint's own guidance has a better PSNR than any that was tried.")
+        elif experiment.keep_guidance:
+            store_guidance(painter.checkpoint, best)
+            report.note(f"Guidance {best:g} has the best PSNR, and is now the checkpoint's own.")
+        else:
+            report.note(f"Guidance {best:g} has the best PSNR. `--keep-guidance` stores it in the checkpoint.")
     return evaluation
 
 

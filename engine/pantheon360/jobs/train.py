@@ -4,7 +4,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from pantheon360.diffusion.checkpoint import TRAINED_TITLE, open_base
+from pantheon360.diffusion.checkpoint import TRAINED_KINDS, open_base
 from pantheon360.diffusion.settings import Settings
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
@@ -35,7 +35,7 @@ def train(
     checkpoint = open_base(base)
     if checkpoint.unet.resolve().is_relative_to(output.resolve()):
         raise UserError(f"{output}: holds the base checkpoint. Choose another output.")
-    inherited = checkpoint.settings if checkpoint.title == TRAINED_TITLE else Settings()
+    inherited = checkpoint.settings if checkpoint.kind in TRAINED_KINDS else Settings()
     shape = pairs[0].curation.model_dump(include={"width", "frames", "fps"})
     settings = inherited.model_copy(update={**shape, "anchors": recipe.anchors})
     from pantheon360.training.trainer import run_training

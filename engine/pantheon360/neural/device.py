@@ -1,5 +1,6 @@
 """The device that networks run on."""
 
+import gc
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -56,6 +57,8 @@ def find_device() -> Device:
                 f"({str(error).splitlines()[0]}). Install a build for that card, or set CUDA_VISIBLE_DEVICES=-1 to "
                 "use the CPU."
             ) from error
+        gc.collect()
+        torch.cuda.empty_cache()  # or the blocks that an earlier network left with torch would count as used
         return Device("cuda", card, torch.cuda.mem_get_info()[0])
     if torch.backends.mps.is_available():
         return Device("mps", "Apple GPU", min(free_memory, torch.mps.recommended_max_memory()))

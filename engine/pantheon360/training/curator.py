@@ -9,11 +9,12 @@ from queue import SimpleQueue
 from typing import Any
 
 from pantheon360.errors import UserError
+from pantheon360.evaluation.clips import Clip
 from pantheon360.parent import watch_parent
 from pantheon360.training.curation import Curation
 from pantheon360.training.filters import Rejected
 from pantheon360.training.layouts import make_layout
-from pantheon360.training.pairs import Clip, write_pair
+from pantheon360.training.pairs import write_pair
 from pantheon360.training.scenes import render_clip
 from pantheon360.training.workers import ANSWER, Worker
 

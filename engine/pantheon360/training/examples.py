@@ -13,7 +13,8 @@ import numpy as np
 
 from pantheon360.arrays import Bytes, Ints
 from pantheon360.diffusion.guides import Guide
-from pantheon360.training.pairs import Pair, Photos
+from pantheon360.evaluation.clips import Photos
+from pantheon360.training.pairs import Pair
 from pantheon360.training.recipe import Recipe
 
 # The cache holds the anchor, both ends or, as in a window that goes on from another, only a photo ahead.

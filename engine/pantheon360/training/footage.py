@@ -13,6 +13,7 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats
 from pantheon360.diffusion.windows import BARE_DEPTH, Stage
+from pantheon360.evaluation.clips import Clip
 from pantheon360.events import SILENT
 from pantheon360.footage.key_frames import SPACING
 from pantheon360.footage.odometry import follow_camera
@@ -23,7 +24,7 @@ from pantheon360.reconstruct.inputs import Inputs, Shot, gather_inputs, mask_bes
 from pantheon360.training import filters
 from pantheon360.training.curation import Curation
 from pantheon360.training.filters import Rejected, rejecting
-from pantheon360.training.pairs import Clip, cache_width
+from pantheon360.training.pairs import cache_width
 
 
 @dataclass(frozen=True)

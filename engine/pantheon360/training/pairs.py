@@ -1,19 +1,19 @@
 """A dataset on disk: for each clip, its true frames, its cache and that cache's scaffolds."""
 
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, get_args
+from typing import get_args
 
 import numpy as np
 from pydantic import BaseModel
 
-from pantheon360.arrays import Array, Bytes, Floats
-from pantheon360.cache.model import Cache
+from pantheon360.arrays import Array, Bytes
 from pantheon360.cache.store import load_cache, save_cache
 from pantheon360.diffusion.guides import Guide
 from pantheon360.diffusion.windows import Stage
 from pantheon360.errors import UserError
+from pantheon360.evaluation.clips import Clip, Photos
 from pantheon360.files import inside, partial_of
 from pantheon360.media import images, transforms
 from pantheon360.paths.camera_path import read_path
@@ -21,7 +21,6 @@ from pantheon360.training.curation import Curation
 
 FORMAT = 1
 DATASET_KEY, DATASET_FILE, PAIRS = "pantheon360_dataset", "dataset.json", "pairs"
-Photos = Literal["first", "both", "last"]  # which of a clip's two end frames are in the cache
 
 
 class Verdict(BaseModel):
@@ -37,17 +36,6 @@ class Listing(BaseModel):
     curation: Curation
     pairs: dict[str, str] | None = None  # each pair's folder, and its clip
     rejected: list[Verdict] = []
-
-
-@dataclass(frozen=True)
-class Clip:
-    pictures: Bytes  # [T, H, W, 3] sRGB
-    poses: Floats  # [T, 4, 4]
-    cache: Cache  # two photos: the first and the last frame
-
-    def cache_of(self, photos: Photos) -> Cache:
-        first, last = self.cache.photos[0], self.cache.photos[-1]
-        return replace(self.cache, views={"first": [first], "both": [first, last], "last": [last]}[photos])
 
 
 def cache_width(width: int) -> int:

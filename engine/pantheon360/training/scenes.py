@@ -16,10 +16,11 @@ import OpenEXR
 from pantheon360 import limits, sphere
 from pantheon360.cache.model import Cache, View
 from pantheon360.errors import UserError
+from pantheon360.evaluation.clips import Clip
 from pantheon360.media.images import linear_to_srgb
 from pantheon360.pixels import Pixels
 from pantheon360.training.layouts import Layout
-from pantheon360.training.pairs import Clip, cache_width
+from pantheon360.training.pairs import cache_width
 from pantheon360.training.workers import Worker, WorkerDied
 
 SCRIPT = Path(__file__).parent / "scripts" / "render_scenes.py"

@@ -14,7 +14,7 @@ from pantheon360.arrays import Bytes, Floats
 from pantheon360.cache.model import Cache
 from pantheon360.choices import GENERATORS, CheckpointKind, Sampling
 from pantheon360.diffusion.approximations import SHORTCUTS
-from pantheon360.diffusion.checkpoint import installed_checkpoint, open_checkpoint
+from pantheon360.diffusion.checkpoint import Checkpoint, installed_trained, open_checkpoint
 from pantheon360.errors import UserError
 from pantheon360.events import Reporter
 from pantheon360.jobs.frames import generators
@@ -59,7 +59,7 @@ class Diffusion:
 
     @property
     def asked_for(self) -> bool:
-        return self.paints_frames or self.checkpoint is not None
+        return self.paints_frames or self.checkpoint is not None or self.checkpoint_kind != "auto"
 
 
 DEFAULT_DIFFUSION = Diffusion()
@@ -70,31 +70,35 @@ def choose_painter(generator: str, options: Diffusion, output: Output, report: R
     if generator not in GENERATORS:
         raise UserError(f"There is no generator {generator!r}. Choose from {', '.join(GENERATORS)}.")
     if generator == "reproject" and options.asked_for:
-        raise UserError("--checkpoint, --every-frame and --scaffold are for the diffusion generator, not reproject.")
+        raise UserError(
+            "--checkpoint, --checkpoint-kind, --every-frame and --scaffold are for the diffusion generator, "
+            "not reproject."
+        )
     if generator == "diffusion" or options.asked_for:
-        return _painter(options, report)
-    if generator == "reproject" or output.draft or not installed_checkpoint():
+        return open_painter(options, report)
+    if generator == "reproject" or output.draft or not installed_trained():
         return None
     try:
-        painter = _painter(options, report)
+        painter = open_painter(options, report)
     except UserError as error:
         report.note(f"Not using diffusion. {error}")
         return None
     if painter.device.kind == "cpu":
         report.note("Not using diffusion, which takes hours without a GPU. `--generator diffusion` runs it anyway.")
         return None
+    painter.optional = True
     return painter
 
 
-def _painter(options: Diffusion, report: Reporter) -> "Painter":
+def open_painter(options: Diffusion, report: Reporter) -> "Painter":
     checkpoint = open_checkpoint(options.checkpoint, options.checkpoint_kind)
-    settings = checkpoint.settings.model_copy(update={"steps": options.steps or checkpoint.settings.steps})
+    if options.steps:
+        checkpoint = checkpoint.with_settings(steps=options.steps)
     if options.guidance:
-        settings = settings.model_copy(update={"guidance": (options.guidance, options.guidance)})
+        checkpoint = checkpoint.with_settings(guidance=(options.guidance, options.guidance))
     from pantheon360.diffusion.painter import Painter
 
-    shortcuts = SHORTCUTS[options.sampling]
-    return Painter(replace(checkpoint, settings=settings), options.seed, report, shortcuts, options.compile)
+    return Painter(checkpoint, options.seed, report, SHORTCUTS[options.sampling], options.compile)
 
 
 def render_every_frame(
@@ -113,7 +117,7 @@ def render_every_frame(
 
     files = scaffold_files(scaffold, len(poses)) if scaffold else []
     # A scaffold counts by its content, since it may be rendered anew for each try.
-    model = painter.checkpoint, painter.seed, painter.shortcuts, _stamps(painter.checkpoint.unet)
+    model = painter.checkpoint, painter.seed, painter.shortcuts, _stamps(painter.checkpoint)
     identity += repr((*model, *map(_digest, files)))
     fingerprint = hashlib.sha256((identity + edits.identity()).encode() + poses.tobytes()).hexdigest()
     place = output.path.absolute()
@@ -136,8 +140,8 @@ def _resized(picture: Bytes, width: int) -> Bytes:
     return sphere.sample(picture, sphere.ray_grid(width), cv2.INTER_CUBIC)  # which, unlike resizing, crosses the seam
 
 
-def _stamps(folder: Path) -> list[int]:
-    return [file.stat().st_mtime_ns for file in sorted(folder.iterdir())]
+def _stamps(checkpoint: Checkpoint) -> list[int]:
+    return [file.stat().st_mtime_ns for model in checkpoint.models for file in sorted(model.unet.iterdir())]
 
 
 def _digest(file: Path) -> str:

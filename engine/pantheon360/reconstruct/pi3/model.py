@@ -76,7 +76,8 @@ class Pi3(nn.Module):
             model = cls()
         with reading(file, "Pi3's weights"):
             model.load_state_dict(renamed(load_file(file)), assign=True)
-        return model.float().eval()
+        # Autocast would keep a half-precision copy of every weight that requires a gradient: 1.9 GB.
+        return model.float().eval().requires_grad_(False)
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         """`images` [B, N, 3, H, W] are RGB in 0..1, with sides that are multiples of 14.
