@@ -1,0 +1,84 @@
+"""Reconstruct a scene and score the result."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from pantheon360 import Capture, make_cache
+from pantheon360.arrays import Bytes, Floats
+from pantheon360.cache.model import Cache
+from pantheon360.media import images, transforms
+from pantheon360.render.reproject import Reprojector
+
+from ..cross_fade import CrossFade
+from . import scores
+from .scores import Scores
+
+MOST_LEFT_OUT = 6
+
+
+def is_generated(folder: Path) -> bool:
+    return (folder / "inputs" / "labels").is_dir()
+
+
+def score_generated(scene: Path, work: Path, given: str = "photos", pictures: bool = True) -> Scores:
+    """`given` is what the engine gets: "photos" alone, "poses" too, or "depth" as well."""
+    frames = scores.read_frames(scene / "inputs")
+    inputs = [scene / "inputs" / name for name in frames]
+    height = transforms.read_json(scene / "inputs" / transforms.FILE_NAME)["camera_height"]
+    if given != "photos":
+        keys = ("file_path", "depth_file_path") if given == "depth" else ("file_path",)
+        entries = [
+            {key: str((scene / "inputs" / frame[key]).resolve()) for key in keys}
+            | {"transform_matrix": frame["transform_matrix"]}
+            for frame in frames.values()
+        ]
+        work.mkdir(parents=True, exist_ok=True)
+        inputs, height = [work / transforms.FILE_NAME], None
+        transforms.write_transforms(inputs[0], entries)
+    cache = make_cache(Capture(inputs, camera_height=height), work / "cache", overwrite=True)
+    return score_cache(scene, cache, pictures)
+
+
+def score_cache(scene: Path, cache: Cache, pictures: bool = True) -> Scores:
+    """A cache that was built from the photos of the generated `scene`."""
+    true, group = scores.true_poses(scene), scores.largest_group(cache)
+    solved = {view.name: view.pose for view in group}
+    row = scores.score_poses(true, solved)
+    row |= scores.score_depth(scene, group, row["scale"])
+    if not pictures:
+        return row
+    alignment = scores.pose_errors(true, solved)[2]
+    renderer, fade = Reprojector(cache, group[0].width), CrossFade(cache, group[0].width)
+
+    def triple(name: str, pose: Floats) -> tuple[Bytes, Bytes, Bytes]:
+        # Relative to the nearest photo, so that slow drift is scored once, under poses.
+        nearest = min(solved, key=lambda photo: np.linalg.norm(true[photo][:3, 3] - pose[:3, 3]))
+        pose = solved[nearest] @ np.linalg.inv(alignment(true[nearest])) @ alignment(pose)
+        return renderer.render(pose).colour, fade.render(pose), images.read_colour(scene / "truth" / name)[0]
+
+    return row | scores.score_pictures(triple(*view) for view in scores.true_poses(scene, "truth").items())
+
+
+def score_photos(folder: Path, work: Path, pictures: bool = True) -> Scores:
+    """Any folder of photos. Each of a few is drawn from the others; its pose and their depth come from all of them."""
+    cache = make_cache(Capture([folder]), work / "cache", overwrite=True)
+    group = scores.largest_group(cache)
+    row: Scores = {"photos": len(cache.photos), "placed": len(group)}
+    if len(group) < 3 or not pictures:
+        return row
+    width = min(group[0].width, 2 * scores.COMPARED_WIDTH)
+
+    def triple(number: int) -> tuple[Bytes, Bytes, Bytes]:
+        left_out = group[number]
+        rest = replace(cache, views=[view for view in group if view is not left_out])
+        made, faded = (
+            Reprojector(rest, width).render(left_out.pose).colour,
+            CrossFade(rest, width).render(left_out.pose),
+        )
+        return made, faded, left_out.read().photo
+
+    # The first and last photo have neighbours on one side only.
+    chosen = np.unique(np.linspace(1, len(group) - 2, MOST_LEFT_OUT).round().astype(int))
+    return row | scores.score_pictures(map(triple, chosen))
