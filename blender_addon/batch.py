@@ -77,6 +77,8 @@ def _work(options: argparse.Namespace) -> jobs.Job[None]:
             setattr(settings, name, getattr(options, name))
     if options.output:
         settings.output = str(options.output)
+        if not bpy.data.filepath and settings.caches.startswith("//"):  # which would mean the home folder
+            settings.caches = str(options.output / settings.caches.removeprefix("//"))
     if options.camera:
         if options.camera not in scene.objects or scene.objects[options.camera].type != "CAMERA":
             raise UserError(f"The scene {scene.name!r} has no camera {options.camera!r}.")

@@ -1,5 +1,6 @@
 """Everything that the .blend stores. Scripts reach it as `scene.pantheon360` and `object.pantheon360`."""
 
+from functools import partial
 from typing import Any
 
 import bpy
@@ -9,6 +10,7 @@ from bpy.props import (
     EnumProperty,
     FloatProperty,
     IntProperty,
+    IntVectorProperty,
     PointerProperty,
     StringProperty,
 )
@@ -18,6 +20,10 @@ from .camera import rig
 
 # Since 4.5 Blender warns about a // path in a property that does not declare it.
 _RELATIVE: Any = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()
+# Blender lets any property take keyframes. These refuse them, for settings that are read once for the whole shot.
+BoolSetting, EnumSetting, FloatSetting, IntSetting = (
+    partial(kind, options=set()) for kind in (BoolProperty, EnumProperty, FloatProperty, IntProperty)
+)
 # A .blend stores an enum as its place in the list, so new items go at the end.
 PRESETS = [
     ("auto", "Automatic", "Through the photos, or a loop around a single one"),
@@ -60,7 +66,7 @@ class ObjectSettings(bpy.types.PropertyGroup):
 
     folder: StringProperty(name="Folder", description="The cache's files", subtype="DIR_PATH", options=_RELATIVE)
     photo_width: IntProperty(options={"HIDDEN"})
-    budget: IntProperty(
+    budget: IntSetting(
         name="Points",
         description="How many points the viewport shows. The video is not affected",
         default=300_000,
@@ -68,7 +74,7 @@ class ObjectSettings(bpy.types.PropertyGroup):
         max=cache_object.MAX_POINTS,
         update=_update_display,
     )
-    confidence: FloatProperty(
+    confidence: FloatSetting(
         name="Confidence",
         description="Hide points whose distance is less certain than this. The video is not affected",
         subtype="FACTOR",
@@ -76,7 +82,7 @@ class ObjectSettings(bpy.types.PropertyGroup):
         max=1,
         update=_update_display,
     )
-    point_size: FloatProperty(
+    point_size: FloatSetting(
         name="Size",
         description="Size of the points in the viewport",
         default=0.9,
@@ -85,13 +91,14 @@ class ObjectSettings(bpy.types.PropertyGroup):
         step=5,
         update=_update_display,
     )
-    use_cutaway: BoolProperty(
+    use_cutaway: BoolSetting(
         name="Cut Away", description="Hide the ceiling in the viewport. The video keeps it", update=_update_display
     )
-    cutaway_height: FloatProperty(
+    cutaway_height: FloatSetting(
         name="Height", description="Points above this are hidden", subtype="DISTANCE", update=_update_display
     )
     level_horizon: BoolProperty(name="Level Horizon", description="Keep this camera's pitch and roll out of the video")
+    keyed_span: IntVectorProperty(size=2, options={"HIDDEN"})  # where `rig.follow_path` put its two keys
 
 
 class InputFile(bpy.types.PropertyGroup):
@@ -100,14 +107,14 @@ class InputFile(bpy.types.PropertyGroup):
 
 class SceneSettings(bpy.types.PropertyGroup):
     inputs: CollectionProperty(type=InputFile)
-    camera_height: FloatProperty(
+    camera_height: FloatSetting(
         name="Camera Height",
         description="How far the lens was above the floor. It gives the cache its size",
         subtype="DISTANCE",
         default=1.6,
         min=0.01,
     )
-    reconstructor: EnumProperty(
+    reconstructor: EnumSetting(
         name="Method",
         description="How distances are found",
         items=[
@@ -118,7 +125,7 @@ class SceneSettings(bpy.types.PropertyGroup):
             ("pi3", "Pi3 (non-commercial)", "The paper's reconstructor, under CC BY-NC 4.0. See Neural Models"),
         ],
     )
-    projection: EnumProperty(
+    projection: EnumSetting(
         name="Projection",
         description="What the photos are, where the files cannot tell",
         items=[
@@ -127,7 +134,7 @@ class SceneSettings(bpy.types.PropertyGroup):
             ("top-bottom", "Top-Bottom Stereo", "One eye above the other"),
         ],
     )
-    ply_up: EnumProperty(
+    ply_up: EnumSetting(
         name="PLY Up",
         description="The upward axis of a PLY point cloud",
         items=[
@@ -137,7 +144,7 @@ class SceneSettings(bpy.types.PropertyGroup):
             ("z", "Z", ""),
         ],
     )
-    known_distance: FloatProperty(
+    known_distance: FloatSetting(
         name="Distance", description="Between the two selected points", subtype="DISTANCE", default=1, min=0.001
     )
     caches: StringProperty(
@@ -150,7 +157,7 @@ class SceneSettings(bpy.types.PropertyGroup):
         poll=lambda _, candidate: cache_object.is_cache(candidate),
     )
 
-    preset: EnumProperty(
+    preset: EnumSetting(
         name="Shape",
         description="The shape of the next camera path",
         items=PRESETS,
@@ -162,14 +169,14 @@ class SceneSettings(bpy.types.PropertyGroup):
         poll=lambda _, candidate: candidate.type == "CURVE",
         update=_follow_path,
     )
-    closed: BoolProperty(
+    closed: BoolSetting(
         name="Closed Loop",
         description="Come back to the start, so that the video loops",
         get=lambda settings: rig.is_closed(settings.path),
         set=_set_closed,
     )
-    ease: BoolProperty(name="Ease In and Out", description="Start and stop gently", default=True, update=_follow_path)
-    facing: EnumProperty(
+    ease: BoolSetting(name="Ease In and Out", description="Start and stop gently", default=True, update=_follow_path)
+    facing: EnumSetting(
         name="Facing",
         description="What stays in the middle of the picture",
         items=[
@@ -189,14 +196,14 @@ class SceneSettings(bpy.types.PropertyGroup):
         default="//360_takes",
         options=_RELATIVE,
     )
-    width: IntProperty(
+    width: IntSetting(
         name="Width",
         description="Of the video, whose height is half of it. 0 is the photos' width, up to 4096",
         subtype="PIXEL",
         min=0,
         max=16384,
     )
-    quality: EnumProperty(
+    quality: EnumSetting(
         name="Quality",
         items=[
             ("DRAFT", "Draft", "At most 1024 pixels wide, to judge the move"),
@@ -204,12 +211,12 @@ class SceneSettings(bpy.types.PropertyGroup):
         ],
         default="FINAL",
     )
-    generator: EnumProperty(
+    generator: EnumSetting(
         name="Generator",
         description="What makes the frames",
         items=GENERATORS,
     )
-    scaffold: EnumProperty(
+    scaffold: EnumSetting(
         name="Scaffold",
         description="What renders the geometry",
         items=[
@@ -223,7 +230,7 @@ class SceneSettings(bpy.types.PropertyGroup):
         subtype="DIR_PATH",
         options=_RELATIVE,
     )
-    sampling: EnumProperty(
+    sampling: EnumSetting(
         name="Sampling",
         description="How much of diffusion's work may be approximated",
         items=[
@@ -233,7 +240,7 @@ class SceneSettings(bpy.types.PropertyGroup):
         ],
         default="default",
     )
-    seed: IntProperty(name="Seed", description="Another seed invents other things where no photo saw", min=0)
+    seed: IntSetting(name="Seed", description="Another seed invents other things where no photo saw", min=0)
 
     shot: PointerProperty(description="In a playback scene, the scene whose takes it shows", type=bpy.types.Scene)
     last_video: StringProperty(description="In a playback scene, the newest take's MP4")

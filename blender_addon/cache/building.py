@@ -58,6 +58,7 @@ def build_cache(scene: bpy.types.Scene, inputs: list[Path]) -> Job[None]:
             shutil.rmtree(folder, ignore_errors=True)
             raise
         scene = find_scene()
+        status.notes.append(f"The 3D Cache is in {folder}")
     cache = cache_object.load_cache(scene, folder)
     viewport.make_active(cache, select=False)  # an outline around every point would hide the colours
     viewport.show_points(cache_files.positions(cache_files.read_points(folder)[::100]))

@@ -28,7 +28,7 @@ def read_poses(path: Path) -> Array:
     frames, key = ("camera_path", "camera_to_world") if "camera_path" in content else ("frames", "transform_matrix")
     try:
         poses = np.stack([np.array(frame[key], float).reshape(4, 4) for frame in content[frames]])
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, OverflowError, TypeError, ValueError) as error:
         raise UserError(f"{path} has no list of 4x4 poses. Pick a transforms.json or a camera_path.json.") from error
     if not (np.isfinite(poses).all() and (np.linalg.det(poses[:, :3, :3]) > 0).all()):
         raise UserError(f"{path} holds a pose that is mirrored or not a number.")

@@ -6,7 +6,7 @@ from typing import Any
 import bpy
 
 from ..cache import cache_object
-from ..common.animation import set_keys
+from ..common.animation import drive, find_curve, set_keys, stretch_keys
 from ..common.datablocks import settings_of
 from ..common.geometry import Array
 
@@ -60,11 +60,35 @@ def follow_path(scene: bpy.types.Scene) -> None:
     follow: Any = scene.camera.constraints[_FOLLOW]
     follow.target, follow.use_fixed_location = settings.path, True
     settings.path.data.use_path = True
-    closed = is_closed(settings.path)
-    # A loop comes back to its start one frame after the last, so that no picture shows twice.
-    frames = [scene.frame_start, max(scene.frame_end + closed, scene.frame_start + 1)]
-    set_keys(follow, "offset_factor", frames, [0, 1], "SINE" if settings.ease and not closed else "LINEAR")
+    if not has_own_keys(scene.camera):
+        eased = settings.ease and not is_closed(settings.path)
+        set_keys(follow, "offset_factor", _span(scene), [0, 1], "SINE" if eased else "LINEAR")
+        settings_of(scene.camera).keyed_span = _span(scene)
     aim_camera(scene)
+
+
+def fit_to_range(scene: bpy.types.Scene) -> None:
+    """Spreads the move over the frame range, keeping the rhythm of any keys that the artist set."""
+    follow_path(scene)
+    if has_own_keys(scene.camera):
+        stretch_keys(find_curve(scene.camera.constraints[_FOLLOW], "offset_factor"), *_span(scene))
+
+
+def has_own_keys(camera: Any) -> bool:
+    """Whether the camera's progress along the curve is keyed in any other way than `follow_path` left it."""
+    if not (follows_path(camera) and (curve := find_curve(camera.constraints[_FOLLOW], "offset_factor"))):
+        return False
+    keys, settings = curve.keyframe_points, settings_of(camera)
+    shape = [key.co.y for key in keys], keys[0].interpolation, keys[0].easing
+    if shape not in (([0, 1], "SINE", "EASE_IN_OUT"), ([0, 1], "LINEAR", "EASE_IN_OUT")):
+        return True
+    # Files saved with 0.3.0 do not record the span.
+    return settings.is_property_set("keyed_span") and [key.co.x for key in keys] != list(settings.keyed_span)
+
+
+def _span(scene: bpy.types.Scene) -> tuple[int, int]:
+    # A loop comes back to its start one frame after the last, so that no picture shows twice.
+    return scene.frame_start, max(scene.frame_end + is_closed(settings_of(scene).path), scene.frame_start + 1)
 
 
 def aim_camera(scene: bpy.types.Scene) -> None:
@@ -73,7 +97,13 @@ def aim_camera(scene: bpy.types.Scene) -> None:
         return
     follow: Any = camera.constraints[_FOLLOW]
     follow.use_curve_follow = settings.facing == "PATH"
-    camera.rotation_euler = (pi / 2, 0, settings.heading if settings.facing == "FIXED" else 0)
+    camera.rotation_euler = (pi / 2, 0, 0)
+    if settings.facing == "FIXED":  # by a driver, so that keys on Heading turn the camera
+        source = drive(camera, "delta_rotation_euler", 2).targets[0]
+        source.id_type, source.id, source.data_path = "SCENE", scene, settings.path_from_id("heading")
+    else:
+        camera.driver_remove("delta_rotation_euler", 2)
+        camera.delta_rotation_euler.z = 0
     if _TRACK in camera.constraints:
         camera.constraints.remove(camera.constraints[_TRACK])
     if settings.facing != "TARGET":

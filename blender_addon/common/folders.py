@@ -2,12 +2,17 @@
 
 import itertools
 import os
+import re
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import bpy
+
+# Seconds between tries. On Windows, virus scanners and sync clients hold a new file for a moment.
+_PAUSES = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 
 
 def resolve(stored: str, library: bpy.types.Library | None = None) -> Path:
@@ -50,6 +55,31 @@ def scratch(parent: Path | None = None) -> Iterator[Path]:
     """A hidden folder that is gone afterwards."""
     with tempfile.TemporaryDirectory(prefix=".pantheon360-", dir=parent, ignore_cleanup_errors=True) as folder:
         yield Path(folder)
+
+
+def rename(source: Path, target: Path) -> None:
+    _retry(lambda: source.replace(target))
+
+
+def remove(file: Path) -> None:
+    _retry(lambda: file.unlink(missing_ok=True))
+
+
+def _retry(action: Callable[[], object]) -> None:
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            action()
+            return
+        time.sleep(pause)
+    action()
+
+
+def natural_order(name: str) -> list[list[str | int]]:
+    """A sort key for file names that puts 2.jpg before 10.jpg, as the engine does in a folder."""
+    return [
+        [int(run) if index % 2 else run for index, run in enumerate(re.split(r"(\d+)", part.casefold()))]
+        for part in (Path(name).stem, Path(name).suffix)
+    ]
 
 
 def _unsaved_folder() -> Path:

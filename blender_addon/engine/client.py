@@ -64,7 +64,7 @@ def private_python() -> Path:
 
 
 def finished_marker() -> Path:
-    """Written last by an install, and holds its version. Without it the folder is a leftover."""
+    """Written last by an install, with its version. Empty during a repair; without it the folder is a leftover."""
     return private_folder() / "installed-version.txt"
 
 
@@ -77,11 +77,20 @@ def find_engine() -> Engine:
         return Engine(program, is_private=False)
     if on_path := shutil.which("pantheon360"):
         return Engine(Path(on_path), is_private=False)
-    if not (finished_marker().is_file() and private_python().is_file()):
+    if not (version := finished_marker().is_file() and finished_marker().read_text("utf-8")):
         raise UserError("The engine is not installed yet. Press Install Engine.")
+    if not (private_python().is_file() and _has_base_python()):
+        raise UserError("The Blender that installed the engine is gone. Press Install Engine to repair it.")
     engine = Engine(private_python(), is_private=True)
-    _require_version(engine, finished_marker().read_text("utf-8"))
+    _require_version(engine, version)
     return engine
+
+
+def _has_base_python() -> bool:
+    """On Windows the environment's python.exe only launches the one that pyvenv.cfg names."""
+    config = private_folder() / "pyvenv.cfg"
+    lines = config.read_text("utf-8").splitlines() if config.is_file() else []
+    return any(Path(line.removeprefix("home = ")).is_dir() for line in lines if line.startswith("home = "))
 
 
 def _require_version(engine: Engine, version: str) -> None:

@@ -4,6 +4,7 @@ import platform
 import shutil
 import sys
 from dataclasses import dataclass
+from functools import cache
 
 from ..errors import UserError
 from .jobs import Job
@@ -21,6 +22,11 @@ _ON_THE_CPU = "Depth from one photo will run on the processor; Pi3 and diffusion
 class Verdict:
     text: str
     torch_backend: str | None  # uv's name for the build; None is the one on PyPI
+
+    @property
+    def cuda_extra(self) -> str | None:
+        """The engine's extra for its own kernels on this GPU."""
+        return {"cu126": "cuda12", "cu130": "cuda13"}.get(self.torch_backend or "")
 
 
 def judge_card(name: str, gigabytes: float, capability: float, driver: int) -> Verdict:
@@ -40,6 +46,11 @@ def judge_card(name: str, gigabytes: float, capability: float, driver: int) -> V
             f"The {name} has {gigabytes:.0f} GB: enough for depth from one photo, but not for diffusion.", backend
         )
     return Verdict(f"The {name} has {gigabytes:.0f} GB, which should fit every model if little else uses it.", backend)
+
+
+@cache
+def has_nvidia_driver() -> bool:
+    return shutil.which("nvidia-smi") is not None
 
 
 def judge_computer() -> Job[Verdict]:

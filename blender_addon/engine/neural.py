@@ -1,11 +1,12 @@
 """The optional neural route: its libraries and its weights."""
 
+import platform
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import UserError
 from . import hardware, install
-from .client import find_engine, preferences, run_engine
+from .client import preferences, run_engine
 from .jobs import Job
 from .status import status
 
@@ -37,15 +38,18 @@ def check_computer() -> Job[None]:
 def install_libraries() -> Job[None]:
     if not survey.verdict:
         raise UserError("Press Check This Computer first, to see what the download would be good for.")
-    if not (engine := find_engine()).is_private:
-        raise UserError(f"{engine.program} is your own engine. Add its `neural` extra with pip or uv.")
+    install.require_private_engine("neural")
+    if preferences().torch_from_pypi and survey.verdict.cuda_extra and platform.system() == "Windows":
+        raise UserError(
+            "On Windows, PyTorch from PyPI cannot use the graphics card. Turn that off in the add-on's preferences."
+        )
     backend = None if preferences().torch_from_pypi else survey.verdict.torch_backend
     install.require_online()
     install.require_space(_CPU_BYTES_NEEDED if backend == "cpu" else _GPU_BYTES_NEEDED)
-    requirement = f"pantheon360[neural] @ {install.engine_source().as_uri()}"
+    yield from install.require_runtime(install.RUNTIME)
     choice = ["--torch-backend", backend] if backend else []
     # A torch for another card would otherwise count as good enough.
-    yield from install.install_packages(requirement, "--reinstall-package", "torch", *choice)
+    yield from install.install_extras({"neural": choice}, "--reinstall-package", "torch")
     yield from check_computer()
     status.result = "The neural libraries are ready. Download a model next"
 

@@ -8,18 +8,28 @@ import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import IO
 
 # Blender's own Python must not leak into the engine's.
 _HIDDEN_VARIABLES = {"PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP"}
 _NO_CONSOLE = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+_SECONDS_TO_DIE = 2
+
+
+def _environment() -> dict[str, str]:
+    environment = {name: value for name, value in os.environ.items() if name not in _HIDDEN_VARIABLES}
+    # Blender names its own list of certificates here, which would shut out the system's, and with them a proxy's.
+    bundle = Path(environment.get("SSL_CERT_FILE", ""))
+    if bundle.parent.name == "certifi" and bundle.resolve().is_relative_to(Path(sys.prefix).resolve()):
+        del environment["SSL_CERT_FILE"]
+    return environment | {"PYTHONUTF8": "1"}
 
 
 class Process:
     """The child's stdin stays open for as long as Blender lives, so a child that watches it dies with Blender."""
 
     def __init__(self, command: Sequence[object]) -> None:
-        environment = {name: value for name, value in os.environ.items() if name not in _HIDDEN_VARIABLES}
         self._child = subprocess.Popen(
             [str(word) for word in command],
             stdin=subprocess.PIPE,
@@ -27,7 +37,7 @@ class Process:
             stderr=subprocess.PIPE,
             encoding="utf-8",
             errors="replace",
-            env=environment | {"PYTHONUTF8": "1"},
+            env=_environment(),
             creationflags=_NO_CONSOLE,
             start_new_session=True,
         )
@@ -70,3 +80,6 @@ class Process:
         with suppress(OSError):  # a line that it never took
             self._child.stdin.close()
         self._child.wait()
+        # On Windows that was only the launcher. The pipes close once its children have let go of their files too.
+        for reader in self._readers:
+            reader.join(_SECONDS_TO_DIE)

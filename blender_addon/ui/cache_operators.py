@@ -19,13 +19,13 @@ class ChosenFiles:
     directory: hidden_text(subtype="DIR_PATH")
     files: CollectionProperty(type=bpy.types.OperatorFileListElement, options={"HIDDEN", "SKIP_SAVE"})
     # A list of all our suffixes would be longer than the 63 characters that a file browser's filter may have.
-    filter_glob: hidden_text("*.ply;*.json;*.heic;*.avif")
+    filter_glob: hidden_text("*.ply;*.json;*.heic;*.heif;*.avif")
     filter_folder: BoolProperty(default=True, options={"HIDDEN"})
     filter_image: BoolProperty(default=True, options={"HIDDEN"})
     filter_movie: BoolProperty(default=True, options={"HIDDEN"})
 
     def chosen(self) -> list[Path]:
-        names = sorted(file.name for file in self.files if file.name)
+        names = sorted((file.name for file in self.files if file.name), key=folders.natural_order)
         if names:
             return [folders.resolve(self.directory) / name for name in names]
         return [folders.resolve(self.filepath or self.directory)] if self.filepath or self.directory else []
@@ -61,7 +61,9 @@ class PANTHEON360_OT_import_cache(ChosenFiles, JobAction):
 
 class PANTHEON360_FH_drop(bpy.types.FileHandler):
     bl_idname, bl_label, bl_import_operator = "PANTHEON360_FH_drop", "3D Cache", "pantheon360.import_cache"
-    bl_file_extensions = ".jpg;.jpeg;.png;.webp;.tif;.tiff;.avif;.heic;.exr;.hdr;.mp4;.mov;.mkv;.webm;.ply;.json"
+    bl_file_extensions = (
+        ".jpg;.jpeg;.png;.webp;.tif;.tiff;.avif;.heic;.heif;.bmp;.exr;.hdr;.mp4;.m4v;.mov;.mkv;.webm;.ply;.json"
+    )
 
     @classmethod
     def poll_drop(cls, context: bpy.types.Context) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 import bpy
 
-from ..engine import jobs, thumbnail
+from ..engine import hardware, install, jobs, thumbnail
 from ..engine.client import find_engine
 from ..engine.status import status
 from ..errors import UserError
@@ -38,6 +38,11 @@ def draw_install(layout: bpy.types.UILayout) -> None:
     else:
         draw_text(layout, "To download the engine, first:")
         layout.prop(bpy.context.preferences.system, "use_online_access", toggle=True, icon="INTERNET")
+
+
+def draw_cuda_offer(layout: bpy.types.UILayout) -> None:
+    if hardware.has_nvidia_driver() and not engine_problem() and find_engine().is_private and not install.has_cuda():
+        layout.operator("pantheon360.install_cuda", icon="MEMORY")
 
 
 def has_status() -> bool:

@@ -20,12 +20,12 @@ class PANTHEON360_OT_add_camera_path(JobAction):
 
 
 class PANTHEON360_OT_fit_path(Action):
-    """Spread the move over the scene's present frame range"""
+    """Spread the move over the scene's present frame range. Keys that you set keep their rhythm"""
 
     bl_idname, bl_label = "pantheon360.fit_path", "Fit to Frame Range"
 
     def act(self, context: bpy.types.Context) -> None:
-        rig.follow_path(context.scene)
+        rig.fit_to_range(context.scene)
 
 
 class PANTHEON360_OT_check_path(JobAction):

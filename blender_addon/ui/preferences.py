@@ -5,7 +5,7 @@ from bpy.props import BoolProperty, StringProperty
 
 from .. import __package__ as addon_name
 from ..engine.client import find_engine
-from .feedback import draw_install, draw_status, draw_text, engine_problem, has_status
+from .feedback import draw_cuda_offer, draw_install, draw_status, draw_text, engine_problem, has_status
 
 
 class Preferences(bpy.types.AddonPreferences):
@@ -26,6 +26,7 @@ class Preferences(bpy.types.AddonPreferences):
         layout = self.layout
         draw_text(layout, engine_problem() or f"The engine in use is {find_engine().program}", "INFO")
         draw_install(layout)
+        draw_cuda_offer(layout)
         if has_status():
             draw_status(layout.box())
         layout.prop(self, "engine_path")

@@ -17,6 +17,15 @@ class PANTHEON360_OT_install_engine(JobAction):
         return install.install_engine()
 
 
+class PANTHEON360_OT_install_cuda(JobAction):
+    """Add NVIDIA's libraries to the engine, so that it measures depth and renders on the graphics card"""
+
+    bl_idname, bl_label = "pantheon360.install_cuda", "Use the NVIDIA Card"
+
+    def job(self, context: bpy.types.Context) -> Job[None]:
+        return install.install_cuda()
+
+
 class PANTHEON360_OT_check_computer(JobAction):
     """See which models this computer can run. Downloads nothing"""
 
@@ -68,6 +77,7 @@ class PANTHEON360_OT_discard_invented(Irreversible):
 
 CLASSES = (
     PANTHEON360_OT_install_engine,
+    PANTHEON360_OT_install_cuda,
     PANTHEON360_OT_check_computer,
     PANTHEON360_OT_install_neural,
     PANTHEON360_OT_download_model,

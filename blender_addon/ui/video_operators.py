@@ -29,7 +29,7 @@ class PANTHEON360_OT_preview_frame(JobAction):
 
 class Clip:
     filepath: hidden_text(subtype="FILE_PATH")
-    filter_glob: hidden_text("*.mp4;*.mov;*.mkv;*.webm")
+    filter_glob: hidden_text("*.mp4;*.m4v;*.mov;*.mkv;*.webm")
 
 
 class PANTHEON360_OT_tag_video(Clip, JobAction):

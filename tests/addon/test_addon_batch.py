@@ -15,11 +15,14 @@ def decoded(path):
 
 
 def test_photos_to_video_without_a_blend(room, scene, addon, tmp_path, capsys):
+    scene.pantheon360.property_unset("caches")
     arguments = ["--photos", room.inputs, "--frames", 0, 2, "--width", 250, "--output", tmp_path / "-out 全景"]
     assert addon.batch.main([*map(str, arguments), "--quality", "draft"]) == 0
     video = tmp_path / "-out 全景" / "take_001" / "take_001_draft.mp4"
     assert [frame.width for frame in decoded(video)] == [252] * 3
-    assert "Rendering 3/3" in capsys.readouterr().out
+    (cache,) = (tmp_path / "-out 全景" / "360_caches").iterdir()
+    printed = capsys.readouterr().out
+    assert "Rendering 3/3" in printed and f"The 3D Cache is in {cache}" in printed
 
 
 def test_parts_join_into_exactly_the_whole(cache, scene, addon, tmp_path, capsys):

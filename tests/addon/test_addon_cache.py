@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -38,3 +40,18 @@ def test_cache_of_a_later_release_is_refused(scene, tmp_path):
     (tmp_path / "transforms.json").write_text(json.dumps({"pantheon360_cache": 3}))
     with pytest.raises(RuntimeError, match="Update the add-on"):
         bpy.ops.pantheon360.import_cache(filepath=str(tmp_path / "transforms.json"))
+
+
+def test_picked_photos_are_in_natural_order(scene, addon, tmp_path):
+    names = ["1.jpg", "2.JPG", "10.jpg", "hall.jpg", "Hall 2.jpg", "hall 11.jpg"]
+    bpy.ops.pantheon360.pick_inputs(directory=str(tmp_path), files=[{"name": name} for name in sorted(names)])
+    assert [path.name for path in addon.cache.building.picked_inputs(scene)] == names
+
+
+def test_every_file_that_the_engine_reads_can_be_dropped(addon):
+    media = Path(__file__).parents[2] / "engine" / "pantheon360" / "media"
+    source = "".join(file.read_text("utf-8") for file in media.rglob("*.py"))
+    lists = re.findall(r"^(?:SUFFIXES|LINEAR_SUFFIXES|DEMUXERS) = \{.*?\}", source, re.MULTILINE | re.DOTALL)
+    readable = set(re.findall(r'"(\.\w+)"', "".join(lists)))
+    droppable = addon.ui.cache_operators.PANTHEON360_FH_drop.bl_file_extensions.split(";")
+    assert {".heif", ".bmp", ".m4v"} < readable <= set(droppable)

@@ -3,6 +3,7 @@
 import io
 import os
 import shutil
+import ssl
 import subprocess
 import sys
 import threading
@@ -19,7 +20,8 @@ from studio import bpy
 TINY_ENGINE = """
 import importlib.util, json, sys, steady, flaky
 print("pantheon360 {version}")
-print(json.dumps(dict(event="done", stages=dict(reproject=True), torch=bool(importlib.util.find_spec("torch")))))
+has_torch = bool(importlib.util.find_spec("torch"))
+print(json.dumps(dict(event="done", stages=dict(reproject=True), device="cpu", torch=has_torch)))
 """
 
 
@@ -27,7 +29,7 @@ def wheel(name, files, version="99", requires=()):
     info = f"{name}-{version}.dist-info"
     needs = "".join(f"Requires-Dist: {other}\n" for other in requires)
     files = files | {
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\nProvides-Extra: cuda12\n{needs}",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
     content = io.BytesIO()
@@ -77,11 +79,13 @@ def index(new_user, addon, tmp_path, monkeypatch):
         pytest.skip("uv is not on PATH")
     source = tmp_path / f"pantheon360-{addon.engine.client.VERSION}-py3-none-any.whl"
     files = {"pantheon360/__main__.py": TINY_ENGINE.format(version=addon.engine.client.VERSION)}
-    source.write_bytes(wheel("pantheon360", files, addon.engine.client.VERSION, ["steady", "flaky"]))
+    source.write_bytes(
+        wheel("pantheon360", files, addon.engine.client.VERSION, ["steady", "flaky", "kernels; extra == 'cuda12'"])
+    )
     monkeypatch.setattr(addon.engine.install, "engine_source", lambda: source)
     with ThreadingHTTPServer(("127.0.0.1", 0), Index) as server:
         server.fetched, server.cut = [], set()
-        server.wheels = {name: wheel(name, {f"{name}.py": "#" * 100_000}) for name in ("steady", "flaky")}
+        server.wheels = {name: wheel(name, {f"{name}.py": "#" * 100_000}) for name in ("steady", "flaky", "kernels")}
         server.wheels["uv"] = wheel(
             "uv", {"uv.py": f"import subprocess, sys; sys.exit(subprocess.call([{uv!r}] + sys.argv[1:]))"}
         )
@@ -119,13 +123,76 @@ def test_install_survives_cancel_and_a_cut_download_and_ignores_stray_packages(
     assert addon.engine.client.find_engine().program.is_relative_to(new_user)
     assert studio.result(addon.engine.client.run_engine("doctor"))["torch"] is False
 
-    index.fetched.clear()
     addon.engine.client.finished_marker().write_text("0.0.1")
     with pytest.raises(addon.errors.UserError, match=r"version 0\.0\.1.*Press Install Engine"):
         addon.engine.client.find_engine()
+    # As if the neural libraries were there, one of the engine's own were damaged, and Blender had been replaced.
+    (steady,) = addon.engine.client.private_folder().glob("[Ll]ib/**/steady.py")
+    steady.with_name("torch.py").touch()
+    steady.unlink()
+    config = addon.engine.client.private_folder() / "pyvenv.cfg"
+    config.write_text(config.read_text("utf-8").replace("home = ", "home = /gone"), "utf-8")
+    addon.engine.client.private_python().unlink()
+    addon.engine.client.private_python().symlink_to(tmp_path / "gone")
+    with pytest.raises(addon.errors.UserError, match="Install Engine to repair it"):
+        addon.engine.client.find_engine()
     bpy.ops.pantheon360.install_engine()
-    assert addon.engine.client.find_engine().is_private
-    assert index.fetched == ["uv"]  # what had arrived whole is not fetched again
+    assert studio.result(addon.engine.client.run_engine("doctor"))["torch"] is True
+
+    studio.launcher(tmp_path / "nvidia-smi", sys.executable, "-c", "print('NVIDIA RTX 3070, 8192, 8.6, 550.54')")
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setattr(addon.engine.hardware, "sys", SimpleNamespace(platform="linux"))
+    bpy.ops.pantheon360.install_cuda()
+    assert steady.with_name("kernels.py").is_file() and addon.engine.install.has_cuda()
+
+
+def test_a_missing_runtime_is_named_before_any_download(index, addon, monkeypatch):
+    monkeypatch.setattr(addon.engine.install, "RUNTIME", ["no-such-runtime.dll"])
+    with pytest.raises(RuntimeError, match=r"lacks no-such-runtime\.dll.*vc_redist"):
+        bpy.ops.pantheon360.install_engine()
+    assert not index.fetched
+
+
+def test_a_proxys_certificate_is_explained_and_then_taken_from_the_system(index, addon, tmp_path, monkeypatch):
+    if not shutil.which("openssl"):
+        pytest.skip("openssl makes the test's certificate")
+    key, certificate = tmp_path / "key.pem", tmp_path / "proxy.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=proxy -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    index.socket = context.wrap_socket(index.socket, server_side=True)
+    monkeypatch.setenv("PIP_INDEX_URL", f"https://127.0.0.1:{index.server_port}")
+    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"):
+        monkeypatch.delenv(name, raising=False)
+    with pytest.raises(RuntimeError, match="a proxy inspects the connection"):
+        bpy.ops.pantheon360.install_engine()
+    monkeypatch.setattr(addon.engine.certificates, "BUNDLES", [certificate])
+    studio.result(addon.engine.downloads.fetch_installer())
+    assert index.fetched == ["uv"]
+
+
+@pytest.mark.parametrize(("folder", "reaches_the_child"), [(sys.prefix, False), ("/studio", True)])
+def test_only_blenders_own_certificate_file_is_hidden(addon, monkeypatch, folder, reaches_the_child):
+    monkeypatch.setenv("SSL_CERT_FILE", f"{folder}/certifi/cacert.pem")
+    lines, command = [], [sys.executable, "-c", "import os; print('SSL_CERT_FILE' in os.environ)"]
+    studio.result(addon.engine.protocol.run_program("Python", command, "", lines.append))
+    assert lines == [str(reaches_the_child)]
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"),
+    [
+        ("Caused by: failed to write: No space left on device (os error 28)", "is full"),
+        ("OSError: [WinError 112] There is not enough space on the disk", "is full"),
+        ("client error (Connect) invalid peer certificate: UnknownIssuer", "proxy inspects"),
+        ("Caused by: dns error: failed to lookup address information", "cannot be reached"),
+        ("ProxyError('Cannot connect to proxy.', NewConnectionError(", "proxy refused"),
+        ("failed to remove file: Access is denied. (os error 5)", "Close other Blenders"),
+    ],
+)
+def test_a_failed_download_names_its_cause(new_user, addon, output, cause):
+    assert cause in addon.engine.downloads.explain(output)
 
 
 def test_install_refuses_first_when_offline_or_short_of_space(new_user, addon, monkeypatch):

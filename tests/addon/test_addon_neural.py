@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from types import SimpleNamespace
 
 import pytest
 import studio
@@ -82,3 +83,13 @@ def test_diffusion_gets_the_cycles_scaffold_with_the_objects_in_it(cache, scene,
     (scaffold,) = studio.frames(tmp_path / "kept")
     assert tuple(scaffold[studio.pixel_of((0.5, 1, 1.5), studio.VIEWS[0])]) == (250, 20, 250)
     assert tuple(scaffold[0, 0]) == pytest.approx(studio.WALLS[4][2], abs=3)
+
+
+def test_windows_is_not_given_a_pytorch_that_ignores_its_card(scene, addon, monkeypatch):
+    neural = addon.engine.neural
+    monkeypatch.setattr(neural, "survey", neural.Survey(addon.engine.hardware.Verdict("", "cu130")))
+    monkeypatch.setattr(neural, "platform", SimpleNamespace(system=lambda: "Windows"))
+    monkeypatch.setattr(neural, "preferences", lambda: SimpleNamespace(torch_from_pypi=True))
+    monkeypatch.setattr(addon.engine.install, "require_private_engine", lambda _: None)
+    with pytest.raises(RuntimeError, match="cannot use the graphics card"):
+        bpy.ops.pantheon360.install_neural()

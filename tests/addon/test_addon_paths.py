@@ -114,3 +114,52 @@ def test_bad_path_files_are_refused(room, cache, tmp_path):
     studio.keyed_camera(studio.VIEWS)
     with pytest.raises(RuntimeError, match="Cache's own"):
         bpy.ops.pantheon360.export_path(filepath=str(room.cache / "transforms.json"))
+
+
+def progress_keys(scene, addon):
+    curve = addon.common.animation.find_curve(scene.camera.constraints[0], "offset_factor")
+    return [tuple(round(number, 3) for number in key.co) for key in curve.keyframe_points]
+
+
+def test_keys_set_by_hand_survive_and_fit_rescales_them(sample, cache, scene, addon):
+    settings = scene.pantheon360
+    settings.path = addon.camera.rig.new_curve(cache, "Path", KNOTS, closed=False)
+    scene.frame_end = 41
+    bpy.ops.pantheon360.fit_path()
+    follow = scene.camera.constraints[0]
+    for frame in (11, 21):
+        follow.offset_factor = 0.5
+        follow.keyframe_insert("offset_factor", frame=frame)
+    settings.ease, settings.closed = False, True
+    settings.closed, settings.path = False, settings.path
+    assert progress_keys(scene, addon) == [(1, 0), (11, 0.5), (21, 0.5), (41, 1)]
+    scene.frame_start, scene.frame_end = 101, 121
+    bpy.ops.pantheon360.fit_path()
+    assert progress_keys(scene, addon) == [(101, 0), (106, 0.5), (111, 0.5), (121, 1)]
+    assert steps(sample())[5:10].max() < 1e-5 < steps(sample())[10:].min()
+
+
+def test_a_late_start_counts_as_keyed_by_hand(sample, cache, scene, addon):
+    scene.pantheon360.path = addon.camera.rig.new_curve(cache, "Path", KNOTS, closed=False)
+    addon.common.animation.find_curve(scene.camera.constraints[0], "offset_factor").keyframe_points[0].co.x = 8
+    scene.pantheon360.ease = False
+    assert progress_keys(scene, addon) == [(8, 0), (21, 1)]
+
+
+def test_the_settings_that_take_keys_animate(sample, cache, scene, addon):
+    settings = scene.pantheon360
+    settings.path = addon.camera.rig.new_curve(cache, "Path", KNOTS, closed=False)
+    for frame, heading in ((1, 0), (21, np.pi / 2)):
+        settings.heading = heading
+        settings.keyframe_insert("heading", frame=frame)
+    assert np.allclose(np.degrees(addon.common.geometry.headings(sample()))[[0, 10, 20]], [0, 45, 90], atol=0.01)
+
+    camera = studio.keyed_camera([studio.pose(0, 0, pitch=30)] * 2)
+    for frame, level in ((1, False), (2, True)):
+        camera.pantheon360.level_horizon = level
+        camera.pantheon360.keyframe_insert("level_horizon", frame=frame)
+    assert np.allclose(sample()[:, 2, 2], [-0.5, 0], atol=1e-5)
+
+    every = [item for owner in (scene, camera) for item in owner.pantheon360.bl_rna.properties]
+    keyable = {item.identifier for item in every if item.is_animatable and item.type not in ("POINTER", "COLLECTION")}
+    assert keyable - {"name"} == {"heading", "level_horizon"}
