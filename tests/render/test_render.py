@@ -19,8 +19,8 @@ from pantheon360.render.fill import fill_image
 from pantheon360.render.patches import make_patches
 from pantheon360.render.reproject import Reprojector
 from pantheon360.render.scaffold import Scaffold
+from pantheon360.render.selection import choose_views
 from pantheon360.render.toning import curves_to_frame
-from pantheon360.render.warp import choose_views
 
 WIDTH = 256
 ROOM = synthetic.room_cache(width=WIDTH)

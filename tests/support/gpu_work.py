@@ -10,6 +10,7 @@ from pantheon360 import sphere
 from pantheon360.cache.model import Cache
 from pantheon360.cache.points import view_points
 from pantheon360.kernels.backend import CudaBackend
+from pantheon360.media.camera import Camera
 from pantheon360.reconstruct.stereo.cube import make_cube
 from pantheon360.reconstruct.stereo.edges import snap_edges
 from pantheon360.reconstruct.stereo.patchmatch import POLISH, Rig, sweep
@@ -41,6 +42,7 @@ def frames(backend, width):
     results = {}
     for name, renderer in (
         ("reprojection", Reprojector(Cache(views), width, backend)),
+        ("flat", Reprojector(Cache(views), Camera("flat", width - 1, width // 2 + 1, 120, (0.1, 0.2)), backend)),
         ("splat", Scaffold(Cache([], cloud), width, backend)),
     ):
         results |= {f"{name} {part}": image for part, image in vars(renderer.render(POSE)).items()}

@@ -46,9 +46,9 @@ def video(
     output: options.FramesOut,
     solving: options.Solving,
     move: options.Move,
+    framing: options.Framing,
+    finishing: options.Finishing,
     painting: options.Painting,
-    fps: options.Fps = DEFAULT_FPS,
-    width: options.Width = None,
     draft: options.Draft = False,
     generator: options.Generator = "auto",
     overwrite: options.Overwrite = False,
@@ -57,7 +57,7 @@ def video(
     rendered = engine.make_video(
         engine.Capture(inputs, **asdict(solving)),
         engine.PathRequest(**asdict(move)),
-        engine.Output(output, width, fps, draft, overwrite=overwrite),
+        engine.Output(output, draft=draft, overwrite=overwrite, **asdict(framing), **asdict(finishing)),
         generator=generator,
         diffusion=engine.Diffusion(**asdict(painting)),
         report=report,
@@ -87,9 +87,9 @@ def generate(
     cache: options.CacheFolder,
     output: options.FramesOut,
     move: options.Move,
+    framing: options.Framing,
+    finishing: options.Finishing,
     painting: options.Painting,
-    fps: options.Fps = DEFAULT_FPS,
-    width: options.Width = None,
     draft: options.Draft = False,
     generator: options.Generator = "auto",
     scaffold: options.Scaffold = None,
@@ -102,7 +102,10 @@ def generate(
 ) -> None:
     """Render a cache along a camera path."""
     request = engine.PathRequest(**asdict(move))
-    result = engine.Output(output, width, fps, draft, mp4, first_number, layers, overwrite)
+    form = asdict(framing) | asdict(finishing)
+    result = engine.Output(
+        output, draft=draft, mp4=mp4, first_number=first_number, layers=layers, overwrite=overwrite, **form
+    )
     edits = engine.Edits(erase, overlay)
     diffusion = engine.Diffusion(**asdict(painting), scaffold=scaffold)
     made = engine.generate(cache, request, result, generator=generator, diffusion=diffusion, edits=edits, report=report)
@@ -125,15 +128,14 @@ def scaffold(
     cache: options.CacheFolder,
     output: options.FramesOut,
     move: options.Move,
-    fps: options.Fps = DEFAULT_FPS,
-    width: options.Width = None,
+    framing: options.Framing,
     first_number: options.FirstNumber = 0,
     erase: options.Erase = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Render only the cache's geometry, with masks and depth."""
     request = engine.PathRequest(**asdict(move))
-    result = engine.Output(output, width, fps, first_number=first_number, overwrite=overwrite)
+    result = engine.Output(output, first_number=first_number, overwrite=overwrite, **asdict(framing))
     report.done(**asdict(engine.scaffold(cache, request, result, edits=engine.Edits(erase), report=report)))
 
 
@@ -183,11 +185,14 @@ def encode(
     report: Display,
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of numbered PNGs.")],
     output: options.VideoOut,
-    fps: options.Fps = DEFAULT_FPS,
+    fps: options.Fps = None,
+    view: options.StatedView = None,
+    audio: options.Audio = None,
+    quality: options.Quality = "standard",
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Encode numbered frames as a 360° video."""
-    engine.encode(folder, output, fps=fps, overwrite=overwrite, report=report)
+    """Encode numbered frames as a video."""
+    engine.encode(folder, output, fps=fps, view=view, audio=audio, quality=quality, overwrite=overwrite, report=report)
     report.done([output])
 
 

@@ -48,10 +48,31 @@ Sampling = Annotated[choices.Sampling, Option(help="How much of diffusion's work
 Compile = Annotated[bool, Option("--compile", help="Run torch.compile on the diffusion model. It pays on long jobs.")]
 EveryFrame = Annotated[bool, Option("--every-frame", help="Take every frame straight from the diffusion model.")]
 Scaffold = Annotated[Path | None, Option(metavar="DIR", help="Diffuse every frame from these numbered PNGs.")]
-Width = Annotated[
-    int | None, Option(metavar="N", help=f"Pixels.  [default: the photos', up to {choices.DEFAULT_WIDTH_LIMIT}]")
+View = Annotated[
+    choices.ViewKind, Option(help="A 360° sphere, an ordinary flat video, 360° stereo, or the front half in stereo.")
 ]
-Fps = Annotated[float, Option(metavar="N", help="Frames per second.")]
+StatedView = Annotated[choices.ViewKind | None, Option(help="What the frames show.  [default: their own, or sphere]")]
+Width = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        help=f"Pixels.  [default: the photos', up to {choices.DEFAULT_WIDTH_LIMIT}; flat: Full HD]",
+    ),
+]
+Height = Annotated[int | None, Option(metavar="N", help="Pixels.  [default: what suits the width; flat, 16:9]")]
+Fov = Annotated[
+    float | None,
+    Option(
+        metavar="DEGREES",
+        help=f"Across a flat view.  [default: the path's, or {choices.DEFAULT_FOV:g} along the longer side]",
+    ),
+]
+Fps = Annotated[
+    float | None, Option(metavar="N", help=f"Frames per second.  [default: the input's, or {choices.DEFAULT_FPS:g}]")
+]
+Audio = Annotated[Path | None, Option(metavar="FILE", help="Music, cut or looped to the video's length and faded out.")]
+Logo = Annotated[Path | None, Option(metavar="IMAGE", help="Shown under the camera, or in a flat view's corner.")]
+Quality = Annotated[choices.Quality, Option(help="Of the video: low is small, and high is for editing.")]
 Draft = Annotated[bool, Option("--draft", help=f"A quick look, at most {choices.DRAFT_WIDTH_LIMIT} pixels wide.")]
 AlsoMp4 = Annotated[Path | None, Option(metavar="FILE", help="Encode this video as well as the folder of frames.")]
 FirstNumber = Annotated[int, Option(metavar="N", help="The number of the first PNG.")]
@@ -82,6 +103,22 @@ class Move:
     frames: Frames = None
     facing: Facing = None
     target: Target = None
+
+
+@dataclass(frozen=True)
+class Framing:
+    view: View = "sphere"
+    width: Width = None
+    height: Height = None
+    fov: Fov = None
+    fps: Fps = None
+
+
+@dataclass(frozen=True)
+class Finishing:
+    audio: Audio = None
+    logo: Logo = None
+    quality: Quality = "standard"
 
 
 @dataclass(frozen=True)

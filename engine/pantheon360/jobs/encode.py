@@ -10,38 +10,61 @@ from av.container import OutputContainer
 from av.stream import Stream
 
 from pantheon360 import limits
-from pantheon360.choices import DEFAULT_FPS
+from pantheon360.choices import DEFAULT_FPS, Quality, ViewKind
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
+from pantheon360.jobs.frames.sizing import SHAPES
 from pantheon360.media import images
-from pantheon360.media.frame_folder import numbered_frames
+from pantheon360.media.camera import ASPECTS, Camera
+from pantheon360.media.fields import checked
+from pantheon360.media.frame_folder import numbered_frames, recorded_format
 from pantheon360.media.projection import SMALLEST_WIDTH, same_shape
 from pantheon360.media.video.read import check_video, opened, picture_of, sounds_of
-from pantheon360.media.video.write import even_width, writing_mp4, writing_video
+from pantheon360.media.video.soundtrack import Music, check_audio
+from pantheon360.media.video.write import encodable, frame_rate, writing_mp4, writing_video
 
 
 def encode(
-    folder: Path, output: Path, *, fps: float = DEFAULT_FPS, overwrite: bool = False, report: Reporter = SILENT
+    folder: Path | str,
+    output: Path | str,
+    *,
+    fps: float | None = None,
+    view: ViewKind | None = None,
+    audio: Path | str | None = None,
+    quality: Quality = "standard",
+    overwrite: bool = False,
+    report: Reporter = SILENT,
 ) -> None:
-    """Encode the numbered PNGs in `folder`."""
-    frames = numbered_frames(folder)
+    """Encode the numbered PNGs in `folder`. `fps` and `view` are by default what its take says, or 30 and a sphere."""
+    folder, output, audio = Path(folder), Path(output), checked("audio", audio, Path | None)
+    recorded, quality = recorded_format(folder), checked("quality", quality, Quality)
+    view = checked("view", view, ViewKind | None) or recorded.view or "sphere"
+    fps = recorded.fps or DEFAULT_FPS if fps is None else checked("fps", fps, float)
+    rate, frames = frame_rate(fps), numbered_frames(folder)
+    if audio:
+        check_audio(audio)
+        if output.exists() and output.samefile(audio):
+            raise UserError(f"{audio}: is an input, and the output would replace it. Choose another output.")
     sizes = [(header.width, header.height) for header in map(images.read_header, frames)]
     width, height = sizes[0]
-    limits.check(frames[0], width, limits.FRAME_WIDTH, "pixels across")
-    if width < SMALLEST_WIDTH:
+    limits.check(frames[0], max(width, height), limits.FRAME_WIDTH, "pixels across")
+    if view != "flat" and width < SMALLEST_WIDTH:
         raise UserError(f"{frames[0]}: at {width}x{height} it is too small to be a 360° frame.")
-    if not same_shape(width / height, 2):
-        raise UserError(f"{frames[0]}: is {width}x{height}, but a 360° frame is twice as wide as high.")
+    if view != "flat" and not same_shape(width / height, ASPECTS[view]):
+        raise UserError(
+            f"{frames[0]}: is {width}x{height}, but a {view} frame is {SHAPES[view]}. Say with --view what it shows."
+        )
     for frame, size in zip(frames, sizes, strict=True):
         if size != sizes[0]:
             raise UserError(f"{frame}: is {size[0]}x{size[1]}, but {frames[0].name} is {width}x{height}.")
-    with writing_video(output, even_width(width), fps, overwrite) as video, ThreadPoolExecutor(1) as reader:
+    camera, music = encodable(Camera(view, width, height)), Music(audio, float(len(frames) / rate)) if audio else None
+    with writing_video(output, camera, fps, overwrite, quality, music) as video, ThreadPoolExecutor(1) as reader:
         upcoming = reader.submit(images.read_colour, frames[0])
         for following in report.track("Encoding", [*frames[1:], None]):
-            colour, _ = upcoming.result()
+            colour, opaque = upcoming.result()
             if following:
                 upcoming = reader.submit(images.read_colour, following)
-            video.write(colour)
+            video.write(colour if opaque is None else colour * opaque[..., None])
 
 
 def tag(source: Path, output: Path, *, overwrite: bool = False, report: Reporter = SILENT) -> None:

@@ -9,12 +9,12 @@ from pantheon360.events import SILENT, Reporter
 from pantheon360.jobs.frames import generators
 from pantheon360.jobs.frames.diffusion import DEFAULT_DIFFUSION, Diffusion, choose_painter, render_every_frame
 from pantheon360.jobs.frames.edits import UNEDITED, Edits
-from pantheon360.jobs.frames.output import Output, Rendered, poses_along, render
+from pantheon360.jobs.frames.output import Output, Rendered, path_for, render
 from pantheon360.paths.camera_path import PathRequest
 
 
 def generate(
-    cache: Path,
+    cache: Path | str,
     path: PathRequest,
     output: Output,
     *,
@@ -24,27 +24,29 @@ def generate(
     report: Reporter = SILENT,
 ) -> Rendered:
     """Render finished frames from the cache folder `cache`. What diffusion invents is saved into it."""
+    folder = Path(cache)
+    output.check_spares([path.file, edits.overlay, diffusion.scaffold])
     painter = choose_painter(generator, diffusion, output, report)
-    stored = load_cache(cache)
+    stored = load_cache(folder)
     opened = edits.applied_to(stored)
-    poses = poses_along(path, opened, output.fps)
+    move = path_for(path, opened, output)
 
     def keep(views: list[View]) -> Cache:
         nonlocal stored
-        update_cache(replace(stored, views=stored.views + views), cache, report)
-        stored = load_cache(cache)
+        update_cache(replace(stored, views=stored.views + views), folder, report)
+        stored = load_cache(folder)
         return edits.applied_to(stored)
 
     if painter and diffusion.paints_frames:
-        return render_every_frame(painter, diffusion.scaffold, opened, stored.revision, poses, output, report, edits)
+        return render_every_frame(painter, diffusion.scaffold, opened, stored.revision, move, output, report, edits)
     if painter:
-        opened = painter.invent(opened, poses, keep)
-    return render(opened, stored.revision, poses, output, generators.reproject, report, edits)
+        opened = painter.invent(opened, move.shown_poses, keep)
+    return render(opened, stored.revision, move, output, generators.reproject, report, edits)
 
 
-def discard(cache: Path, *, report: Reporter = SILENT) -> int:
+def discard(cache: Path | str, *, report: Reporter = SILENT) -> int:
     """Remove the invented views from the cache folder `cache`, and return how many there were."""
-    stored = load_cache(cache)
+    stored = load_cache(Path(cache))
     if count := len(stored.views) - len(stored.photos):
-        update_cache(replace(stored, views=stored.photos), cache, report)
+        update_cache(replace(stored, views=stored.photos), Path(cache), report)
     return count

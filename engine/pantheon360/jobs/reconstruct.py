@@ -1,20 +1,23 @@
 """Inputs to a cache, or all the way to a video."""
 
 import hashlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pantheon360.cache.model import Cache
-from pantheon360.cache.store import check_cache_output, save_cache
+from pantheon360.cache.store import LAYERS, POINTS_FILE, check_cache_output, is_cache, save_cache
 from pantheon360.choices import PlyUp, Projection
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
 from pantheon360.jobs.frames import generators
 from pantheon360.jobs.frames.diffusion import DEFAULT_DIFFUSION, Diffusion, choose_painter, render_every_frame
 from pantheon360.jobs.frames.edits import UNEDITED
-from pantheon360.jobs.frames.output import Output, Rendered, poses_along, render
-from pantheon360.paths.camera_path import PathRequest, read_path
+from pantheon360.jobs.frames.output import Output, Rendered, path_for, read_path_for, render
+from pantheon360.media import transforms
+from pantheon360.media.fields import check_fields
+from pantheon360.paths.camera_path import PathRequest
 from pantheon360.reconstruct.inputs import gather_inputs
 
 DEMO_PHOTOS = Path(__file__).parent.parent / "demo_scene"
@@ -31,13 +34,18 @@ class Capture:
     ply_up: PlyUp = "auto"
 
     def __post_init__(self) -> None:
+        if isinstance(self.inputs, str | os.PathLike):
+            object.__setattr__(self, "inputs", [self.inputs])
+        check_fields(self)
         if self.camera_height is not None and not 0.01 <= self.camera_height <= 1000:
             raise UserError(f"--camera-height is {self.camera_height}; it must lie between 0.01 and 1000 metres.")
 
 
-def make_cache(capture: Capture, folder: Path, *, overwrite: bool = False, report: Reporter = SILENT) -> Cache:
+def make_cache(capture: Capture, folder: Path | str, *, overwrite: bool = False, report: Reporter = SILENT) -> Cache:
     """Reconstruct `capture` and save it as the cache `folder`."""
+    folder = Path(folder)
     check_cache_output(folder, overwrite)
+    _check_spared(capture, folder)
     cache = _build(capture, report)
     save_cache(cache, folder, overwrite, report)
     return cache
@@ -53,16 +61,40 @@ def make_video(
     report: Reporter = SILENT,
 ) -> Rendered:
     """Reconstruct `capture` and render it, without keeping the cache."""
+    output.check_spares([*_sources(capture), path.file, diffusion.scaffold])
     painter = choose_painter(generator, diffusion, output, report)
     if path.file:
-        read_path(path.file)  # a bad file is reported before the reconstruction, not after it
+        read_path_for(path.file, output)  # a bad file is reported before the reconstruction, not after it
     cache = _build(capture, report)
-    poses = poses_along(path, cache, output.fps)
+    move = path_for(path, cache, output)
     if painter and diffusion.paints_frames:
-        return render_every_frame(painter, diffusion.scaffold, cache, _digest(cache), poses, output, report, UNEDITED)
+        return render_every_frame(painter, diffusion.scaffold, cache, _digest(cache), move, output, report, UNEDITED)
     if painter:
-        cache = painter.invent(cache, poses)
-    return render(cache, _digest(cache), poses, output, generators.reproject, report)
+        cache = painter.invent(cache, move.shown_poses)
+    return render(cache, _digest(cache), move, output, generators.reproject, report)
+
+
+def _sources(capture: Capture) -> list[Path]:
+    """The inputs, and the files that a transforms.json among them names."""
+    sources = list(capture.inputs)
+    for source in capture.inputs:
+        file = source / transforms.FILE_NAME if source.is_dir() else source
+        if file.suffix.lower() == ".json" and file.is_file():
+            frames = transforms.read_json(file).get("frames")
+            entries = [frame for frame in frames if isinstance(frame, dict)] if isinstance(frames, list) else []
+            names = [entry.get(key) for entry in entries for key in ("file_path", "depth_file_path", "mask_path")]
+            sources += [file.parent / name for name in names if isinstance(name, str) and "\0" not in name]
+    return sources
+
+
+def _check_spared(capture: Capture, folder: Path) -> None:
+    """Refuse to rebuild a cache from its own files, which saving would replace."""
+    if not is_cache(folder):
+        return
+    replaced = [each for name in (*LAYERS, POINTS_FILE, transforms.FILE_NAME) if (each := folder / name).exists()]
+    for source in filter(Path.exists, _sources(capture)):
+        if any(place.samefile(each) for place in (source, source.resolve().parent) for each in replaced):
+            raise UserError(f"{source}: is an input, and the output would replace it. Choose another output.")
 
 
 def _build(capture: Capture, report: Reporter) -> Cache:

@@ -86,6 +86,11 @@ class Camera:
         (across, ahead), (up, level) = table[:2, : self.width], table[2:, : self.height, None]
         return np.stack(np.broadcast_arrays(level * across, up, -level * ahead), -1)
 
+    def ray_lengths(self) -> Floats:
+        """Float32 [H, W]: what turns a flat view's depths into distances."""
+        across, _, up, _ = self.ray_table()
+        return np.sqrt(1 + across[: self.width] ** 2 + up[: self.height, None] ** 2)
+
     def intrinsics(self) -> dict[str, Any]:
         """The keys by which nerfstudio knows this camera."""
         if self.view == "sphere":

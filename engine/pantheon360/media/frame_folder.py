@@ -1,8 +1,8 @@
 """A folder of numbered frames: one take, which can be interrupted and continued."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from pantheon360 import limits
 from pantheon360.arrays import Bytes, Floats, Mask
+from pantheon360.choices import ViewKind
 from pantheon360.errors import UserError
 from pantheon360.files import (
     check_replaceable,
@@ -18,12 +19,22 @@ from pantheon360.files import (
     locked_folder,
     partial_of,
     printable,
+    remove,
+    rename,
     write_whole,
 )
 from pantheon360.media import images, transforms
+from pantheon360.media.camera import Camera
 from pantheon360.media.transforms import FILE_NAME, FRAMES_KEY
 
 RECORD = ".pantheon360-take.json"
+STAGING = ".pantheon360-next"  # where a take is rendered until it can replace a finished one
+# Who writes such a name wants that file, and not a folder.
+FILE_SUFFIXES = re.compile(
+    r"\.(3gp|a?png|avi|avif|bmp|exr|flv|gif|glb|hdr|hei[cf]|jpe?g|json|m2ts|mkv|mov|mpe?g|mts|mxf|ogv|ply|tiff?|ts"
+    r"|webm|webp|wmv|zip)",
+    re.IGNORECASE,
+)
 
 
 class Take(BaseModel):
@@ -55,6 +66,13 @@ class Take(BaseModel):
         return {name for index in range(self.count) for name in self.names(index).values()}
 
 
+class Format(BaseModel):
+    """What a finished take says of its frames."""
+
+    view: ViewKind | None = None
+    fps: float | None = None
+
+
 class FrameFolder:
     def __init__(self, folder: Path, take: Take) -> None:
         self.folder, self.take = folder, take
@@ -73,14 +91,29 @@ class FrameFolder:
     def record(self, unseen: list[float]) -> None:
         self.take.record(self.folder, unseen)
 
-    def finish(self, poses: Floats, width: int, fps: float) -> None:
-        """Write transforms.json for `poses` [N, 4, 4], which marks the take as whole."""
+    def finish(self, poses: Floats, camera: Camera | int, fps: float, lenses: Sequence[Camera] = ()) -> None:
+        """Write transforms.json for `poses` [N, 4, 4], which marks the take as whole. `lenses` are each frame's."""
+        camera = Camera.of(camera)
         frames = [
             transforms.frame_entry(pose, **self.take.names(index), unseen=self.take.unseen[index])
             for index, pose in enumerate(poses)
         ]
-        keys = {FRAMES_KEY: 1, "fps": fps, **transforms.intrinsics(width)}
+        for entry, lens in zip(frames, lenses, strict=False):
+            if lens != camera:
+                entry.update({key: value for key, value in lens.intrinsics().items() if key != "camera_model"})
+                entry.update(shift=lens.shift)
+        if self.folder.name == STAGING:
+            self.folder = self.folder.parent
+            _promote(self.folder, self.take)
+        keys = {FRAMES_KEY: 1, "fps": fps, "view": camera.view, **camera.intrinsics()}
         transforms.write_transforms(self.folder / FILE_NAME, frames, **keys)
+
+
+def recorded_format(folder: Path) -> Format:
+    file = folder / FILE_NAME
+    if not transforms.has_key(file, FRAMES_KEY):
+        return Format()
+    return transforms.parse(file, transforms.read_json(file), Format)
 
 
 def earlier_take(folder: Path) -> Take | None:
@@ -98,7 +131,7 @@ def check_frames_output(folder: Path, overwrite: bool) -> None:
     """Refuse a folder that holds a finished take, unless `overwrite`, or frames that are someone else's."""
     if folder.is_file():
         raise UserError(f"{folder}: is a file. Name a folder for frames, or a file ending in .mp4 for a video.")
-    if not folder.exists() and folder.suffix.lower() in (".mov", ".mkv", ".avi", ".webm", ".gif", ".png", ".jpg"):
+    if not folder.exists() and FILE_SUFFIXES.fullmatch(folder.suffix):
         raise UserError(f"{folder}: name a file ending in .mp4 for a video, or a folder for frames.")
     check_replaceable(folder / FILE_NAME, overwrite, lambda path: transforms.has_key(path, FRAMES_KEY))
     earlier = earlier_take(folder)
@@ -110,28 +143,90 @@ def check_frames_output(folder: Path, overwrite: bool) -> None:
 
 @contextmanager
 def writing_frames(folder: Path, take: Take, overwrite: bool = False) -> Iterator[FrameFolder]:
-    """Claim `folder` for `take`. If the same take was interrupted there, its finished frames are kept."""
+    """Claim `folder` for `take`. If the same take was interrupted there, its finished frames are kept.
+
+    A finished take stays as it is until `finish` replaces it.
+    """
     with locked_folder(folder):
+        staging, finished = inside(folder, STAGING), (folder / FILE_NAME).exists()
+        staged = earlier_take(staging)
+        if staged and not finished and len(staged.unseen) == staged.count:
+            _promote(folder, staged)  # which was interrupted
         check_frames_output(folder, overwrite)
         earlier = earlier_take(folder)
         ours = earlier.files() if earlier else set()
         for name in take.files():
             if inside(folder, name).exists() and name not in ours:
                 raise foreign(folder / name)
-        frames = FrameFolder(folder, take)
-        if earlier and earlier.is_same(take) and not (folder / FILE_NAME).exists():
-            frames.record(earlier.unseen[: _frames_present(folder, earlier)])
-        else:
-            stale = [inside(folder, name) for name in ours]
-            if not overwrite and any(path.exists() for path in stale):
-                raise UserError(
-                    f"{folder}: holds unfinished frames of another path, cache or setting. "
-                    "Pass --overwrite to replace them, or choose another output."
-                )
-            for path in (folder / FILE_NAME, *stale, *map(partial_of, stale)):
-                path.unlink(missing_ok=True)
-            frames.record([])
-        yield frames
+        if not finished:
+            _clear(staging)
+        frames = FrameFolder(staging if finished else folder, take)
+        try:
+            _start(frames, overwrite)
+            yield frames
+        except BaseException:
+            if finished and not take.unseen:
+                _clear(staging)
+            raise
+
+
+def _start(frames: FrameFolder, overwrite: bool) -> None:
+    folder, earlier = frames.folder, earlier_take(frames.folder)
+    if earlier and earlier.is_same(frames.take):
+        frames.record(earlier.unseen[: _frames_present(folder, earlier)])
+        return
+    if earlier and not overwrite and any((folder / name).exists() for name in earlier.files()):
+        raise UserError(
+            f"{folder}: holds unfinished frames of another path, cache or setting. "
+            "Pass --overwrite to replace them, or choose another output."
+        )
+    _remove_frames(folder)
+    frames.record([])
+
+
+def _promote(folder: Path, staged: Take) -> None:
+    """Put the whole take `staged` in the place of the one in `folder`. After a kill, this can be run again."""
+    remove(folder / FILE_NAME)
+    earlier = earlier_take(folder)
+    if not (earlier and earlier.is_same(staged)):
+        _remove_frames(folder)
+    staged.record(folder, staged.unseen)
+    for name in sorted(staged.files()):
+        if (source := inside(folder, f"{STAGING}/{name}")).exists():
+            inside(folder, name).parent.mkdir(exist_ok=True)
+            rename(source, inside(folder, name))
+    _clear(folder / STAGING)
+
+
+def _remove_frames(folder: Path) -> None:
+    earlier = earlier_take(folder)
+    for path in [inside(folder, name) for name in earlier.files()] if earlier else ():
+        remove(path)
+        remove(partial_of(path))
+
+
+def _clear(staging: Path) -> None:
+    if staging.is_dir():
+        _remove_frames(staging)
+        remove(staging / RECORD)
+        remove(partial_of(staging / RECORD))
+        for each in (staging / "masks", staging / "depth", staging):
+            with suppress(OSError):  # it is not there, or holds something else
+                each.rmdir()
+
+
+def would_replace(folder: Path, source: Path) -> bool:
+    """Whether a new take in `folder` would delete the file `source`, or frames of the folder `source`."""
+    earlier = earlier_take(folder)
+    if not (earlier and source.exists()):
+        return False
+    source = source.resolve()
+    # Names are compared through the file system, which may ignore their case.
+    holder = next((each for each in (source, *source.parents) if each.samefile(folder)), None)
+    if holder is None:
+        return False
+    names = {FILE_NAME, *earlier.files()}
+    return source.relative_to(holder).as_posix().lower() in names | {Path(name).parent.as_posix() for name in names}
 
 
 def numbered_frames(folder: Path) -> list[Path]:
@@ -151,6 +246,10 @@ def numbered_frames(folder: Path) -> list[Path]:
     take = earlier_take(folder)
     if take and not (folder / FILE_NAME).exists() and (present := _frames_present(folder, take)) < take.count:
         raise UserError(f"{folder}: holds only {present} of its take's {take.count} frames. Run that job again first.")
+    pictures = [take.names(index)["file_path"] for index in range(take.count)] if take else []
+    if lost := [name for name in pictures if not (folder / name).exists()]:
+        listed = ", ".join(lost[:5]) + (f" and {len(lost) - 5} more" if len(lost) > 5 else "")
+        raise UserError(f"{folder}: its take is missing {listed}. Render it again, or encode a copy of the PNGs alone.")
     return [path for _, _, path in frames]
 
 

@@ -15,6 +15,7 @@ from pantheon360.choices import FOV_RANGE, PRESETS, Facing
 from pantheon360.errors import UserError
 from pantheon360.media import transforms
 from pantheon360.media.camera import Camera
+from pantheon360.media.fields import check_fields
 
 MOST_CONTROL_POINTS = 12  # taken from a path file; a preset has its own
 PER_FRAME = ("poses", "second_poses", "blend", "fov", "shift")
@@ -44,6 +45,13 @@ class CameraPath:
     @property
     def positions(self) -> Floats:
         return self.poses[:, :3, 3]
+
+    @property
+    def shown_poses(self) -> Floats:
+        """[M, 4, 4]: the poses, and then the second poses of dissolves."""
+        if self.blend is None or self.second_poses is None:
+            return self.poses
+        return np.concatenate([self.poses, self.second_poses[self.blend > 0]])
 
     def __len__(self) -> int:
         return len(self.poses)
@@ -111,6 +119,7 @@ class PathRequest:
     target: tuple[float, float, float] | None = None  # metres; implies the facing "target"
 
     def __post_init__(self) -> None:
+        check_fields(self)
         if self.frames is not None and not 1 <= self.frames <= limits.FRAMES:
             raise UserError(f"--frames is {self.frames}; it must lie between 1 and {limits.FRAMES:,}.")
         if self.facing is not None and (self.facing == "target") != (self.target is not None):

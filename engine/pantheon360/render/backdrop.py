@@ -144,13 +144,15 @@ def lay_cell(x: int, y: int, cells: Floats, backdrops: Any, angles: Floats) -> N
     if missing <= 0:
         return
     red = green = blue = near = covered = ZERO
+    ray = pixel_ray(angles, x, y)
+    length = math.sqrt(dot(ray, ray))
     for k in range(len(nearness)):
-        seen = _trace(shells[k], inverses[k], to_photos[k], pixel_ray(angles, x, y))
+        seen = _trace(shells[k], inverses[k], to_photos[k], scaled(ray, ONE / length))
         weight, share = nearness[k] * seen[4], ONE / (seen[4] + TINY)
         red += weight * toned(seen[0] * share, read_curve(curves[k, 0]))
         green += weight * toned(seen[1] * share, read_curve(curves[k, 1]))
         blue += weight * toned(seen[2] * share, read_curve(curves[k, 2]))
-        near, covered = near + nearness[k] * seen[3], covered + weight
+        near, covered = near + nearness[k] * seen[3] * length, covered + weight
     share = missing / max(covered, SUFFICIENT)
     for channel, total in enumerate((red, green, blue, near)):
         cells[y, x, channel] += share * (total - covered * cells[y, x, channel])

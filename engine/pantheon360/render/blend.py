@@ -121,6 +121,7 @@ def blend_span(
     settings: Floats,  # [K, 3]
     curves: Floats,  # see `toning`
     angles: Floats,
+    wraps: bool,  # the frame is a sphere, whose sides meet
     drawing: Any,  # out: the colour, inverse and coverage of a `Drawing`
 ) -> None:
     (scratch, sums, taps), (texels, opacities, levels) = work, photos
@@ -129,7 +130,7 @@ def blend_span(
         sums[WEIGHT + i] = sums[BACKING + i] = sums[FRONT + i] = sums[ASSURED + i] = ZERO
     for k in range(len(layers)):
         own = scratch[k]
-        fetch.read_layer(lane, own, layers[k], place[0], place[1])
+        fetch.read_layer(lane, own, layers[k], place[0], place[1], wraps)
         for i in lanes(lane, SPAN):
             sums[FRONT + i] = raised(sums[FRONT + i], own[INVERSE + i])
     shown = 0  # a bit for each layer
@@ -165,6 +166,7 @@ def blend_rows(
     settings: Floats,
     curves: Floats,
     angles: Floats,
+    wraps: bool,
     drawing: Any,
 ) -> None:
     # Loops over rows of one array do not vectorise.
@@ -172,4 +174,4 @@ def blend_rows(
     work = (a, b, c, d), sums, np.zeros(fetch.INTEGER_SCRATCH, np.int32)
     for row in range(start, stop):
         for first in range(0, drawing[1].shape[1], SPAN):
-            blend_span(None, (first, row), work, layers, photos, to_sources, settings, curves, angles, drawing)
+            blend_span(None, (first, row), work, layers, photos, to_sources, settings, curves, angles, wraps, drawing)

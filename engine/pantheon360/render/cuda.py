@@ -15,7 +15,7 @@ from pantheon360.render.drawing import finish, paint, stack_pixel
 from pantheon360.render.fetch import INTEGER_SCRATCH, SCRATCH, SPAN
 from pantheon360.render.fill import complete_cell, complete_pixel, shrink_cells, shrink_pixels
 from pantheon360.render.footprints import SMALL, word
-from pantheon360.render.raster import SPARE, box_around, corner_shares, corners_of, facet_of, inverse_on
+from pantheon360.render.raster import SPARE, box_around, corner_shares, corners_of, facet_of, flat_box, inverse_on
 
 
 @twin(each_pixel)
@@ -35,6 +35,14 @@ def find_boxes(count: int, patches: DeviceArray, to_target: DeviceArray, width: 
         boxes[0, patch], boxes[1, patch], boxes[2, patch], boxes[3, patch] = box
 
 
+@twin(each_item)
+def find_flat_boxes(count: int, patches: DeviceArray, to_target: DeviceArray, window: Any, boxes: DeviceArray) -> None:
+    patch = cuda.grid(1)
+    if patch < count:
+        box = flat_box(corners_of(patches, read_motion(to_target), patch), window)
+        boxes[0, patch], boxes[1, patch], boxes[2, patch], boxes[3, patch] = box
+
+
 def _each_patch(rows: int, patches: DeviceArray, *_: Any) -> tuple[int, int]:
     """A few threads for each patch, which take its box's rows in turn."""
     return 1 + rows // 128, max(patches.shape[2], 1)
@@ -42,14 +50,20 @@ def _each_patch(rows: int, patches: DeviceArray, *_: Any) -> tuple[int, int]:
 
 @twin(_each_patch)
 def draw_rows(
-    rows: int, patches: DeviceArray, to_target: DeviceArray, angles: DeviceArray, boxes: DeviceArray, layer: DeviceArray
+    rows: int,
+    patches: DeviceArray,
+    to_target: DeviceArray,
+    angles: DeviceArray,
+    lens: Any,
+    boxes: DeviceArray,
+    layer: DeviceArray,
 ) -> None:
     (patch, turn), width = cuda.grid(2), layer.shape[1] - SPARE
     if patch < patches.shape[2] and boxes[0, patch] + turn < boxes[1, patch]:
-        facet = facet_of(corners_of(patches, read_motion(to_target), patch))
+        facet = facet_of(corners_of(patches, read_motion(to_target), patch), lens[0])
         for row in range(boxes[0, patch] + turn, min(boxes[1, patch], rows), cuda.gridDim.y):
             for column in range(boxes[2, patch], boxes[3, patch]):
-                inverse = inverse_on(facet, pixel_ray(angles, column, row), width)
+                inverse = inverse_on(facet, pixel_ray(angles, column, row), lens[1])
                 if inverse > 0:
                     cuda.atomic.max(layer, (row, column - width if column >= width else column), inverse)
 
@@ -63,6 +77,7 @@ def blend_rows(
     settings: DeviceArray,
     curves: DeviceArray,
     angles: DeviceArray,
+    wraps: bool,
     drawing: Any,
 ) -> None:
     # A block is a span, so BLOCK may not exceed SPAN.
@@ -73,7 +88,7 @@ def blend_rows(
         ((scratch[0], scratch[1], scratch[2], scratch[3]), sums, taps),
         (cuda.blockIdx.x * SPAN, cuda.blockIdx.y),
     )
-    blend_span(cuda.threadIdx.x, place, work, layers, photos, to_sources, settings, curves, angles, drawing)
+    blend_span(cuda.threadIdx.x, place, work, layers, photos, to_sources, settings, curves, angles, wraps, drawing)
 
 
 @twin(lambda parts, points, *_: (1, len(points[1])))
@@ -135,17 +150,17 @@ def shrink_image(
 
 
 @twin(each_pixel)
-def shrink(rows: int, coarse: DeviceArray, fine: DeviceArray) -> None:
+def shrink(rows: int, coarse: DeviceArray, fine: DeviceArray, wraps: bool) -> None:
     x, y = cuda.grid(2)
     if x < coarse.shape[1]:
-        shrink_cells(x, y, coarse, fine)
+        shrink_cells(x, y, coarse, fine, wraps)
 
 
 @twin(each_pixel)
-def complete(rows: int, fine: DeviceArray, coarse: DeviceArray) -> None:
+def complete(rows: int, fine: DeviceArray, coarse: DeviceArray, wraps: bool) -> None:
     x, y = cuda.grid(2)
     if x < fine.shape[1]:
-        complete_cell(x, y, fine, coarse)
+        complete_cell(x, y, fine, coarse, wraps)
 
 
 @twin(each_pixel)
@@ -156,7 +171,7 @@ def lay_backdrops(rows: int, cells: DeviceArray, backdrops: Any, angles: DeviceA
 
 
 @twin(each_pixel)
-def complete_image(rows: int, colour: DeviceArray, coarse: DeviceArray, coverage: DeviceArray) -> None:
+def complete_image(rows: int, colour: DeviceArray, coarse: DeviceArray, coverage: DeviceArray, wraps: bool) -> None:
     x, y = cuda.grid(2)
     if x < colour.shape[1]:
-        complete_pixel(x, y, colour, coarse, coverage)
+        complete_pixel(x, y, colour, coarse, coverage, wraps)

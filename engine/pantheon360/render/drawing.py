@@ -8,6 +8,7 @@ import numpy as np
 from pantheon360.arrays import Bytes, Floats
 from pantheon360.kernels.backend import CPU, Backend, DeviceArray
 from pantheon360.kernels.jit import HALF, ONE, TINY, ZERO, Lane, clamp, f32, index, inline, kernel, lanes
+from pantheon360.media.camera import Camera
 from pantheon360.render.frame import Frame
 from pantheon360.render.patches import SKY
 
@@ -17,7 +18,7 @@ BEYOND = f32(10) * SKY  # 1/m: what is farther is the sky
 @dataclass(frozen=True)
 class Drawing:
     colour: DeviceArray  # [H, W, 3] uint8 sRGB; black in holes
-    inverse: DeviceArray  # [H, W] float32 1/m; 0 in holes, and tiny in the sky
+    inverse: DeviceArray  # [H, W] float32 1/m along the camera's rays; 0 in holes, and tiny in the sky
     coverage: DeviceArray  # [H, W] float32: 0 in holes, 1 where known
 
     @staticmethod
@@ -43,12 +44,15 @@ class Drawing:
         backend.run(stack_rows, len(self.coverage), both.maps, self.maps, below.maps)
         return both
 
-    def as_frame(self, seen: DeviceArray | None, backend: Backend) -> Frame:
+    def as_frame(self, seen: DeviceArray | None, backend: Backend, camera: Camera) -> Frame:
         """Use the drawing up. Without the photos' coverage `seen` [H, W], what has no distance is black."""
         mask = backend.empty(self.coverage.shape, np.bool_)
         coverage = self.coverage if seen is None else seen
         backend.run(finish_rows, len(mask), mask, self.colour, self.inverse, coverage, seen is None)
-        return Frame(backend.get(self.colour), backend.get(mask), backend.get(self.inverse))
+        distance = backend.get(self.inverse)
+        if camera.flat:
+            distance *= camera.ray_lengths()
+        return Frame(backend.get(self.colour), backend.get(mask), distance)
 
 
 @inline

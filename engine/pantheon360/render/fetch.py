@@ -28,6 +28,7 @@ from pantheon360.kernels.jit import (
     project,
     read_motion,
 )
+from pantheon360.render.fill import column_at
 from pantheon360.render.raster import SPARE
 from pantheon360.render.source import LEVELS, MARGIN, OUTPUT_LEVEL
 from pantheon360.render.toning import read_curve, toned
@@ -45,7 +46,7 @@ LEAST_SHRINK = tuple(f32(2.0 ** (OUTPUT_LEVEL - n) * (1 if n < OUTPUT_LEVEL else
 
 
 @inline
-def read_layer(lane: Lane, scratch: Floats, layer: Floats, first: int, row: int) -> None:
+def read_layer(lane: Lane, scratch: Floats, layer: Floats, first: int, row: int, wraps: bool) -> None:
     """Copy the span from `layer` [H, W + SPARE], closing cracks: pixels far behind both their neighbours."""
     height, width = len(layer), layer.shape[1] - SPARE
     y, above, below = index(row), index(max(row - 1, 0)), index(min(row + 1, height - 1))
@@ -57,7 +58,7 @@ def read_layer(lane: Lane, scratch: Floats, layer: Floats, first: int, row: int)
     else:
         for i in lanes(lane, SPAN):
             x = min(first + i, width - 1)
-            across = min(layer[y, x - 1 if x else width - 1], layer[y, x + 1 if x + 1 < width else 0])
+            across = min(layer[y, column_at(x - 1, width, wraps)], layer[y, column_at(x + 1, width, wraps)])
             scratch[INVERSE + i] = _closed(layer[y, x], min(layer[above, x], layer[below, x]), across)
 
 

@@ -1,4 +1,4 @@
-"""Z-buffering patches into a panorama.
+"""Z-buffering patches into a panorama or a flat view.
 
 Coverage is decided by each pixel's ray against the planes through a patch's sides, so the seam and the poles are
 no special case; only the box of pixels worth testing is worked out in the image.
@@ -15,7 +15,6 @@ from pantheon360.kernels.jit import (
     CORES,
     HALF,
     ONE,
-    PI,
     TINY,
     ZERO,
     Motion,
@@ -37,6 +36,7 @@ from pantheon360.kernels.jit import (
     scaled,
     unit,
 )
+from pantheon360.media.camera import Camera
 
 OVERLAP = f32(0.1)  # pixels that each patch grows by, to close the cracks between large and small ones
 # Spare columns in a z-buffer. At the usual widths, the pixels of a column would all compete for one set of a cache.
@@ -48,21 +48,38 @@ FARTHEST, NEAREST, SCRATCH = range(27 * BATCH, 30 * BATCH, BATCH)
 Facet = tuple[Vector, Vector, Vector, Vector, Vector, Any, Any]
 
 
-def empty_layers(count: int, width: int, backend: Backend = CPU) -> DeviceArray:
+def empty_layers(count: int, camera: Camera | int, backend: Backend = CPU) -> DeviceArray:
     """[count, H, W + SPARE] float32."""
-    return backend.empty((count, width // 2, width + SPARE), np.float32)
+    height, width = Camera.of(camera).shape
+    return backend.empty((count, height, width + SPARE), np.float32)
 
 
 def draw_patches(
-    patches: DeviceArray, to_target: Floats, angles: DeviceArray, layer: DeviceArray, backend: Backend = CPU
+    patches: DeviceArray,
+    to_target: Floats,
+    angles: DeviceArray,
+    layer: DeviceArray,
+    backend: Backend = CPU,
+    camera: Camera | None = None,
 ) -> None:
-    """Fill one of `empty_layers` with the inverse distance (1/m) of the nearest of `patches` [4, 3, N], or 0."""
-    height, width = len(layer), layer.shape[1] - SPARE
-    assert width == 2 * height, "the kernels write to the spare columns"
-    boxes = backend.empty((4, patches.shape[2]), np.int32)
-    backend.run(find_boxes, patches.shape[2], patches, to_target, width, boxes, pieces=CORES)
+    """Fill one of `empty_layers` with the inverse length (1/m) of each ray to the nearest of `patches` [4, 3, N], or 0.
+
+    `angles` is the camera's `ray_table`. Without a `camera` the layer is a sphere.
+    """
+    camera = camera or Camera.of(layer.shape[1] - SPARE)
+    (height, width), count = camera.shape, patches.shape[2]
+    # The kernels index these arrays unchecked.
+    if layer.shape != (height, width + SPARE) or angles.shape[1] < 2 * max(height, width):
+        raise ValueError(f"The layer or the ray table does not fit a frame of {width}x{height}.")
+    boxes = backend.empty((4, count), np.int32)
+    if camera.flat:
+        window = tuple(map(f32, (camera.focal, *camera.principal_point, width, height)))
+        backend.run(find_flat_boxes, count, patches, to_target, window, boxes, pieces=CORES)
+    else:
+        backend.run(find_boxes, count, patches, to_target, width, boxes, pieces=CORES)
     backend.run(clear_rows, height, layer, pieces=1 + height // 1024)
-    backend.run(draw_rows, height, patches, to_target, angles, boxes, layer, pieces=2 * CORES)
+    lens = camera.flat, f32(OVERLAP / camera.focal)
+    backend.run(draw_rows, height, patches, to_target, angles, lens, boxes, layer, pieces=2 * CORES)
 
 
 @inline
@@ -128,6 +145,43 @@ def find_boxes(start: int, stop: int, patches: Floats, to_target: Floats, width:
 
 
 @inline
+def _on_window(corner: Vector, window: Any) -> Vector:
+    """A point's homogeneous pixel position."""
+    return window[0] * corner[0] - window[1] * corner[2], -window[0] * corner[1] - window[2] * corner[2], -corner[2]
+
+
+@inline
+def _extent(places: Any, depths: Any, size: Any) -> tuple[Any, Any]:
+    """The first and past-last of `size` pixels that four homogeneous coordinates span."""
+    (a, b, c, d), (p, q, r, s) = places, depths
+    if max(a, b, c, d) < 0 or min(a - size * p, b - size * q, c - size * r, d - size * s) > 0 or max(p, q, r, s) <= 0:
+        return np.int32(0), np.int32(0)
+    if min(p, q, r, s) < f32(1e-6):  # the patch passes the camera, and may reach any pixel
+        return np.int32(0), np.int32(size)
+    low, high = min(a / p, b / q, c / r, d / s), max(a / p, b / q, c / r, d / s)
+    return np.int32(clamp(low + HALF - OVERLAP, ZERO, size)), np.int32(clamp(high + HALF + OVERLAP, ZERO, size))
+
+
+@inline
+def flat_box(corners: Any, window: Any) -> tuple[Any, Any, Any, Any]:
+    """As `box_around`, in a flat view. `window` is its focal length, principal point, width and height in pixels."""
+    a, b = _on_window(corners[0], window), _on_window(corners[1], window)
+    c, d = _on_window(corners[2], window), _on_window(corners[3], window)
+    depths = a[2], b[2], c[2], d[2]
+    left, right = _extent((a[0], b[0], c[0], d[0]), depths, window[3])
+    top, bottom = _extent((a[1], b[1], c[1], d[1]), depths, window[4])
+    return top, bottom, left, right
+
+
+@kernel
+def find_flat_boxes(start: int, stop: int, patches: Floats, to_target: Floats, window: Any, boxes: Ints) -> None:
+    motion = read_motion(to_target)
+    for patch in range(start, stop):
+        box = flat_box(corners_of(patches, motion, index(patch)), window)
+        boxes[0, patch], boxes[1, patch], boxes[2, patch], boxes[3, patch] = box
+
+
+@inline
 def _inward(start: Vector, end: Vector) -> Vector:
     """The unit normal of the plane through the camera and a side. The difference keeps float32 precise."""
     normal = cross(start, minus(end, start))
@@ -136,7 +190,7 @@ def _inward(start: Vector, end: Vector) -> Vector:
 
 
 @inline
-def facet_of(corners: Any) -> Facet:
+def facet_of(corners: Any, flat: bool) -> Facet:
     """The most inverse distance is 0 for a patch seen from behind."""
     a, b, c, d = corners
     centre = scaled(along(along(a, b, ONE), along(c, d, ONE), ONE), f32(0.25))
@@ -144,17 +198,17 @@ def facet_of(corners: Any) -> Facet:
     offset = dot(normal, centre)
     # A grazing patch's plane runs off to any distance within the overlap.
     reach = math.sqrt(max(dot(minus(c, a), minus(c, a)), dot(minus(d, b), minus(d, b)))) * f32(0.6)
-    distance = math.sqrt(dot(centre, centre))
+    distance = max(-centre[2], TINY) if flat else math.sqrt(dot(centre, centre))
     farthest, nearest = ONE / (distance + reach), f32(offset > 0) / max(distance - reach, TINY)
     plane = scaled(normal, ONE / max(offset, TINY))
     return _inward(a, b), _inward(b, c), _inward(c, d), _inward(d, a), plane, farthest, nearest
 
 
 @inline
-def inverse_on(facet: Facet, ray: Vector, width: int) -> Any:
-    """The inverse distance at which `ray` meets the patch, or 0."""
+def inverse_on(facet: Facet, ray: Vector, overlap: Any) -> Any:
+    """The inverse length at which `ray` meets the patch, or 0. The patch grows by `overlap` radians."""
     inside = min(dot(facet[0], ray), dot(facet[1], ray), dot(facet[2], ray), dot(facet[3], ray))
-    return clamp(dot(facet[4], ray), facet[5], facet[6]) * f32(inside >= -OVERLAP * f32(2) * PI / f32(width))
+    return clamp(dot(facet[4], ray), facet[5], facet[6]) * f32(inside >= -overlap)
 
 
 @inline
@@ -168,12 +222,12 @@ def _keep_vector(scratch: Floats, row: int, i: int, vector: Vector) -> None:
 
 
 @inline
-def _set_up(scratch: Floats, motion: Motion) -> None:
+def _set_up(scratch: Floats, motion: Motion, flat: bool) -> None:
     """Turn a batch of corners into facets, in one loop that vectorises."""
     for i in range(BATCH):
         a, b = move(motion, _vector(scratch, 0, i), ONE), move(motion, _vector(scratch, 1, i), ONE)
         c, d = move(motion, _vector(scratch, 2, i), ONE), move(motion, _vector(scratch, 3, i), ONE)
-        first, second, third, fourth, plane, farthest, nearest = facet_of((a, b, c, d))
+        first, second, third, fourth, plane, farthest, nearest = facet_of((a, b, c, d), flat)
         _keep_vector(scratch, 4, i, first)
         _keep_vector(scratch, 5, i, second)
         _keep_vector(scratch, 6, i, third)
@@ -183,12 +237,12 @@ def _set_up(scratch: Floats, motion: Motion) -> None:
 
 
 @inline
-def _draw_box(facet: Facet, top: int, bottom: int, left: int, right: int, angles: Floats, layer: Floats) -> None:
-    width = layer.shape[1] - SPARE
+def _draw_box(facet: Facet, box: Any, angles: Floats, overlap: Any, layer: Floats) -> None:
+    top, bottom, left, right = box
     for row in range(top, bottom):
         for step in range(right - left + 7 & ~7):  # whole vectors, which may end in the spare columns
             column = index(left + step)
-            inverse = inverse_on(facet, pixel_ray(angles, column, row), width)
+            inverse = inverse_on(facet, pixel_ray(angles, column, row), overlap)
             inverse *= f32(np.int32(step) < np.int32(right - left))
             layer[index(row), column] = raised(layer[index(row), column], inverse)
 
@@ -200,8 +254,9 @@ def clear_rows(start: int, stop: int, layer: Floats) -> None:
 
 @kernel
 def draw_rows(
-    start: int, stop: int, patches: Floats, to_target: Floats, angles: Floats, boxes: Ints, layer: Floats
+    start: int, stop: int, patches: Floats, to_target: Floats, angles: Floats, lens: Any, boxes: Ints, layer: Floats
 ) -> None:
+    """`lens` says whether the view is flat, and how many radians OVERLAP is."""
     motion, width, total = read_motion(to_target), layer.shape[1] - SPARE, patches.shape[2]
     scratch, batch = np.zeros(SCRATCH, np.float32), np.zeros(BATCH, np.uint64)
     patch = index(0)
@@ -215,7 +270,7 @@ def draw_rows(
             for axis in range(3):
                 for i in range(count):
                     scratch[index((3 * corner + axis) * BATCH + i)] = patches[corner, axis, batch[i]]
-        _set_up(scratch, motion)
+        _set_up(scratch, motion, lens[0])
         for i in range(count):
             if scratch[NEAREST + i] > 0:
                 a, b, c, d = (
@@ -228,12 +283,5 @@ def draw_rows(
                 top, bottom = max(boxes[0, batch[i]], start), min(boxes[1, batch[i]], stop)
                 left, right = boxes[2, batch[i]], boxes[3, batch[i]]
                 for turn in range(1 if right <= width else 2):
-                    _draw_box(
-                        facet,
-                        top,
-                        bottom,
-                        0 if turn else left,
-                        right - width if turn else min(right, width),
-                        angles,
-                        layer,
-                    )
+                    box = top, bottom, 0 if turn else left, right - width if turn else min(right, width)
+                    _draw_box(facet, box, angles, lens[1], layer)

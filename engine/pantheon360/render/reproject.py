@@ -1,22 +1,20 @@
 """The `reproject` generator: finished frames whose colour comes from the photos."""
 
+from functools import partial
+
 from pantheon360.arrays import Floats
-from pantheon360.cache.model import Cache
-from pantheon360.kernels.backend import Backend
+from pantheon360.media.camera import Camera
 from pantheon360.render.fill import fill_image
 from pantheon360.render.frame import Frame
-from pantheon360.render.warp import CacheWarper
+from pantheon360.render.renderer import Renderer
 
 
-class Reprojector:
-    def __init__(self, cache: Cache, width: int, backend: Backend | None = None) -> None:
-        self.warper = CacheWarper(cache, width, backend, backdrops=True)
+class Reprojector(Renderer):
+    needs_backdrops = True
 
-    def render(self, pose: Floats) -> Frame:
-        """The frame at `pose` [4, 4]. It depends on no other frame."""
+    def _draw(self, pose: Floats, camera: Camera) -> Frame:
         photos, backend = self.warper.photos, self.warper.backend
-        paint_hidden = photos.paint_hidden if photos else None
-        with backend.frame():
-            drawing, seen = self.warper.draw_held(pose)
-            fill_image(drawing.colour, drawing.coverage, drawing.inverse, paint_hidden, backend)
-            return drawing.as_frame(seen, backend)
+        drawing, seen, placed = self.warper.draw_held(pose, camera)
+        paint_hidden = partial(photos.paint_hidden, placed, camera) if photos and placed else None
+        fill_image(drawing.colour, drawing.coverage, drawing.inverse, paint_hidden, backend, not camera.flat)
+        return drawing.as_frame(seen, backend, camera)

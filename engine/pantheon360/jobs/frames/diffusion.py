@@ -2,15 +2,11 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import cv2
-
-from pantheon360 import sphere
-from pantheon360.arrays import Bytes, Floats
 from pantheon360.cache.model import Cache
 from pantheon360.choices import GENERATORS, CheckpointKind, Sampling
 from pantheon360.diffusion.approximations import SHORTCUTS
@@ -20,6 +16,8 @@ from pantheon360.events import Reporter
 from pantheon360.jobs.frames import generators
 from pantheon360.jobs.frames.edits import Edits
 from pantheon360.jobs.frames.output import Output, Rendered, render
+from pantheon360.media.camera import Camera
+from pantheon360.paths.camera_path import CameraPath
 from pantheon360.render.frame import Frame
 
 if TYPE_CHECKING:
@@ -106,7 +104,7 @@ def render_every_frame(
     scaffold: Path | None,
     cache: Cache,
     identity: str,
-    poses: Floats,
+    path: CameraPath,
     output: Output,
     report: Reporter,
     edits: Edits,
@@ -115,6 +113,7 @@ def render_every_frame(
     from pantheon360.diffusion.every_frame import Shelf, paint_path
     from pantheon360.diffusion.guides import scaffold_files
 
+    poses = path.poses
     files = scaffold_files(scaffold, len(poses)) if scaffold else []
     # A scaffold counts by its content, since it may be rendered anew for each try.
     model = painter.checkpoint, painter.seed, painter.shortcuts, _stamps(painter.checkpoint)
@@ -123,21 +122,13 @@ def render_every_frame(
     place = output.path.absolute()
     shelf = Shelf(place.with_name(f".{place.name}.windows"), fingerprint)
 
-    def diffusion(_: Cache, remaining: Floats, width: int) -> Iterator[Frame]:
+    def diffusion(_: Cache, remaining: CameraPath, camera: Camera, retouch: generators.Retouch) -> Iterator[Frame]:
         pictures = islice(paint_path(painter, cache, poses, files, shelf, report), len(poses) - len(remaining), None)
-        for picture, frame in zip(pictures, generators.reproject(cache, remaining, width), strict=True):
-            yield replace(frame, colour=_resized(picture, width))
+        return generators.recoloured(cache, remaining, camera, retouch, pictures)
 
-    output = replace(output, width=output.width or painter.settings.width)
-    rendered = render(cache, identity, poses, output, diffusion, report, edits)
+    rendered = render(cache, identity, path, output, diffusion, report, edits, painter.settings.width)
     shelf.clear()
     return rendered
-
-
-def _resized(picture: Bytes, width: int) -> Bytes:
-    if width <= picture.shape[1]:
-        return sphere.resize(picture, width)
-    return sphere.sample(picture, sphere.ray_grid(width), cv2.INTER_CUBIC)  # which, unlike resizing, crosses the seam
 
 
 def _stamps(checkpoint: Checkpoint) -> list[int]:

@@ -1,24 +1,78 @@
-"""The ways without a network to turn a cache and poses into frames."""
+"""The ways without a network to turn a cache and a path into frames."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from pantheon360.arrays import Floats
+from pantheon360.arrays import Bytes, Floats
 from pantheon360.cache.model import Cache
-from pantheon360.render.frame import Frame
+from pantheon360.media.camera import Camera
+from pantheon360.paths.camera_path import CameraPath
+from pantheon360.render.frame import Frame, dissolve
 
-# From a cache, poses [N, 4, 4] and a width in pixels. Each frame's arrays are its own: other threads write them out.
-Generator = Callable[[Cache, Floats, int], Iterator[Frame]]
+if TYPE_CHECKING:
+    from pantheon360.render.renderer import Renderer
+
+FORESIGHT = (0, 1, 2, 4, 8, 16, 32, 50)  # frames ahead whose photos are read while one is drawn
+
+# Changes the picture of one pose before a dissolve mixes it. It gets the frame's index, and True for a second pose.
+Retouch = Callable[[Frame, int, bool], Frame]
+# Each frame's arrays are its own: other threads write them out.
+Generator = Callable[[Cache, CameraPath, Camera, Retouch], Iterator[Frame]]
 
 
-def reproject(cache: Cache, poses: Floats, width: int) -> Iterator[Frame]:
+def untouched(frame: Frame, _: int, __: bool) -> Frame:
+    return frame
+
+
+def reproject(
+    cache: Cache, path: CameraPath | Floats, camera: Camera | int, retouch: Retouch = untouched
+) -> Iterator[Frame]:
     from pantheon360.render.reproject import Reprojector
 
-    renderer = Reprojector(cache, width)
-    yield from map(renderer.render, renderer.warper.along(poses))
+    yield from _along(CameraPath.of(path), Reprojector(cache, camera), retouch)
 
 
-def scaffold(cache: Cache, poses: Floats, width: int) -> Iterator[Frame]:
+def scaffold(
+    cache: Cache, path: CameraPath | Floats, camera: Camera | int, retouch: Retouch = untouched
+) -> Iterator[Frame]:
     from pantheon360.render.scaffold import Scaffold
 
-    renderer = Scaffold(cache, width)
-    yield from map(renderer.render, renderer.warper.along(poses))
+    yield from _along(CameraPath.of(path), Scaffold(cache, camera), retouch)
+
+
+def recoloured(
+    cache: Cache, path: CameraPath, camera: Camera, retouch: Retouch, spheres: Iterator[Bytes]
+) -> Iterator[Frame]:
+    """The reprojected frames of a mono `camera`, coloured by `spheres` [h, w, 3], one for each of `path.poses`."""
+    from pantheon360.render.cutting import cut_picture
+
+    pictures = enumerate(spheres)
+
+    def recolour(frame: Frame, number: int, second: bool) -> Frame:
+        if not second:
+            panorama = next(picture for index, picture in pictures if index == number)
+            frame = replace(frame, colour=cut_picture(panorama, path.camera_at(number, camera)))
+        return retouch(frame, number, second)
+
+    yield from reproject(cache, path, camera, recolour)
+    deque(pictures, 0)  # lets `spheres` finish its work
+
+
+def _along(path: CameraPath, renderer: "Renderer", retouch: Retouch) -> Iterator[Frame]:
+    def shots(number: int) -> list[tuple[Floats, Camera]]:
+        return [(pose, path.camera_at(number, renderer.camera).mono) for pose, _ in path.weighted_poses(number)]
+
+    for number in range(len(path)):
+        camera, weighted = path.camera_at(number, renderer.camera), path.weighted_poses(number)
+        blend = 0.0 if path.blend is None else float(path.blend[number])
+        if len(weighted) > 1:
+            renderer.warper.load(shots(number))
+        frames = [
+            retouch(renderer.render(pose, camera), number, bool(index) or blend == 1)
+            for index, (pose, _) in enumerate(weighted)
+        ]
+        yield frames[0] if len(frames) == 1 else dissolve(frames[0], frames[1], blend)
+        coming = sorted({min(number + 1 + step, len(path) - 1) for step in FORESIGHT})
+        renderer.warper.expect([shot for each in coming for shot in shots(each)])

@@ -10,6 +10,7 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.events import Reporter
 from pantheon360.media import images
+from pantheon360.media.camera import Camera
 from pantheon360.media.frame_folder import FrameFolder
 from pantheon360.media.video.resumable import Reel
 from pantheon360.media.video.write import VideoWriter
@@ -20,34 +21,39 @@ WAITING_BYTES = 1 << 29  # for frames that are rendered but not yet written
 BYTES_PER_PIXEL = 8  # colour, mask and distance
 
 
-def unseen_share(frame: Frame) -> float:
-    """The share of the sphere's area that no photo saw."""
-    width = frame.seen.shape[1]
-    seen = np.average(np.count_nonzero(frame.seen, axis=1), weights=sphere.solid_angles(width)[:, 0]) / width
+def unseen_share(frame: Frame, camera: Camera | None = None) -> float:
+    """The share that no photo saw: of a flat picture, or else of the area on the sphere."""
+    height, width = frame.seen.shape
+    eyes = 2 if camera and camera.view == "stereo" else 1
+    weights = None if camera and camera.flat else np.tile(sphere.solid_angles(2 * height // eyes)[:, 0], eyes)
+    seen = np.average(np.count_nonzero(frame.seen, axis=1), weights=weights) / width
     return round(max(0.0, 1 - float(seen)), 4)
 
 
 def stream_frames(
     frames: Iterable[Frame],
     count: int,
-    width: int,
+    camera: Camera | int,
     folder: FrameFolder | None,
     video: VideoWriter | Reel | None,
     report: Reporter,
 ) -> list[float]:
     """Write `frames`, which follow those that were finished before. Returns the unseen share of all `count`."""
+    camera = Camera.of(camera)
     kept = video if isinstance(video, Reel) else folder
     unseen = list(kept.take.unseen) if kept else []
     if folder and video and unseen:
         for index in report.track("Encoding earlier frames", range(len(unseen))):
             video.write(images.read_colour(folder.picture(index))[0])
-    most_waiting = int(np.clip(WAITING_BYTES // (BYTES_PER_PIXEL * width**2 // 2), 1, os.cpu_count() or 1))
+    most_waiting = int(
+        np.clip(WAITING_BYTES // (BYTES_PER_PIXEL * camera.width * camera.height), 1, os.cpu_count() or 1)
+    )
     waiting: deque[tuple[Future[float], Future[None] | None]] = deque()
 
     def save(index: int, frame: Frame) -> float:
         if folder:
             folder.write(index, frame.colour, frame.seen, frame.distance)
-        return unseen_share(frame)
+        return unseen_share(frame, camera)
 
     def finish_oldest() -> None:
         saved, encoded = waiting.popleft()

@@ -13,15 +13,27 @@ import av
 from av.container import OutputContainer
 
 from pantheon360.arrays import Bytes
+from pantheon360.choices import Quality
 from pantheon360.files import inside, locked, partial_of, replacing
+from pantheon360.media.camera import Camera
 from pantheon360.media.frame_folder import RECORD, Take, earlier_take
 from pantheon360.media.video.read import opened
-from pantheon360.media.video.write import VideoWriter, check_video_output, key_frame_interval, tagging
+from pantheon360.media.video.soundtrack import Music, Soundtrack
+from pantheon360.media.video.spherical_tags import VIEW_MARKS
+from pantheon360.media.video.write import (
+    HEVC_TAG,
+    VideoWriter,
+    check_video_output,
+    key_frame_interval,
+    needs_hevc,
+    tagging,
+)
 
 
 class Reel:
-    def __init__(self, folder: Path, take: Take, width: int, rate: Fraction) -> None:
-        self.folder, self.take, self._width, self._rate = folder, take, width, rate
+    def __init__(self, folder: Path, take: Take, camera: Camera, rate: Fraction, quality: Quality) -> None:
+        self.folder, self.take, self._camera, self._rate = folder, take, camera, rate
+        self._quality: Quality = quality
         self._length = key_frame_interval(rate)  # frames in a piece
         self._starts = range(0, take.count, self._length)
         earlier = earlier_take(folder)
@@ -38,7 +50,7 @@ class Reel:
         if self._written % self._length == 0:
             partial = self.open_piece.enter_context(replacing(self._piece(self._written)))
             container = self.open_piece.enter_context(av.open(str(partial.absolute()), "w", "mp4"))
-            self._writer = VideoWriter(container, self._width, self._rate)
+            self._writer = VideoWriter(container, self._camera, self._rate, self._quality)
         self._writer.write(colour)
         self._written += 1
         if self._ends_a_piece(self._written):
@@ -50,18 +62,25 @@ class Reel:
         if self._ends_a_piece(len(unseen)):
             self.take.record(self.folder, list(unseen))
 
-    def join(self, container: OutputContainer) -> None:
+    def join(self, container: OutputContainer, music: Music | None) -> None:
         for start in self._starts:
             with opened(self._piece(start)) as piece:
                 packets = [packet for packet in piece.demux() if packet.size]
                 if not start:
                     stream = container.add_stream_from_template(piece.streams.video[0])
+                    if needs_hevc(self._camera, self._rate):
+                        stream.codec_context.codec_tag = HEVC_TAG
+                    soundtrack = Soundtrack(container, music) if music else None
                     step, first_dts = round(1 / (self._rate * packets[0].time_base)), packets[0].dts or 0
             for number, packet in enumerate(packets, start):
                 assert packet.pts is not None
                 # A very short piece is decoded with less of a lead, which would lower the stated frame rate.
                 packet.stream, packet.pts, packet.dts = stream, packet.pts + start * step, first_dts + number * step
                 container.mux(packet)
+            if soundtrack:
+                container.mux(soundtrack.packets_until(float((start + self._length) / self._rate)))
+        if soundtrack:
+            container.mux(soundtrack.last_packets())
 
     def clear(self) -> None:
         record = self.folder / RECORD
@@ -78,11 +97,13 @@ class Reel:
 
 
 @contextmanager
-def writing_reel(path: Path, take: Take, width: int, rate: Fraction, overwrite: bool) -> Iterator[Reel]:
+def writing_reel(
+    path: Path, take: Take, camera: Camera, rate: Fraction, overwrite: bool, quality: Quality, music: Music | None
+) -> Iterator[Reel]:
     """Encode the frames of `take` that the reel's record does not count yet. `path` appears when the block ends."""
     with locked(path):
         check_video_output(path, overwrite)
-        reel = Reel(inside(path.parent, f".{path.name}.pieces"), take, width, rate)
+        reel = Reel(inside(path.parent, f".{path.name}.pieces"), take, camera, rate, quality)
         try:
             with reel.open_piece:
                 yield reel
@@ -91,6 +112,6 @@ def writing_reel(path: Path, take: Take, width: int, rate: Fraction, overwrite: 
                 reel.clear()
             raise
         # Windows will not replace a video that a player has open, and the pieces then spare a second render.
-        with replacing(path) as tagged, tagging(tagged) as container:
-            reel.join(container)
+        with replacing(path) as tagged, tagging(tagged, VIEW_MARKS[camera.view]) as container:
+            reel.join(container, music)
         reel.clear()

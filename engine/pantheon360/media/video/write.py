@@ -1,7 +1,8 @@
-"""Frames to an H.264 MP4 that players show as a 360° video."""
+"""Frames to an MP4 that tells players how to show it."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -10,21 +11,42 @@ from av.container import OutputContainer
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc
 
 from pantheon360.arrays import Bytes
+from pantheon360.choices import Quality
 from pantheon360.errors import UserError
 from pantheon360.files import check_replaceable, locked, partial_of, replacing
-from pantheon360.media.video.spherical_tags import is_tagged_by_us, write_tagged
+from pantheon360.media.camera import ASPECTS, Camera
+from pantheon360.media.video.soundtrack import Music, Soundtrack
+from pantheon360.media.video.spherical_tags import VIEW_MARKS, Marks, is_tagged_by_us, write_tagged
 
-X264_OPTIONS = {"preset": "superfast", "crf": "20"}  # as faithful as veryfast at 18, in 60% of the time
+# The preset and the rate factor. With x264, superfast at 20 is as faithful as veryfast at 18, in 60% of the time.
+QUALITIES = {"low": ("veryfast", 27), "standard": ("superfast", 20), "high": ("fast", 15)}
+# H.264 level 5.1, which is as far as common players go, in macroblocks: in a frame, in a second and along a side.
+MOST_BLOCKS, MOST_BLOCK_RATE, MOST_BLOCKS_ALONG = 36_864, 983_040, 543
+HEVC_TAG = "hvc1"  # Apple's players refuse FFmpeg's default, hev1
 KEY_FRAME_SECONDS = 2
 
 
 def is_video_name(path: Path) -> bool:
-    return path.suffix.lower() == ".mp4"
+    return path.suffix.lower() in (".mp4", ".m4v")
 
 
 def even_width(width: int) -> int:
     """The nearest width at which a 2:1 frame has the even sides that 4:2:0 video needs."""
     return 4 * round(width / 4)
+
+
+def encodable(camera: Camera) -> Camera:
+    """`camera` at the nearest size that 4:2:0 video can have."""
+    if camera.flat:
+        return replace(camera, width=camera.width + camera.width % 2, height=camera.height + camera.height % 2)
+    width = even_width(camera.width)
+    return replace(camera, width=width, height=round(width / ASPECTS[camera.view]))
+
+
+def needs_hevc(camera: Camera, rate: Fraction) -> bool:
+    rows, columns = (-(-side // 16) for side in camera.shape)
+    blocks = rows * columns
+    return blocks > MOST_BLOCKS or blocks * rate > MOST_BLOCK_RATE or max(rows, columns) > MOST_BLOCKS_ALONG
 
 
 def frame_rate(fps: float) -> Fraction:
@@ -47,23 +69,41 @@ def check_video_output(path: Path, overwrite: bool) -> None:
 
 
 class VideoWriter:
-    def __init__(self, container: OutputContainer, width: int, rate: Fraction) -> None:
-        self.container = container
-        self.stream = container.add_stream("libx264", rate, X264_OPTIONS)
-        self.stream.width, self.stream.height, self.stream.pix_fmt = width, width // 2, "yuv420p"
+    def __init__(
+        self,
+        container: OutputContainer,
+        camera: Camera | int,
+        rate: Fraction,
+        quality: Quality = "standard",
+        music: Music | None = None,
+    ) -> None:
+        self.container, self.camera, self._rate = container, Camera.of(camera), rate
+        options = {"preset": QUALITIES[quality][0], "crf": str(QUALITIES[quality][1])}
+        if needs_hevc(self.camera, rate):
+            self.stream = container.add_stream("libx265", rate, options | {"x265-params": "log-level=none"})
+            self.stream.codec_context.codec_tag = HEVC_TAG
+        else:
+            self.stream = container.add_stream("libx264", rate, options)
+        self.stream.width, self.stream.height, self.stream.pix_fmt = self.camera.width, self.camera.height, "yuv420p"
         codec = self.stream.codec_context
         codec.colorspace, codec.color_range = Colorspace.ITU709, ColorRange.MPEG
         codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
         codec.gop_size = key_frame_interval(rate)
         codec.thread_type = "FRAME"  # PyAV's default, slices, compresses worse
+        self._soundtrack, self._written = Soundtrack(container, music) if music else None, 0
         self._failure: Exception | None = None
 
     def write(self, colour: Bytes) -> None:
         """Append sRGB [H, W, 3], scaled to the video's size if it has another."""
         self.mux(self.stream.encode(self.converted(colour)))
+        self._written += 1
+        if self._soundtrack:
+            self.mux(self._soundtrack.packets_until(float(self._written / self._rate)))
 
     def finish(self) -> None:
         self.mux(self.stream.encode())
+        if self._soundtrack:
+            self.mux(self._soundtrack.last_packets())
 
     def mux(self, packets: Sequence[av.Packet]) -> None:
         # After a failed write, the next one crashes FFmpeg's muxer. Frames that were queued would make it.
@@ -87,7 +127,7 @@ class VideoWriter:
 
 
 @contextmanager
-def tagging(path: Path) -> Iterator[OutputContainer]:
+def tagging(path: Path, marks: Marks = VIEW_MARKS["sphere"]) -> Iterator[OutputContainer]:
     """When the block ends, `path` is written as a tagged MP4 of what the container was given."""
     untagged = partial_of(path)
     try:
@@ -95,24 +135,31 @@ def tagging(path: Path) -> Iterator[OutputContainer]:
         # An absolute name, so that FFmpeg takes no part of it for a protocol.
         with av.open(str(untagged.absolute()), "w", "mp4", options={"movflags": "faststart"}) as container:
             yield container
-        write_tagged(untagged, path)
+        write_tagged(untagged, path, marks)
     finally:
         untagged.unlink(missing_ok=True)
 
 
 @contextmanager
-def writing_mp4(path: Path, overwrite: bool = False) -> Iterator[OutputContainer]:
+def writing_mp4(path: Path, overwrite: bool = False, marks: Marks = VIEW_MARKS["sphere"]) -> Iterator[OutputContainer]:
     """`path` appears, tagged, when the block ends without an error."""
     with locked(path), replacing(path) as tagged:
         check_video_output(path, overwrite)
-        with tagging(tagged) as container:
+        with tagging(tagged, marks) as container:
             yield container
 
 
 @contextmanager
-def writing_video(path: Path, width: int, fps: float, overwrite: bool = False) -> Iterator[VideoWriter]:
-    """Encode into a tagged MP4. `width` is a multiple of 4."""
-    with writing_mp4(path, overwrite) as container:
-        writer = VideoWriter(container, width, frame_rate(fps))
+def writing_video(
+    path: Path,
+    camera: Camera | int,
+    fps: float,
+    overwrite: bool = False,
+    quality: Quality = "standard",
+    music: Music | None = None,
+) -> Iterator[VideoWriter]:
+    """Encode into a tagged MP4. `camera` is `encodable`."""
+    with writing_mp4(path, overwrite, VIEW_MARKS[Camera.of(camera).view]) as container:
+        writer = VideoWriter(container, camera, frame_rate(fps), quality, music)
         yield writer
         writer.finish()
