@@ -1,0 +1,93 @@
+"""One triangle mesh from the depth maps of posed views."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pantheon360.arrays import Floats, Ints, Mask
+from pantheon360.cache.model import Cache, Mesh, View
+from pantheon360.events import SILENT, Reporter
+from pantheon360.kernels.jit import ONE, dot, in_parallel, kernel, minus, spread
+from pantheon360.surface import meshes
+from pantheon360.surface.depth_maps import PackedMaps, observe, pack, read_depth_map, row
+from pantheon360.surface.graph_cut import cut_surface
+from pantheon360.surface.samples import SAME_SURFACE, Samples, reconcile, sample_view
+
+# These bound the memory and the time, however many views a group has.
+MAP_WIDTH = 1024
+MAP_PIXELS = 32_000_000
+VIEW_SAMPLES = 16_000
+GROUP_SAMPLES = 250_000
+
+LEAST_SAMPLES = 16
+SPECK = 0.001  # steradians: a loose piece with less surface is noise
+SHELL = 0.25  # steradians: unseen backs up to this size close furniture; larger ones wrap the place
+WEB = 0.6  # share of its distance: a longer triangle that no view confirms only spans a gap
+
+
+def surface_of(cache: Cache, report: Reporter = SILENT) -> Mesh:
+    """The cache's mesh, which is fused now if it has none."""
+    return cache.read_surface() if cache.read_surface else fuse_surface(cache.photos, report)
+
+
+def fuse_surface(views: Sequence[View], report: Reporter = SILENT) -> Mesh:
+    """The surface that `views` see. Sky and what is masked give none. Each group is fused on its own."""
+    groups = [[view for view in views if view.group == group] for group in sorted({view.group for view in views})]
+    return meshes.joined([_fuse_group(group) for group in report.track("Building the surface", groups)])
+
+
+def _fuse_group(views: list[View]) -> Mesh:
+    origin = np.mean([view.pose[:3, 3] for view in views], 0)
+    width = min(MAP_WIDTH, int(math.sqrt(2 * MAP_PIXELS / len(views))))
+    depths = in_parallel(lambda view: read_depth_map(view, width, origin), views)
+    # Other views take over about half of a view's samples.
+    budget = min(VIEW_SAMPLES, 2 * GROUP_SAMPLES // len(views))
+    sampled = in_parallel(lambda number: sample_view(depths[number], number, budget), range(len(views)))
+    maps = pack(depths)
+    depths.clear()
+    samples = reconcile(Samples(*map(np.concatenate, zip(*sampled, strict=True))), maps)
+    if len(samples.views) < LEAST_SAMPLES:
+        return meshes.NO_MESH
+    if len(samples.views) > GROUP_SAMPLES:
+        chosen = np.sort(np.random.default_rng(0).permutation(len(samples.views))[:GROUP_SAMPLES])
+        samples = Samples(*(part[chosen] for part in samples))
+    mesh = Mesh(samples.positions.astype(float), cut_surface(samples, maps))
+    mesh = meshes.part_of(mesh, _worth_keeping(mesh, samples, maps))
+    return Mesh(mesh.vertices + origin, mesh.triangles)
+
+
+def _worth_keeping(mesh: Mesh, samples: Samples, maps: PackedMaps) -> Mask:
+    """[T]: all but specks, webs, and the outer shell that closes the cut and would hide the rooms."""
+    normals, views = meshes.area_normals(mesh), samples.views[mesh.triangles]
+    corners = mesh.vertices[mesh.triangles]
+    offsets = maps.centres[views] - corners
+    ranges = np.linalg.norm(offsets, axis=2)
+    angles = np.linalg.norm(normals, axis=1) / ranges.mean(1) ** 2
+    pairs = meshes.adjacent_pairs(mesh.triangles)
+
+    def angle_of_piece(among: Mask) -> Floats:
+        pieces = meshes.components(len(among), pairs[among[pairs].all(1)])
+        return np.bincount(pieces, angles * among)[pieces]
+
+    seen = np.empty(len(angles), bool)
+    spread(
+        _in_view, len(seen), maps, meshes.centroids(mesh).astype(np.float32), normals.astype(np.float32), views, seen
+    )
+    backs = ~seen & ((offsets * normals[:, None]).sum(2) < 0).all(1)
+    edges = np.linalg.norm(corners - np.roll(corners, 1, 1), axis=2)
+    webs = ~seen & (edges.max(1) > WEB * ranges.min(1))
+    return angle_of_piece((angle_of_piece(backs) < SHELL) & ~webs) > SPECK
+
+
+@kernel
+def _in_view(start: int, stop: int, maps: PackedMaps, points: Floats, normals: Floats, views: Ints, seen: Mask) -> None:
+    for i in range(start, stop):
+        point, seen[i] = row(points, i), False
+        for view in maps.neighbours[views[i, 0]]:
+            if dot(minus(row(maps.centres, view), point), row(normals, i)) > 0:
+                inverse, least, _, greatest, weight = observe(maps, view, point)
+                # What a tripod hides is closed however large it is.
+                seen[i] |= inverse * (ONE + SAME_SURFACE) > least and (
+                    weight == 0 or inverse * (ONE - SAME_SURFACE) < greatest
+                )
