@@ -1,5 +1,6 @@
 """The `export` command."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -8,15 +9,25 @@ from typer import Option
 import pantheon360 as engine
 from pantheon360.cli import options
 from pantheon360.cli.reporters import Display
+from pantheon360.export.settings import DEFAULT_MESH, MeshSettings
+
+Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="A .glb mesh, or a .png floor plan.")]
+Triangles = Annotated[int, Option(metavar="N", help="The most that the mesh may have.")]
+TextureSize = Annotated[int, Option(metavar="N", help="The most pixels on a side of the texture.")]
+Sky = Annotated[Path | None, Option(metavar="FILE.jpg", help="Write the sky as a panorama, not as a dome in the mesh.")]
 
 
 def export(
     report: Display,
     cache: options.CacheFolder,
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A .png floor plan.")],
+    output: Output,
+    triangles: Triangles = DEFAULT_MESH.triangles,
+    texture_size: TextureSize = DEFAULT_MESH.texture_size,
+    sky: Sky = None,
     erase: options.Erase = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write a cache as a floor plan."""
-    engine.export_cache(cache, output, edits=engine.Edits(erase), overwrite=overwrite, report=report)
-    report.done([output])
+    """Write a cache as a textured mesh or a floor plan."""
+    mesh, edits = MeshSettings(triangles, texture_size, sky), engine.Edits(erase)
+    exported = engine.export_cache(cache, output, mesh=mesh, edits=edits, overwrite=overwrite, report=report)
+    report.done(**asdict(exported))

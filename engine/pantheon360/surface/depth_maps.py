@@ -10,8 +10,8 @@ from scipy.spatial import KDTree
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Ints
-from pantheon360.cache.model import View
 from pantheon360.kernels.jit import HALF, ONE, TINY, Vector, clamp, dot, f32, inline, move, project, read_motion
+from pantheon360.pixels import Pixels
 
 WIDTH_STEP = 64  # pixels; a map's width is a multiple of it
 FARTHEST = 60  # times a view's median distance, beyond which things count as sky
@@ -36,8 +36,7 @@ class PackedMaps(NamedTuple):
     neighbours: Ints  # [N, K] the nearest views of each, which include it
 
 
-def read_depth_map(view: View, widest: int, origin: Floats) -> DepthMap:
-    pixels = view.read()
+def depth_map(pixels: Pixels, pose: Floats, widest: int) -> DepthMap:
     assert pixels.distance is not None
     width = max(min(widest, pixels.distance.shape[1]) // WIDTH_STEP, 1) * WIDTH_STEP
     inverse = resize_inverse(sphere.inverted(pixels.distance), width)
@@ -46,7 +45,12 @@ def read_depth_map(view: View, widest: int, origin: Floats) -> DepthMap:
         inverse[inverse < np.median(solid[::7]) / FARTHEST] = 0
     confidence = 1.0 if pixels.confidence is None else sphere.resize(pixels.confidence, width)
     weight = (255 * np.maximum(confidence, LEAST_WEIGHT) * usable).astype(np.uint8)
-    return DepthMap(inverse, weight, sphere.make_pose(view.pose[:3, :3], view.pose[:3, 3] - origin))
+    return DepthMap(inverse, weight, pose)
+
+
+def shifted(pose: Floats, origin: Floats) -> Floats:
+    """`pose` [4, 4] in axes that start at `origin` [3]."""
+    return sphere.make_pose(pose[:3, :3], pose[:3, 3] - origin)
 
 
 def resize_inverse(inverse: Floats, width: int) -> Floats:

@@ -10,7 +10,7 @@ from pantheon360.cache.model import Cache, Mesh, View
 from pantheon360.events import SILENT, Reporter
 from pantheon360.kernels.jit import ONE, dot, in_parallel, kernel, minus, spread
 from pantheon360.surface import meshes
-from pantheon360.surface.depth_maps import PackedMaps, observe, pack, read_depth_map, row
+from pantheon360.surface.depth_maps import PackedMaps, depth_map, observe, pack, row, shifted
 from pantheon360.surface.graph_cut import cut_surface
 from pantheon360.surface.samples import SAME_SURFACE, Samples, reconcile, sample_view
 
@@ -40,7 +40,7 @@ def fuse_surface(views: Sequence[View], report: Reporter = SILENT) -> Mesh:
 def _fuse_group(views: list[View]) -> Mesh:
     origin = np.mean([view.pose[:3, 3] for view in views], 0)
     width = min(MAP_WIDTH, int(math.sqrt(2 * MAP_PIXELS / len(views))))
-    depths = in_parallel(lambda view: read_depth_map(view, width, origin), views)
+    depths = in_parallel(lambda view: depth_map(view.read(), shifted(view.pose, origin), width), views)
     # Other views take over about half of a view's samples.
     budget = min(VIEW_SAMPLES, 2 * GROUP_SAMPLES // len(views))
     sampled = in_parallel(lambda number: sample_view(depths[number], number, budget), range(len(views)))

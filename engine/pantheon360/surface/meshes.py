@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 from pantheon360.arrays import Floats, Ints, Mask
 from pantheon360.cache.model import Mesh
@@ -18,6 +19,11 @@ def area_normals(mesh: Mesh) -> Floats:
 
 def centroids(mesh: Mesh) -> Floats:
     return mesh.vertices[mesh.triangles.T].mean(0)
+
+
+def nearest_camera(mesh: Mesh, cameras: Floats) -> Ints:
+    """For each triangle [T], the index of the nearest of `cameras` [N, 3]."""
+    return np.asarray(KDTree(cameras).query(centroids(mesh))[1])
 
 
 def part_of(mesh: Mesh, chosen: Mask | slice = slice(None)) -> Mesh:

@@ -1,0 +1,23 @@
+"""Fewer triangles, by quadric edge collapse (Garland and Heckbert, 1997)."""
+
+import fast_simplification
+import numpy as np
+from scipy.spatial import KDTree
+
+from pantheon360.arrays import Floats
+from pantheon360.cache.model import Mesh
+from pantheon360.surface import meshes
+
+NEAR = 4.0  # metres from the cameras, beyond which errors count for less
+
+
+def simplified(mesh: Mesh, cameras: Floats, most: int) -> Mesh:
+    """`mesh` with at most `most` triangles, keeping most detail near `cameras` [N, 3]."""
+    if len(mesh.triangles) <= most:
+        return mesh
+    origin = np.median(mesh.vertices, 0)
+    vertices, triangles = fast_simplification.simplify(mesh.vertices - origin, mesh.triangles, target_count=most, agg=5)
+    mesh = Mesh(vertices + origin, triangles)
+    # Collapses stall where they would flip a triangle. Then the triangles that look smallest have to go.
+    angles = np.linalg.norm(meshes.area_normals(mesh), axis=1) / KDTree(cameras).query(meshes.centroids(mesh))[0] ** 2
+    return meshes.part_of(mesh, (np.argsort(np.argsort(-angles)) < most) & (angles > 0))
