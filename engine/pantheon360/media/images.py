@@ -1,30 +1,31 @@
 """Image files to arrays and back, whatever they show."""
 
 import io
-import re
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-import OpenEXR
 import pillow_heif
 from isal import isal_zlib
-from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin, TiffImagePlugin, UnidentifiedImageError
 
 from pantheon360 import limits
 from pantheon360.arrays import Array, Bytes, Floats, Mask
 from pantheon360.errors import UserError
 from pantheon360.files import reading, replacing, write_whole
-from pantheon360.media.primaries import to_bt709
+from pantheon360.media import linear_images
+from pantheon360.media.transfer import Encoding, fitting_gain, still_to_srgb
+from pantheon360.media.transfer import linear_to_srgb as linear_to_srgb
 
 Image.preinit()  # or asking for JPEG before PNG would load the plugins of every format
 pillow_heif.register_heif_opener()
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_FATAL)  # a damaged file gets our message, not two
+TiffImagePlugin.READ_LIBTIFF = True  # Pillow's own decoder garbles 16-bit planes
 Image.MAX_IMAGE_PIXELS = None  # Pillow would warn from 13K up; `read_header` applies our own limit
 
 NEAREST = 1e-6  # metres; the inverse of much less would overflow in the kernels
@@ -32,8 +33,9 @@ NEAREST = 1e-6  # metres; the inverse of much less would overflow in the kernels
 PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF", "BMP")
 STRIP_PIXELS = 1 << 18
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
-LINEAR_SUFFIXES = {".exr", ".hdr"}
-SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".avif", ".heic", ".heif", ".bmp", *LINEAR_SUFFIXES}
+JPEG_END = b"\xff\xd9"
+SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".avif", ".heic", ".heif", ".bmp", ".exr", ".hdr"}
+POSE_SUFFIXES = {".xml", ".txt", ".csv", ".bin", ".out", ".xmp", ".nvm", ".sfm", ".pto", ".yaml"}
 
 
 @dataclass(frozen=True)
@@ -46,15 +48,8 @@ class Header:
 def read_header(path: Path) -> Header:
     """The image's upright size and its XMP, without decoding it."""
     with reading(path, "an image"):
-        if path.suffix.lower() == ".exr":
-            low, high = OpenEXR.File(str(path), header_only=True).header()["dataWindow"]
-            header = Header(int(high[0]) - int(low[0]) + 1, int(high[1]) - int(low[1]) + 1)
-        elif path.suffix.lower() == ".hdr":
-            with path.open("rb") as file:
-                size = re.search(rb"\n-Y (\d+) \+X (\d+)", file.read(1 << 16))
-            if size is None:
-                raise ValueError("no Radiance header")
-            header = Header(int(size[2]), int(size[1]))
+        if linear_images.is_linear(path):
+            header = Header(*linear_images.read_size_and_xmp(path))
         else:
             with _opened(path) as image:
                 if image.format == "PNG":
@@ -73,13 +68,20 @@ def read_colour(path: Path) -> tuple[Bytes, Mask | None]:
     """sRGB [H, W, 3] and, if any of the image is transparent, where it is opaque [H, W]."""
     read_header(path)
     with reading(path, "an image"):
-        if path.suffix.lower() in LINEAR_SUFFIXES:
-            linear = _read_linear(path)
-            colour, opaque = linear_to_srgb(linear[..., :3]), linear[..., 3] >= 0.5 if linear.shape[2] > 3 else None
+        if linear_images.is_linear(path):
+            light = linear_images.read_light(path)
+            opaque = light[..., 3] >= 0.5 if light.shape[2] > 3 else None
+            colour = linear_to_srgb(light[..., :3] * fitting_gain(light[..., :3]))
         else:
-            with _opened(path) as image:
+            with _opened(path) as stored:
+                image = _decoded(path, stored)
+                encoding = _stated_encoding(path, image)
+                deep = None if encoding is None else _deep_levels(path, image)
                 ImageOps.exif_transpose(image, in_place=True)
-                colour = _to_srgb(image)
+                if encoding is None:
+                    colour = _levels(_in_srgb(image))
+                else:
+                    colour = still_to_srgb(_levels(image) if deep is None else deep, encoding)
                 alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
                 opaque = None if alpha is None else np.asarray(alpha) >= 128
     return colour, None if opaque is None or opaque.all() else opaque
@@ -94,36 +96,39 @@ def read_mask(path: Path) -> Mask:
 
 
 def read_distance(path: Path) -> Floats:
-    """[H, W] float32 metres, from 16-bit millimetres or from EXR or NPY metres. What is not a distance becomes 0."""
-    with reading(path, "a depth map"):
-        if path.suffix.lower() == ".npy":
-            stored = np.load(path, mmap_mode="r", allow_pickle=False).squeeze()
-            limits.check(path, stored.size, limits.PHOTO_PIXELS, "pixels")
-            if stored.ndim != 2 or stored.dtype.kind != "f":
-                raise UserError(f"{path}: holds {stored.dtype} {stored.shape}; depth must be rows of floats in metres.")
-            metres = np.array(stored, np.float32)
-        elif path.suffix.lower() == ".exr":
-            read_header(path)
-            channels = _read_exr(path).channels()
-            # A render holds its distances beside its colours; a depth pass on its own is grey.
-            named = [name for name in channels if name.rpartition(".")[2] == "Z" and name[:-1] + "X" not in channels]
-            grey = channels[named[0]].pixels if named else _read_linear(path)[..., 0]
-            metres = grey.astype(np.float32)
-        else:
-            read_header(path)
-            millimetres = _decode(path, cv2.IMREAD_ANYDEPTH)
-            if millimetres.dtype != np.uint16:
-                raise UserError(f"{path}: is not 16-bit. Depth must be 16-bit millimetres, or EXR or NPY in metres.")
-            metres = np.divide(millimetres, 1000, dtype=np.float32)
+    return to_metres(path, read_stored_distance(path))
+
+
+def to_metres(path: Path, stored: Array, unit: float | None = None, integer_unit: float | None = None) -> Floats:
+    """The numbers `stored` [H, W] in `path` as float32 metres. What is not a distance becomes 0.
+
+    Floats are metres and 16-bit images millimetres, unless a `unit` is given in metres. An `integer_unit` holds for
+    integers alone.
+    """
+    if stored.dtype.kind != "f":
+        is_millimetres = stored.dtype == np.uint16 and path.suffix.lower() != ".npy"
+        unit = unit or integer_unit or (0.001 if is_millimetres else None)
+        if unit is None or stored.dtype.itemsize == 1:
+            raise UserError(f"{path}: holds {stored.dtype}. Depth must be 16-bit millimetres, or floats in metres.")
+    with np.errstate(over="ignore"):
+        metres = np.asarray(stored, np.float32) if unit is None else np.divide(stored, 1 / unit, dtype=np.float32)
     # Renderers mark the sky with infinity or a huge number.
     return np.where((metres > NEAREST) & (metres < limits.COORDINATE), metres, np.float32(0))
 
 
-def linear_to_srgb(linear: Floats) -> Bytes:
-    """Scene-linear values as Blender's Standard view transform shows them: what is over 1 is clipped."""
-    linear = np.nan_to_num(linear).clip(0, 1)
-    encoded = np.where(linear <= 0.0031308, linear * 12.92, 1.055 * linear ** (1 / 2.4) - 0.055)
-    return (encoded * 255 + 0.5).astype(np.uint8)
+def read_stored_distance(path: Path) -> Array:
+    """A depth map's numbers [H, W], as they are in the file."""
+    with reading(path, "a depth map"):
+        if path.suffix.lower() != ".npy":
+            read_header(path)
+            if linear_images.is_linear(path):
+                return linear_images.read_depth(path)
+            return linear_images.decode_with_opencv(path, cv2.IMREAD_ANYDEPTH)
+        stored = np.load(path, mmap_mode="r", allow_pickle=False).squeeze()
+        limits.check(path, stored.size, limits.PHOTO_PIXELS, "pixels")
+        if stored.ndim != 2 or not stored.size or stored.dtype.kind not in "fiu":
+            raise UserError(f"{path}: holds {stored.dtype} {stored.shape}; depth must be rows of floats in metres.")
+        return np.array(stored)
 
 
 def write_png(path: Path, image: Bytes | Mask) -> None:
@@ -161,7 +166,12 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         image = Image.open(path, formats=PILLOW_FORMATS)
     except UnidentifiedImageError:
         if path.suffix.lower() in SUFFIXES:
-            raise ValueError("damaged, or a rare variant of its format, such as TIFF with floats") from None
+            raise ValueError("damaged, or a rare variant of its format") from None
+        if path.suffix.lower() in POSE_SUFFIXES:
+            raise UserError(
+                f"{path}: is not a photo. If it holds poses, name the photos alone and their poses are solved, or "
+                "convert it to nerfstudio's transforms.json."
+            ) from None
         raise UserError(
             f"{path}: is not a kind of photo or video that can be read. If it comes straight from the camera, "
             "export it from the camera's app as an equirectangular JPEG or MP4."
@@ -179,57 +189,83 @@ def _png_metadata(path: Path) -> dict[Any, Any]:
             kind, start, length = chunk
             if kind in (b"iTXt", b"tEXt", b"zTXt", b"eXIf"):
                 chunks.call(kind, start, length)
+            elif kind == b"cICP":
+                chunks.im_info["cicp"] = file.read(2)
             if file.seek(start + length + 4) >= path.stat().st_size:
                 break
         return chunks.im_info
 
 
-def _decode(path: Path, flags: int) -> Array:
-    # imread cannot open every Unicode path on Windows.
-    image = cv2.imdecode(np.fromfile(path, np.uint8), flags)
-    if image is None:
-        raise ValueError("damaged or cut short")
+def _decoded(path: Path, image: Image.Image) -> Image.Image:
+    """`image` with its pixels loaded. A JPEG that lacks only its end marker is whole, and viewers show it."""
+    try:
+        image.load()
+    except OSError:
+        if image.format not in ("JPEG", "MPO"):
+            raise
+        # libjpeg makes up what is missing before a marker. Nothing is, if more data changes no pixel.
+        ended, padded = (Image.open(io.BytesIO(path.read_bytes() + more + JPEG_END)) for more in (b"", b"\x55" * 256))
+        if ended.tobytes() != padded.tobytes():
+            raise
+        return ended
     return image
 
 
-def _read_linear(path: Path) -> Floats:
-    """[H, W, 3 or 4] float32 from an EXR or Radiance file; a single channel is repeated."""
-    if path.suffix.lower() == ".hdr":
-        return _decode(path, cv2.IMREAD_UNCHANGED)[..., ::-1]
-    file = _read_exr(path)
-    channels = file.channels()
-    names = [name for name in "RGBA" if name in channels] if {*"RGB"} <= channels.keys() else [*channels.keys() - {"A"}]
-    if len(names) == 1:
-        names *= 3
-    elif "R" not in names:
-        raise UserError(f"{path}: has the channels {', '.join(channels)}. Save it as plain RGB or as one channel.")
-    linear = np.stack([channels[name].pixels for name in names], -1, dtype=np.float32)
-    if "chromaticities" in file.header():
-        linear[..., :3] = cv2.transform(linear[..., :3], to_bt709(file.header()["chromaticities"]))
-    return linear
+def _stated_encoding(path: Path, image: Image.Image) -> Encoding | None:
+    """What the file says of its levels other than by an ICC profile. None if it is sRGB, or the profile counts."""
+    info = image.info
+    if image.format == "PNG":
+        if codes := _png_metadata(path).get("cicp"):
+            return Encoding.coded(*codes)
+        # Viewers take a gamma near 1/2.2 as sRGB.
+        if "icc_profile" in info or "srgb" in info or not info.get("gamma") or abs(2.2 * info["gamma"] - 1) < 0.05:
+            return None
+        return Encoding(exponent=1 / info["gamma"])
+    encoding = None
+    if profile := info.get("nclx_profile"):
+        encoding = Encoding.coded(profile["color_primaries"], profile["transfer_characteristics"])
+    elif image.format == "AVIF":  # Pillow does not pass the codes on
+        with path.open("rb") as file:
+            codes = file.read(1 << 16).partition(b"mdat")[0].partition(b"colrnclx")[2][:4]
+        encoding = Encoding.coded(*struct.unpack(">2H", codes)) if codes else None
+    return encoding if encoding and (encoding.is_hdr or not info.get("icc_profile")) else None
 
 
-def _read_exr(path: Path) -> Any:
-    file = OpenEXR.File(str(path), separate_channels=True)
-    if not file.parts:
-        raise ValueError("damaged or cut short")
-    return file
+def _deep_levels(path: Path, image: Image.Image) -> Array | None:
+    """RGB [H, W, 3] at the file's own bit depth, where Pillow's 8 bits would show bands on another curve."""
+    if image.format == "PNG" and image.getexif().get(ExifTags.Base.Orientation, 1) == 1:
+        flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+        return linear_images.decode_with_opencv(path, flags)
+    if image.format == "HEIF" and image.mode in ("RGB", "RGBA"):
+        return np.asarray(pillow_heif.open_heif(path, convert_hdr_to_8bit=False))[..., :3]
+    return None
 
 
-def _to_srgb(image: Image.Image) -> Bytes:
+def _in_srgb(image: Image.Image) -> Image.Image:
+    """`image` with its ICC profile applied. As in viewers, a profile that is damaged or of another mode is ignored."""
+    embedded = image.info.get("icc_profile")
+    if not embedded or image.mode.startswith("I"):
+        return image
+    image = _without_alpha(image)
+    with suppress(OSError, UnicodeError, ImageCms.PyCMSError):
+        profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded))
+        if profile.profile.xcolor_space.strip() == {"L": "GRAY"}.get(image.mode, image.mode):
+            return ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), image.mode, "RGB").apply(image)
+    return image
+
+
+def _without_alpha(image: Image.Image) -> Image.Image:
+    if image.mode in ("RGB", "CMYK", "L"):
+        return image
+    # By way of RGBA, since Pillow warns when a palette's transparency is dropped.
+    return image.convert("L") if image.mode == "LA" else image.convert("RGBA").convert("RGB")
+
+
+def _levels(image: Image.Image) -> Bytes:
+    """RGB [H, W, 3]."""
     if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip instead of scale
         return np.dstack([(np.asarray(image) >> 8).astype(np.uint8)] * 3)
-    if image.mode == "F":
-        return np.dstack([linear_to_srgb(np.asarray(image))] * 3)
-    embedded = image.info.get("icc_profile")
-    if image.mode not in ("RGB", "CMYK", "L"):
-        # By way of RGBA, since Pillow warns when a palette's transparency is dropped.
-        image = image.convert("L") if image.mode == "LA" else image.convert("RGBA").convert("RGB")
-    if embedded:
-        profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded))
-        # Editors that change an image's mode may leave the old mode's profile in it.
-        if profile.profile.xcolor_space.strip() == {"L": "GRAY"}.get(image.mode, image.mode):
-            image = ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), image.mode, "RGB").apply(image)
+    image = _without_alpha(image)
     # In strips: Pillow hands pixels over by way of several copies, which then stay in the core's cache.
     colour, rows = np.empty((image.height, image.width, 3), np.uint8), 1 + STRIP_PIXELS // image.width
     for top in range(0, image.height, rows):

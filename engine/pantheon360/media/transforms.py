@@ -1,11 +1,12 @@
 """nerfstudio's transforms.json, which holds every pose that the engine reads or writes."""
 
 import json
+import math
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
-from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
 from pantheon360 import limits, sphere
 from pantheon360.arrays import Floats
@@ -43,6 +44,7 @@ def _rigid(numbers: Any) -> list[list[float]]:
 
 
 Rigid = Annotated[list[list[float]], BeforeValidator(_rigid)]
+DepthUnit = Annotated[float, Field(ge=1e-9, le=1e6)]  # metres
 # The second spelling, here and below, is that of nerfstudio's camera_path.json.
 _MATRIX_KEYS = AliasChoices("transform_matrix", "camera_to_world")
 
@@ -72,6 +74,10 @@ class PhotoFiles(BaseModel):
 class InputPhoto(PhotoFiles):
     transform_matrix: Rigid | None = Field(None, validation_alias=_MATRIX_KEYS)  # None is to be solved
     approximate: bool = False  # the matrix is only a starting point
+    # The keys of a cache's frame, so that one can be given as input again.
+    name: str | None = None
+    group: int = Field(0, ge=0, le=limits.PHOTOS)
+    confidence_file_path: str | None = None
 
     @property
     def pose(self) -> Floats | None:
@@ -82,6 +88,15 @@ class InputPhoto(PhotoFiles):
 class PhotoSet(BaseModel):
     camera_model: str = CAMERA_MODEL
     frames: list[InputPhoto] = Field(min_length=1, max_length=limits.PHOTOS)
+    depth_unit_scale_factor: DepthUnit | None = None  # nerfstudio's name
+    integer_depth_scale: DepthUnit | None = None  # Instant NGP's, which holds for integers only
+
+    @model_validator(mode="after")
+    def _units_agree(self) -> "PhotoSet":
+        units = self.depth_unit_scale_factor, self.integer_depth_scale
+        if units[0] and units[1] and not math.isclose(units[0], units[1], rel_tol=1e-3):
+            raise ValueError("depth_unit_scale_factor and integer_depth_scale disagree; keep the right one")
+        return self
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -105,7 +120,7 @@ def parse(path: Path, document: dict[str, Any], model: type[Model]) -> Model:
         first = invalid.errors()[0]
         place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
         cause = "is missing" if first["type"] == "missing" else first["msg"].removeprefix("Value error, ")
-        raise UserError(f"{path}: {place}: {cause}.") from None
+        raise UserError(f"{path}: {place}: {cause}." if place else f"{path}: {cause}.") from None
 
 
 def has_key(path: Path, key: str) -> bool:

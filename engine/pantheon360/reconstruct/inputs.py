@@ -1,5 +1,6 @@
 """What the user named as input, checked and ready to reconstruct."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,13 +17,13 @@ from pantheon360.choices import PlyUp, Projection
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
 from pantheon360.media import images, transforms
+from pantheon360.media.cube_faces import CubePhoto, find_cubes
 from pantheon360.media.frame_folder import earlier_take
-from pantheon360.media.photos import Photo, open_photo
+from pantheon360.media.photos import DepthFiles, Photo, is_mask, open_photo
+from pantheon360.media.photos import mask_beside as mask_beside
 from pantheon360.media.projection import recorded_up
 from pantheon360.media.video.read import Video, is_video, open_video
 from pantheon360.pixels import Pixels
-
-MASK_ENDING = ".mask.png"
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Shot:
     recorded_up: Floats | None = None  # [3] camera axes, by the camera's sensor; stale if the photo was levelled since
     tracked: Floats | None = None  # [4, 4] from following one unbroken video, at a scale of its own
     approximate: bool = False  # `pose` is only a starting point
+    group: int = 0  # of a given pose; see `View.group`
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,12 @@ class Inputs:
 
 
 def gather_inputs(
-    paths: Sequence[Path], report: Reporter = SILENT, *, projection: Projection = "auto", ply_up: PlyUp = "auto"
+    paths: Sequence[Path],
+    report: Reporter = SILENT,
+    *,
+    projection: Projection = "auto",
+    ply_up: PlyUp = "auto",
+    horizon: float | None = None,
 ) -> Inputs:
     """`paths` are photos, videos and folders of photos, or else one transforms.json or PLY."""
     files = [file for path in paths for file in (_folder_contents(path) if path.is_dir() else [path])]
@@ -56,19 +63,27 @@ def gather_inputs(
     if files[0].suffix.lower() == ".ply":
         return Inputs([], read_ply(files[0], ply_up, report))
     if files[0].suffix.lower() == ".json":
-        return Inputs(_posed_shots(files[0], projection, report))
+        return Inputs(_posed_shots(files[0], projection, horizon, report))
     # A shell pattern such as *.png brings the masks along, and may name a photo twice.
-    photos = {file.resolve(): file for file in files if not _is_mask(file)}.values() or files
+    photos = [*{file.resolve(): file for file in files if not is_mask(file)}.values()] or files
     limits.check(paths[0], len(photos), limits.PHOTOS, "photos")
+    cubes = find_cubes([file for file in photos if not is_video(file)]) if projection == "auto" else []
+    cube_of = {face: cube for cube in cubes for face in cube.faces}
+
+    def open_source(file: Path) -> Video | Photo | CubePhoto:
+        if is_video(file):
+            return open_video(file, projection)
+        return cube_of.get(file) or open_photo(file, projection, mask_beside(file), horizon=horizon)
+
     # All are opened first, so that a bad file is reported before any video is followed.
-    sources = [
-        open_video(file, projection) if is_video(file) else open_photo(file, projection, mask_beside(file))
-        for file in photos
-    ]
+    sources = [open_source(file) for file in photos if file not in cube_of or file == cube_of[file].faces[0]]
     shots = []
     for source in sources:
         if isinstance(source, Video):
             shots += _key_frames(source, report, alone=len(sources) == 1)
+        elif isinstance(source, CubePhoto):
+            report.note(f"{source.faces[0].name}: taken as the front of a cube, with five more faces.")
+            shots.append(Shot(source.faces[0].name, source.width, source.read))
         else:
             shots.append(_shot(source, None, report))
     limits.check(paths[0], len(shots), limits.PHOTOS, "photos")
@@ -80,14 +95,12 @@ def _key_frames(video: Video, report: Reporter, alone: bool) -> list[Shot]:
     from pantheon360.footage.key_frames import choose_key_frames
     from pantheon360.footage.odometry import follow_camera
 
-    mask_path = mask_beside(video.path)
-    mask = video.read_mask(mask_path) if mask_path else None
     trajectory = follow_camera(video, report)
     numbers = choose_key_frames(trajectory)
     report.note(f"{video.path.name}: using {len(numbers)} of its {len(trajectory.stamps)} frames.")
 
     def read(number: int) -> Pixels:
-        return Pixels(video.colour(video.frame_at(int(trajectory.stamps[number]))), mask)
+        return Pixels(video.colour(video.frame_at(int(trajectory.stamps[number]))), video.mask)
 
     unbroken = alone and not trajectory.lost[numbers[0] + 1 : numbers[-1] + 1].any()
     return [
@@ -104,21 +117,14 @@ def _key_frames(video: Video, report: Reporter, alone: bool) -> list[Shot]:
 def _folder_contents(folder: Path) -> list[Path]:
     """The folder's transforms.json, or else its photos in natural order."""
     manifest = folder / transforms.FILE_NAME
-    photos = [
-        file
-        for file in folder.iterdir()
-        if file.suffix.lower() in images.SUFFIXES and not (file.name.startswith(".") or _is_mask(file) or file.is_dir())
-    ]
-    if take := earlier_take(folder):  # finished or not
-        rendered = take.files()
-        photos = [file for file in photos if file.name not in rendered]
+    photos = _photos_in(folder)
     if transforms.has_key(manifest, transforms.FRAMES_KEY):
         rendered = {frame.file_path for frame in _photo_set(manifest).frames}
         photos = [file for file in photos if file.name not in rendered]
     elif manifest.is_file() and not is_cache(folder) and not transforms.has_key(manifest, transforms.PATH_KEY):
         return [manifest]
     if photos:
-        return natsorted(photos, key=lambda file: (file.stem, file.suffix), alg=ns.IGNORECASE)
+        return photos
     if manifest.is_file():
         return [manifest]
     if video := next(filter(is_video, sorted(folder.glob("[!.]*"))), None):
@@ -126,20 +132,23 @@ def _folder_contents(folder: Path) -> list[Path]:
     raise UserError(f"{folder}: holds no photos ({', '.join(sorted(images.SUFFIXES))}). Subfolders are not searched.")
 
 
-def _is_mask(file: Path) -> bool:
-    return file.name.lower().endswith(MASK_ENDING)
-
-
-def mask_beside(photo: Path) -> Path | None:
-    stems, endings = (photo.stem, photo.name), (".mask.png", ".mask.PNG", ".MASK.png", ".MASK.PNG")
-    return next(filter(Path.is_file, (photo.with_name(stem + ending) for stem in stems for ending in endings)), None)
+def _photos_in(folder: Path) -> list[Path]:
+    """In natural order, without masks and the frames of a take, finished or not."""
+    rendered = take.files() if (take := earlier_take(folder)) else set()
+    photos = [
+        file
+        for file in folder.iterdir()
+        if file.suffix.lower() in images.SUFFIXES
+        and not (file.name.startswith(".") or file.name in rendered or is_mask(file) or file.is_dir())
+    ]
+    return natsorted(photos, key=lambda file: (file.stem, file.suffix), alg=ns.IGNORECASE)
 
 
 def _photo_set(manifest: Path) -> transforms.PhotoSet:
     return transforms.parse(manifest, transforms.read_json(manifest), transforms.PhotoSet)
 
 
-def _posed_shots(manifest: Path, projection: Projection, report: Reporter) -> list[Shot]:
+def _posed_shots(manifest: Path, projection: Projection, horizon: float | None, report: Reporter) -> list[Shot]:
     if is_cache(manifest):
         raise UserError(f"{manifest.parent}: is a 3D Cache already. Render it with `pantheon360 generate`.")
     photo_set = _photo_set(manifest)
@@ -148,19 +157,45 @@ def _posed_shots(manifest: Path, projection: Projection, report: Reporter) -> li
             f"{manifest}: camera_model is {photo_set.camera_model!r}; it must be {transforms.CAMERA_MODEL}."
         )
 
+    named = set()
+
     def find(name: str) -> Path:
         file = manifest.parent / name.replace("\\", "/")
-        if not file.is_file():
+        if not os.path.isfile(file):  # noqa: PTH113 never raises, however odd the name
             raise UserError(f"{manifest}: names {name!r}, but {file} does not exist.")
+        named.add(file.resolve())
         return file
 
-    shots = []
+    shots, folders = [], set()
     for frame in photo_set.frames:
         photo = find(frame.file_path)
-        mask, depth = (find(name) if name else None for name in (frame.mask_path, frame.depth_file_path))
-        shot = _shot(open_photo(photo, projection, mask or mask_beside(photo), depth), frame.pose, report)
-        shots.append(replace(shot, approximate=frame.approximate and frame.pose is not None))
+        layers = frame.mask_path, frame.depth_file_path, frame.confidence_file_path
+        mask, distance, confidence = (find(name) if name else None for name in layers)
+        if distance and frame.pose is None:
+            raise UserError(
+                f"{manifest}: {frame.file_path!r} has depth but no transform_matrix. Give its pose, with "
+                '"approximate": true if it is rough, or leave its depth out.'
+            )
+        units = photo_set.depth_unit_scale_factor, photo_set.integer_depth_scale
+        depth = DepthFiles(distance, confidence, *units) if distance else None
+        shot = _shot(open_photo(photo, projection, mask or mask_beside(photo), depth, horizon), frame.pose, report)
+        approximate = frame.approximate and frame.pose is not None
+        shots.append(replace(shot, name=frame.name or shot.name, approximate=approximate, group=frame.group))
+        folders.add(photo.parent.resolve())
+    _warn_of_unlisted(manifest, folders, named, report)
     return shots
+
+
+def _warn_of_unlisted(manifest: Path, folders: set[Path], named: set[Path], report: Reporter) -> None:
+    """Only in the file's own tree: a list may well pick a few photos from a library elsewhere."""
+    own = sorted(folder for folder in folders if folder.is_relative_to(manifest.parent.resolve()))
+    unlisted = [file.name for folder in own for file in _photos_in(folder) if file.resolve() not in named]
+    if unlisted:
+        more = f" and {len(unlisted) - 3} more" if len(unlisted) > 3 else ""
+        report.warning(
+            f"{manifest.name} does not list {', '.join(unlisted[:3])}{more}, which stay out. To use a photo, add a "
+            "frame with its file_path; without a transform_matrix its pose is solved."
+        )
 
 
 def _shot(photo: Photo, pose: Floats | None, report: Reporter) -> Shot:
@@ -168,4 +203,4 @@ def _shot(photo: Photo, pose: Floats | None, report: Reporter) -> Shot:
         report.note(f"{photo.path.name}: taken as top-bottom stereo; using the upper eye.")
     elif not photo.placement.whole:
         report.note(f"{photo.path.name}: covers only part of the sphere; the rest is unknown.")
-    return Shot(photo.path.name, photo.width, photo.read, pose, photo.depth_path is not None, recorded_up(photo.header))
+    return Shot(photo.path.name, photo.width, photo.read, pose, photo.depth is not None, recorded_up(photo.header))

@@ -4,8 +4,9 @@ import logging
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
 
 import av
@@ -13,22 +14,34 @@ import cv2
 import numpy as np
 from av.container import InputContainer
 from av.sidedata.sidedata import Type
+from av.stream import Disposition
 from av.video.reformatter import Interpolation, VideoReformatter
 
 from pantheon360 import limits, sphere
-from pantheon360.arrays import Bytes, Mask
+from pantheon360.arrays import Array, Bytes, Mask
 from pantheon360.choices import Projection
 from pantheon360.errors import UserError
 from pantheon360.files import reading
+from pantheon360.media.conceal import concealed
 from pantheon360.media.images import Header, read_mask
-from pantheon360.media.projection import OVERRIDE, Placement, check_content, find_placement, same_shape
+from pantheon360.media.photos import mask_beside
+from pantheon360.media.primaries import BT2020
+from pantheon360.media.projection import (
+    Placement,
+    check_content,
+    check_video_shape,
+    find_placement,
+    same_shape,
+)
+from pantheon360.media.transfer import HLG, PQ, Encoding, linear_to_srgb, rolled_off
 from pantheon360.media.video.boxes import read_moov
-from pantheon360.media.video.hdr import is_hdr, to_srgb
+from pantheon360.media.video.orientation import Orientation, read_orientation
 
 # Naming the demuxer keeps FFmpeg from following a playlist that poses as a video.
 DEMUXERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mp4", ".mkv": "matroska", ".webm": "matroska"}
 MOST_MISSING = 0.25  # seconds by which a Matroska file may fall short of its stated length
-EQUIRECTANGULAR, SIDE_BY_SIDE, TOP_BOTTOM = 0, 1, 2  # in AVSphericalProjection and AVStereo3DType
+EQUIRECTANGULAR, CUBE_MAP = 0, 1  # in AVSphericalProjection
+SIDE_BY_SIDE, TOP_BOTTOM = 1, 2  # in AVStereo3DType
 # The default conversion rounds down, which darkens the picture by about a level.
 EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
@@ -79,12 +92,19 @@ class Video:
     path: Path
     placement: Placement
     width: int  # pixels around the whole sphere
-    aspect: float  # of the stored picture
+    aspect: float  # of the picture, turned as a player turns it
     count: int  # frames, by the file's index
     rate: Fraction  # frames a second, on average
     time_base: Fraction  # seconds in one unit of a frame's `pts`
     last_duration: int  # of the last frame, in those units
     has_sound: bool
+    orientation: Orientation
+    shown: Mask | None = None  # the mask beside the file, which covers the turned picture
+
+    @cached_property
+    def mask(self) -> Mask | None:
+        """True [width/2, width] where the frames show the scene."""
+        return None if self.shown is None else self._placed_mask(self.shown)
 
     def frames(self, start: int | None = None) -> Iterator[av.VideoFrame]:
         """In the order shown, from the `pts` `start` on."""
@@ -107,25 +127,27 @@ class Video:
             return next(self.frames(pts))
 
     def colour(self, frame: av.VideoFrame) -> Bytes:
-        """sRGB [width/2, width, 3]."""
-        if is_hdr(frame):
-            return self.placement.place(to_srgb(frame), cv2.INTER_CUBIC)
-        # The frame's own converter would keep its buffers for as long as the frame is held.
-        rgb = VideoReformatter().reformat(frame, format="rgb24", interpolation=EXACT)
-        return self.placement.place(rgb.to_ndarray(), cv2.INTER_CUBIC)
+        """sRGB [width/2, width, 3], painted over where it is masked."""
+        picture = concealed(self.orientation.turn_picture(_to_srgb(frame)), self.shown)
+        return self.orientation.turn_sphere(self.placement.place(picture, cv2.INTER_CUBIC), cv2.INTER_CUBIC)
 
     def read_mask(self, path: Path) -> Mask:
         """True [width/2, width] where the image `path`, which covers the frames' picture, is white."""
-        mask = read_mask(path)
-        if not same_shape(mask.shape[1] / len(mask), self.aspect):
-            raise UserError(f"{path}: has another shape than {self.path.name}. It must cover the same picture.")
-        return sphere.resize(self.placement.place(mask.view(np.uint8)), self.width, cv2.INTER_NEAREST_EXACT) > 0
+        return self._placed_mask(_read_mask(path, self))
 
     def grey(self, frame: av.VideoFrame, width: int) -> Bytes:
         """[width/2, width]"""
-        height = width if self.placement.stereo else width // 2
-        grey = frame.to_ndarray(width=width, height=height, format="gray", interpolation=Interpolation.AREA, threads=1)
-        return np.ascontiguousarray(sphere.resize(self.placement.place(grey), width))
+        size = (width, width if self.placement.stereo else width // 2)
+        across, down = size[::-1] if self.orientation.transposed else size
+        grey: Array = frame.to_ndarray(
+            width=across, height=down, format="gray", interpolation=Interpolation.AREA, threads=1
+        )
+        grey = sphere.resize(self.placement.place(self.orientation.turn_picture(grey)), width)
+        return np.ascontiguousarray(self.orientation.turn_sphere(grey, cv2.INTER_LINEAR))
+
+    def _placed_mask(self, shown: Mask) -> Mask:
+        placed = sphere.resize(self.placement.place(shown.view(np.uint8)), self.width, cv2.INTER_NEAREST_EXACT)
+        return self.orientation.turn_sphere(placed, cv2.INTER_NEAREST) > 0
 
 
 def open_video(path: Path, projection: Projection = "auto") -> Video:
@@ -134,38 +156,76 @@ def open_video(path: Path, projection: Projection = "auto") -> Video:
         stream = picture_of(path, container)
         limits.check(path, max(stream.width, stream.height), limits.FRAME_WIDTH, "pixels across")
         if projection == "auto":
-            projection = _stated_projection(path)
-        placement = find_placement(path, Header(stream.width, stream.height), projection)
+            _check_one_picture(path, container)
         index = _index(path, container)
         assert stream.time_base
         rate = stream.average_rate or stream.guessed_rate or Fraction(1)
-        width, has_sound = placement.sphere_width(stream.width), bool(container.streams.audio)
-        last_duration = index[-1][1] or round(1 / (rate * stream.time_base))
-        aspect = stream.width / stream.height
-        video = Video(path, placement, width, aspect, len(index), rate, stream.time_base, last_duration, has_sound)
-    # The first frame is often black.
-    middle = video.frame_at(index[len(index) // 2][0])
-    check_content(path, np.asarray(middle.to_ndarray(format="rgb24"), np.uint8), placement)
-    return video
-
-
-def _stated_projection(path: Path) -> Projection:
-    """What the file's spherical metadata says, where its shape alone would mislead."""
+        time_base, has_sound = stream.time_base, bool(container.streams.audio)
+        last_duration = index[-1][1] or round(1 / (rate * time_base))
+        pixel_aspect = float(stream.sample_aspect_ratio or 1)
     with opened(path) as container:
-        frame = next(container.decode(video=0))
+        first = next(container.decode(video=0))
+        orientation = read_orientation(first)
+        width, height = (first.height, first.width) if orientation.transposed else (first.width, first.height)
+        shown_aspect = width / height * (1 / pixel_aspect if orientation.transposed else pixel_aspect)
+        if projection == "auto":
+            projection = _stated_projection(path, first, width / height, shown_aspect)
+    facts = width, width / height, len(index), rate, time_base, last_duration, has_sound, orientation
+    video = Video(path, Placement(), *facts)
+    # The first frame is often black.
+    middle = orientation.turn_picture(video.frame_at(index[len(index) // 2][0]).to_ndarray(format="rgb24"))
+    if projection == "auto":
+        check_video_shape(path, middle, width / height)
+    placement = find_placement(path, Header(width, height), projection)
+    check_content(path, middle, placement)
+    shown = _read_mask(mask_path, video) if (mask_path := mask_beside(path)) else None
+    return replace(video, placement=placement, width=placement.sphere_width(width), shown=shown)
+
+
+def _to_srgb(frame: av.VideoFrame) -> Bytes:
+    """[H, W, 3]. PyAV converts the colour matrix only. HDR's curve is fixed, so that brightness does not pump."""
+    if frame.color_trc in (PQ, HLG):
+        levels = np.asarray(frame.to_ndarray(format="rgb48le"), np.uint16)
+        return linear_to_srgb(rolled_off(Encoding(frame.color_trc, BT2020).to_light(levels)))
+    # The frame's own converter would keep its buffers for as long as the frame is held.
+    return np.asarray(VideoReformatter().reformat(frame, format="rgb24", interpolation=EXACT).to_ndarray(), np.uint8)
+
+
+def _read_mask(path: Path, video: Video) -> Mask:
+    mask = read_mask(path)
+    if not same_shape(mask.shape[1] / len(mask), video.aspect):
+        raise UserError(f"{path}: has another shape than {video.path.name}. It must cover the same picture.")
+    return mask
+
+
+def _check_one_picture(path: Path, container: InputContainer) -> None:
+    first, *others = container.streams.video
+    twins = [each for each in others if each.codec_context and (each.width, each.height) == (first.width, first.height)]
+    if any(not each.disposition & Disposition.attached_pic for each in twins):
+        raise UserError(
+            f"{path}: has two pictures, one for each lens, as GoPro's and Insta360's own files do. Stitch it in the "
+            "camera's app and export it as equirectangular."
+        )
+
+
+def _stated_projection(path: Path, frame: av.VideoFrame, aspect: float, shown_aspect: float) -> Projection:
+    """What the file's spherical metadata or its pixels' shape say, where its size alone would mislead."""
     # Each of FFmpeg's two structures begins with its kind.
     mapping, eyes = (
         struct.unpack_from("i", bytes(frame.side_data[kind]))[0] if kind in frame.side_data else None
         for kind in (Type.SPHERICAL, Type.STEREO3D)
     )
     if mapping not in (None, EQUIRECTANGULAR) or eyes == SIDE_BY_SIDE:
+        marked = {None: "side-by-side stereo", EQUIRECTANGULAR: "side-by-side stereo", CUBE_MAP: "a cube map"}
         raise UserError(
-            f"{path}: is marked as a cube map, a part of a sphere or side-by-side stereo. Export it as a full "
-            f"equirectangular sphere. {OVERRIDE}"
+            f"{path}: is marked as {marked.get(mapping, 'a part of a sphere, such as VR180')}. Export it as a full "
+            "equirectangular sphere. Only if the mark is wrong, pass --projection sphere."
         )
-    if mapping is None or same_shape(frame.width / frame.height, 1):
+    if mapping is not None and eyes == TOP_BOTTOM:
+        return "top-bottom"
+    if same_shape(aspect, 1) or same_shape(aspect, 2):
         return "auto"
-    return "top-bottom" if eyes == TOP_BOTTOM else "auto" if same_shape(frame.width / frame.height, 2) else "sphere"
+    return "sphere" if mapping is not None or same_shape(shown_aspect, 2) else "auto"
 
 
 def _index(path: Path, container: InputContainer) -> list[tuple[int, int]]:

@@ -1,0 +1,126 @@
+"""Image files that hold floats: OpenEXR, Radiance and floating-point TIFF."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import OpenEXR
+
+from pantheon360 import limits
+from pantheon360.arrays import Array, Floats
+from pantheon360.errors import UserError
+from pantheon360.media.primaries import to_bt709
+
+SUFFIXES = {".exr", ".hdr"}
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+MOST_CHANNELS = 4
+
+
+def is_linear(path: Path) -> bool:
+    if path.suffix.lower() in SUFFIXES:
+        return True
+    with path.open("rb") as file:
+        if file.read(4) not in TIFF_SIGNATURES:
+            return False
+    with _tiff(path) as tiff:
+        return bool(tiff.pages.first.dtype is not None and tiff.pages.first.dtype.kind == "f")
+
+
+def read_size_and_xmp(path: Path) -> tuple[int, int, bytes]:
+    if path.suffix.lower() == ".exr":
+        file = OpenEXR.File(str(path), header_only=True)
+        sizes = [np.subtract(*part.header["dataWindow"][::-1], dtype=int) + 1 for part in _parts(file)]
+        limits.check(path, max(int(width) * int(height) for width, height in sizes), limits.PHOTO_PIXELS, "pixels")
+        return int(sizes[0][0]), int(sizes[0][1]), b""
+    if path.suffix.lower() == ".hdr":
+        with path.open("rb") as radiance:
+            size = re.search(rb"\n-Y (\d+) \+X (\d+)", radiance.read(1 << 16))
+        if size is None:
+            raise ValueError("no Radiance header")
+        return int(size[2]), int(size[1]), b""
+    with _tiff(path) as tiff:
+        page = tiff.pages.first
+        limits.check(path, page.samplesperpixel * page.imagedepth, MOST_CHANNELS, "channels")
+        xmp = page.tags.valueof("XMP", b"")
+        return page.imagewidth, page.imagelength, xmp if isinstance(xmp, bytes) else str(xmp).encode()
+
+
+def read_light(path: Path) -> Floats:
+    """[H, W, 3 or 4] float32 in BT.709's primaries; a single channel is repeated."""
+    if path.suffix.lower() == ".exr":
+        return _exr_light(path, _read_exr(path))
+    if path.suffix.lower() == ".hdr":
+        return decode_with_opencv(path, cv2.IMREAD_UNCHANGED)[..., ::-1]
+    with _tiff(path) as tiff:
+        page = tiff.pages.first
+        planes = (
+            np.moveaxis(page.asarray(), page.axes.index("S"), -1) if "S" in page.axes else page.asarray()[..., None]
+        )
+    return (planes if planes.shape[2] > 2 else planes[..., [0, 0, 0, 1][: planes.shape[2] + 2]]).astype(np.float32)
+
+
+def read_depth(path: Path) -> Floats:
+    """[H, W] float32. A render holds its distances beside its colours; a depth pass on its own is grey."""
+    if path.suffix.lower() == ".exr":
+        parts = _read_exr(path)
+        for channels in (part.channels for part in parts):
+            for name in channels:
+                # A normal or position pass has a Z too, but also an X.
+                if (name.rpartition(".")[2] == "Z" and name[:-1] + "X" not in channels) or name.endswith("Depth.V"):
+                    return np.asarray(channels[name].pixels, np.float32)
+        light = _exr_light(path, parts)
+    else:
+        light = read_light(path)
+    red, green, blue = np.moveaxis(np.nan_to_num(light[..., :3]), -1, 0)
+    if (green.any() or blue.any()) and not np.allclose(red, green, rtol=0.02):
+        raise UserError(f"{path}: holds colours but no depth. Save the depth as a Z channel, or as a grey image.")
+    return np.ascontiguousarray(light[..., 0])
+
+
+def decode_with_opencv(path: Path, flags: int) -> Array:
+    # imread cannot open every Unicode path on Windows.
+    image = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+    if image is None:
+        raise ValueError("damaged or cut short")
+    return image
+
+
+def _tiff(path: Path) -> Any:
+    import tifffile  # slow to load, and seldom needed
+
+    return tifffile.TiffFile(path)
+
+
+def _read_exr(path: Path) -> list[Any]:
+    """The file's parts. Blender 5 writes each pass to a part of its own."""
+    return _parts(OpenEXR.File(str(path), separate_channels=True))
+
+
+def _parts(file: Any) -> list[Any]:
+    if not file.parts:
+        raise ValueError("damaged or cut short")
+    return list(file.parts)
+
+
+def _exr_light(path: Path, parts: list[Any]) -> Floats:
+    """The plain RGB channels, or else a render's Combined pass, or else the only channel."""
+    layers = [
+        (part, name[:-1])
+        for part in parts
+        for name in part.channels
+        if (name == "R" or name.endswith("Combined.R")) and {name[:-1] + "G", name[:-1] + "B"} <= part.channels.keys()
+    ]
+    if layers:
+        part, prefix = min(layers, key=lambda layer: layer[1] != "")
+        names = [prefix + name for name in "RGBA" if prefix + name in part.channels]
+    elif len(parts) == 1 and len(grey := [*parts[0].channels.keys() - {"A"}]) == 1:
+        part, names = parts[0], grey * 3
+    else:
+        channels = ", ".join(name for part in parts for name in part.channels)
+        raise UserError(f"{path}: has the channels {channels}. Save it as plain RGB or as one channel.")
+    light = np.stack([part.channels[name].pixels for name in names], -1, dtype=np.float32)
+    if "chromaticities" in part.header:
+        light[..., :3] = cv2.transform(light[..., :3], to_bt709(part.header["chromaticities"]))
+    return light
