@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from plyfile import PlyData
+from plyfile import PlyData, PlyElement
 
 import synthetic
+from pantheon360 import sphere
 from pantheon360.cache.model import Cache
 from pantheon360.cache.ply import read_ply
 from pantheon360.cache.store import load_cache, save_cache, update_cache
@@ -206,3 +207,59 @@ def test_an_output_that_cannot_be_written_is_refused_before_the_inputs_are_read(
         ("reconstruct", folder, "format 3"),
     ]:
         assert cause in command(name, tmp_path / "absent.jpg", "-o", output, "--overwrite", code=1)["message"]
+
+
+UTM = np.array([500_000.0, 5_400_000.0, 300.0])
+
+
+def test_map_coordinates_keep_their_precision(tmp_path, folder):
+    moved = [replace(view, pose=sphere.make_pose(view.pose[:3, :3], view.pose[:3, 3] + UTM)) for view in OLD.views]
+    save_cache(Cache(moved), tmp_path / "far")
+    near, far = (read_ply(each / "points.ply") for each in (folder, tmp_path / "far"))
+    assert near.positions.dtype == np.float32 and np.abs(far.positions - UTM - near.positions).max() < 1e-5
+    # The same as a cloud from elsewhere, whose points have no size yet.
+    for name, points in (("near.ply", near), ("far.ply", far)):
+        PlyData([PlyElement.describe(np.rec.fromarrays(points.positions.T, names="x,y,z"), "vertex")]).write(
+            tmp_path / name
+        )
+    save_cache(Cache([], read_ply(tmp_path / "far.ply", "z")), tmp_path / "cloud")
+    cloud = load_cache(tmp_path / "cloud").loose_points
+    assert np.array_equal(np.sort(cloud.positions, 0), np.sort(far.positions, 0))
+    assert np.allclose(np.sort(cloud.radii), np.sort(read_ply(tmp_path / "near.ply", "z").radii), atol=1e-4)
+
+
+def test_what_a_view_s_own_mask_hides_is_not_saved(tmp_path):
+    pixels = OLD.views[0].read()
+    photo, mask = pixels.photo.copy(), np.arange(32)[:, None].repeat(64, 1) < 26
+    photo[~mask] = (255, 0, 255)
+    save_cache(Cache([replace(OLD.views[0], read=lambda: replace(pixels, photo=photo, mask=mask))]), tmp_path)
+    saved = np.asarray(Image.open(tmp_path / "photos/000.png"))
+    assert np.array_equal(saved[mask], photo[mask]) and saved[~mask][:, 1].min() > 20
+
+
+@pytest.mark.parametrize("value", [np.nan, -1])
+def test_damaged_depth_is_an_error_and_not_sky(folder, value):
+    depth = np.load(folder / "depth/000.npy")
+    depth[3, 4] = value
+    np.save(folder / "depth/000.npy", depth)
+    with pytest.raises(UserError, match=r"000\.npy: holds NaN or negative"):
+        load_cache(folder).views[0].read()
+
+
+@pytest.mark.parametrize("damage", [lambda text: text[:300], lambda _: "", lambda text: text.replace('"w"', '"x"')])
+def test_a_cache_with_a_damaged_manifest_can_be_rebuilt(folder, damage):
+    (folder / "transforms.json").write_text(damage((folder / "transforms.json").read_text()))
+    (folder / "photos/777.png").write_text("mine")
+    with pytest.raises(UserError, match=r"transforms\.json"):
+        load_cache(folder)
+    save_cache(NEW, folder, overwrite=True)
+    assert same(load_cache(folder), NEW)
+    assert sorted(file.stem for file in folder.glob("photos/*")) == ["000", "001", "777"]
+
+
+def test_a_cache_can_be_saved_again_after_a_frame_was_taken_out(folder):
+    document = json.loads((folder / "transforms.json").read_text())
+    del document["frames"][0]
+    (folder / "transforms.json").write_text(json.dumps(document))
+    update_cache(load_cache(folder), folder)
+    assert same(load_cache(folder), Cache(OLD.views[1:])) and len([*folder.glob("photos/*")]) == len(OLD.views) - 1

@@ -1,6 +1,7 @@
 """Folders, pose files and point clouds as input."""
 
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -189,3 +190,87 @@ def test_a_cut_or_oversized_cloud_is_refused(tmp_path, text):
         path.write_bytes(damaged)
         with pytest.raises(UserError, match=f"a.ply: .*{message}"):
             read_ply(path)
+
+
+def write_posed(folder, depth_name="a.npy", frame=None, **keys):
+    write_photos(folder, "a.png")
+    entry = {"file_path": "a.png", "depth_file_path": depth_name, "transform_matrix": POSE.tolist(), **(frame or {})}
+    (folder / "transforms.json").write_text(json.dumps({"frames": [entry], **keys}))
+    return [folder]
+
+
+@pytest.mark.parametrize(
+    ("name", "stored", "keys"),
+    [
+        ("d.png", np.uint16(10_000), {"depth_unit_scale_factor": 0.00025}),
+        ("d.png", np.uint16(10_000), {"integer_depth_scale": 0.00025}),
+        ("d.npy", np.int32(250), {"depth_unit_scale_factor": 0.01}),
+        ("d.npy", np.float32(2500), {"depth_unit_scale_factor": 0.001}),
+        ("d.npy", np.float32(2.5), {"integer_depth_scale": 0.001}),
+        ("d.tif", np.float32(2.5), {}),
+    ],
+)
+def test_a_stated_depth_unit_is_used(tmp_path, name, stored, keys):
+    depth = np.full((32, 64), stored)
+    np.save(tmp_path / name, depth) if name.endswith(".npy") else Image.fromarray(depth).save(tmp_path / name)
+    assert np.allclose(gather_inputs(write_posed(tmp_path, name, **keys)).shots[0].read().distance, 2.5)
+
+
+def test_depth_that_cannot_be_used_is_refused_and_not_dropped(tmp_path):
+    np.save(tmp_path / "a.npy", np.ones((32, 64)))
+    with pytest.raises(UserError, match="has depth but no transform_matrix"):
+        gather_inputs(write_posed(tmp_path, frame={"transform_matrix": None}))
+    with pytest.raises(UserError, match="disagree"):
+        gather_inputs(write_posed(tmp_path, depth_unit_scale_factor=1, integer_depth_scale=0.001))
+
+
+def test_a_cache_s_frame_can_be_given_again(tmp_path):
+    np.save(tmp_path / "a.npy", np.ones((32, 64)))
+    np.save(tmp_path / "c.npy", np.full((32, 64), 0.5))
+    frame = {"name": "hall.jpg", "group": 2, "confidence_file_path": "c.npy", "approximate": True}
+    (shot,) = gather_inputs(write_posed(tmp_path, frame=frame)).shots
+    assert (shot.name, shot.group, shot.approximate) == ("hall.jpg", 2, True) and (shot.read().confidence == 0.5).all()
+
+
+def test_a_photo_that_the_list_leaves_out_is_named(tmp_path):
+    Image.fromarray(np.full((32, 64), 2000, np.uint16)).save(tmp_path / "d.png")
+    write_photos(tmp_path, "b.jpg", "b.mask.png")
+    report = Mock()
+    gather_inputs(write_posed(tmp_path, "d.png"), report)
+    assert "does not list b.jpg, which" in report.warning.call_args[0][0]
+
+
+def test_another_tool_s_pose_file_is_explained(tmp_path):
+    (tmp_path / "cameras.xml").write_text("<document><chunk/></document>")
+    with pytest.raises(UserError, match=r"photos alone.*transforms\.json"):
+        gather_inputs([tmp_path / "cameras.xml"])
+
+
+@pytest.mark.parametrize("by_alpha", [False, True])
+def test_masked_pixels_are_in_no_file_of_the_cache(tmp_path, command, by_alpha):
+    """Two inputs that differ only under the mask give the same bytes."""
+    pixels, shown = synthetic.render(POSE, 64), np.ones((32, 64), bool)
+    shown[10:20, 20:40] = False
+    for secret in (1, 200):
+        (folder := tmp_path / f"in{secret}").mkdir()
+        write_posed(folder)
+        photo = np.where(shown[..., None], pixels.photo, np.uint8(secret))
+        Image.fromarray(np.dstack([photo, shown * np.uint8(255)]) if by_alpha else photo).save(folder / "a.png")
+        if not by_alpha:
+            Image.fromarray(shown).save(folder / "a.mask.png")
+        np.save(folder / "a.npy", np.where(shown, pixels.distance, secret))
+        command("reconstruct", folder, "-o", tmp_path / f"cache{secret}")
+    first, second = ([file.read_bytes() for file in sorted(each.rglob("*.*"))] for each in tmp_path.glob("cache*"))
+    assert len(first) >= 5 and first == second
+
+
+def write_vertices(path, **columns):
+    PlyData([PlyElement.describe(np.rec.fromarrays(columns.values(), names=[*columns]), "vertex")]).write(str(path))
+    return path
+
+
+def test_a_gaussian_splat_has_its_colours_and_not_its_invisible_points(tmp_path):
+    x, y, z = np.random.default_rng(0).random((3, 100), np.float32)
+    colour = {f"f_dc_{n}": np.full(100, (level / 255 - 0.5) / 0.2820948) for n, level in enumerate((200, 100, 30))}
+    points = read_ply(write_vertices(tmp_path / "a.ply", x=x, y=y, z=z, **colour, opacity=np.repeat([2.0, -9], 50)))
+    assert points.colours.tolist() == [[200, 100, 30]] * 50

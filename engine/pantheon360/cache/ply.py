@@ -9,17 +9,17 @@ from plyfile import PlyData, PlyElement
 from pantheon360 import limits, sphere
 from pantheon360.arrays import Array, Bytes, Floats, Ints
 from pantheon360.cache.model import Points
+from pantheon360.cache.points import position_type
 from pantheon360.choices import PlyUp
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
 from pantheon360.files import reading, replacing
 
 POSITION, COLOUR = ["x", "y", "z"], ["red", "green", "blue"]
-VERTEX = np.dtype(
-    [(name, "<f4") for name in POSITION]
-    + [(name, "u1") for name in COLOUR]
-    + [("point_radius", "<f4"), ("confidence", "<f4")]
-)
+ATTRIBUTES = [(name, "u1") for name in COLOUR] + [("point_radius", "<f4"), ("confidence", "<f4")]
+# A Gaussian splat stores colour as spherical harmonics, of which these are the constant term, and opacity as a logit.
+SPLAT_COLOUR, HARMONIC_0 = ["f_dc_0", "f_dc_1", "f_dc_2"], 0.5 / np.sqrt(np.pi)
+FAINTEST_SPLAT = -3  # 5% opaque
 TO_WORLD = {"-y": sphere.LEVEL @ sphere.OPENCV_AXES, "y": sphere.LEVEL, "z": np.eye(3)}
 NEIGHBOURS = 4  # on a square grid the fourth nearest point is one step away
 GREY = 180
@@ -28,9 +28,17 @@ QUERIED_TOGETHER = 1 << 20  # points
 
 
 def write_ply(path: Path, points: Points) -> None:
-    vertices = np.rec.fromarrays([*points.positions.T, *points.colours.T, points.radii, points.confidence], VERTEX)
+    fields = [(name, points.positions.dtype) for name in POSITION] + ATTRIBUTES
+    vertices = np.rec.fromarrays([*points.positions.T, *points.colours.T, points.radii, points.confidence], fields)
     with replacing(path) as partial:
         PlyData([PlyElement.describe(vertices, "vertex")], byte_order="<").write(str(partial))
+
+
+def is_our_ply(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return b"property float point_radius\nproperty float confidence\nend_header" in file.read(1 << 10)
 
 
 def read_ply(path: Path, up: PlyUp = "auto", report: Reporter = SILENT) -> Points:
@@ -46,13 +54,16 @@ def read_ply(path: Path, up: PlyUp = "auto", report: Reporter = SILENT) -> Point
             up = "z" if "point_radius" in names or b"Blender" in header else "-y"
             if up == "-y":
                 report.note(f"{path.name}: taking -Y as up, as Pi3 and VGGT write it. --ply-up changes that.")
+        if {"opacity", *SPLAT_COLOUR} <= set(names):
+            vertices = vertices[vertices["opacity"] > FAINTEST_SPLAT]
         usable = np.logical_and.reduce([np.abs(vertices[axis]) < limits.COORDINATE for axis in POSITION])
         if usable.sum() <= NEIGHBOURS:
             raise UserError(f"{path}: holds {usable.sum()} usable points, too few for a scene.")
         if not usable.all():
             report.warning(f"{path.name}: left out {(~usable).sum():,} points that have no finite position.")
             vertices = vertices[usable]
-        positions = sphere.rotate(_columns(vertices, POSITION, np.float32), TO_WORLD[up])
+        precision = position_type(_columns(vertices[:: len(vertices) // 10_000 + 1], POSITION))
+        positions = sphere.rotate(_columns(vertices, POSITION, precision), TO_WORLD[up])
         radii = _column(vertices, "point_radius", limits.COORDINATE) if "point_radius" in names else _radii(positions)
         confidence = _column(vertices, "confidence", 1) if "confidence" in names else np.ones_like(radii)
         if not radii.any():
@@ -81,6 +92,9 @@ def _colours(vertices: Array) -> Bytes:
             elif values.dtype == np.uint16 and values.max() > 255:
                 values = values / 257
             return values.clip(0, 255).round().astype(np.uint8)
+    if set(SPLAT_COLOUR) <= set(vertices.dtype.names or ()):
+        levels = 0.5 + HARMONIC_0 * np.nan_to_num(_columns(vertices, SPLAT_COLOUR))
+        return (255 * levels.clip(0, 1)).round().astype(np.uint8)
     return np.full((len(vertices), 3), GREY, np.uint8)
 
 
@@ -88,6 +102,8 @@ def _radii(positions: Floats) -> Floats:
     """[N] metres that close the gaps between neighbours in `positions` [N, 3]."""
     from scipy.spatial import KDTree  # slow to load, and opening a cache does not need it
 
+    if positions.dtype != np.float32:
+        positions = (positions - np.median(positions[:: len(positions) // 10_000 + 1], 0)).astype(np.float32)
     order = _by_place(positions)
     ordered = positions.take(order, 0)
     # Copies of a point would hide its true neighbours, and many of them make the tree quadratic.

@@ -6,10 +6,17 @@ import cv2
 import numpy as np
 
 from pantheon360 import sphere
-from pantheon360.arrays import Ints
+from pantheon360.arrays import Floats, Ints
 from pantheon360.cache.model import Points, View
 from pantheon360.cache.tone import to_common
 from pantheon360.pixels import Pixels
+
+FLOAT32_REACH = 4096  # metres; up to here its steps are under half a millimetre
+
+
+def position_type(positions: Floats) -> type:
+    """float32, unless that is too coarse for `positions` [..., 3], as it is for map coordinates."""
+    return np.float32 if np.abs(np.median(positions.reshape(-1, 3), 0)).max() < FLOAT32_REACH else np.float64
 
 
 def view_points(view: View, pixels: Pixels, count: int) -> Points:
@@ -28,7 +35,7 @@ def view_points(view: View, pixels: Pixels, count: int) -> Points:
     colours = to_common(sphere.resize(pixels.photo, width), view.exposure)[keep]
     confidence = np.ones_like(distance) if pixels.confidence is None else sphere.resize(pixels.confidence, width)
     return Points(
-        sphere.to_world(rays * metres[:, None], view.pose),
+        sphere.to_world((rays * metres[:, None]).astype(position_type(view.pose[:3, 3])), view.pose),
         colours,
         metres * (2 * np.pi / width),
         confidence[keep],

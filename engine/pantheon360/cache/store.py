@@ -7,9 +7,12 @@ into place; if that is cut short, the next job to open the cache finishes it. So
 import hashlib
 import re
 import shutil
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,14 +20,16 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from pantheon360 import limits
+from pantheon360.arrays import Floats
 from pantheon360.cache.mesh_ply import read_mesh, write_mesh
 from pantheon360.cache.model import Cache, Link, Points, View
-from pantheon360.cache.ply import read_ply, write_ply
+from pantheon360.cache.ply import is_our_ply, read_ply, write_ply
 from pantheon360.cache.points import shuffled, view_points
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
 from pantheon360.files import check_replaceable, foreign, inside, locked_folder, printable, remove, rename
 from pantheon360.media import images, transforms
+from pantheon360.media.conceal import concealed
 from pantheon360.media.transforms import CACHE_KEY, FILE_NAME
 from pantheon360.pixels import Pixels
 
@@ -46,6 +51,8 @@ class StoredView(transforms.Posed, transforms.PhotoFiles):
     confidence_file_path: str | None = None
     w: int = Field(gt=0, le=limits.PHOTO_WIDTH)
     exposure: list[tuple[Gain, Gain, Gain]] = Field([(1, 1, 1)], min_length=1, max_length=256)
+    sources: list[str] | None = None  # of an invented view; format 1 did not record them
+    repairs: bool = False
 
     @property
     def files(self) -> set[str]:
@@ -65,6 +72,7 @@ class Manifest(BaseModel):
     invented_frames: list[StoredView] = Field([], max_length=limits.PHOTOS)
     links: list[StoredLink] = []
     surface_file_path: str | None = None
+    saved_views: int = Field(0, ge=0, le=2 * limits.PHOTOS)  # more than are listed, if a frame was taken out by hand
 
     @property
     def files(self) -> set[str]:
@@ -85,7 +93,7 @@ def check_cache_output(folder: Path, overwrite: bool) -> None:
     """Refuse a folder in which a save would replace anything but, with `overwrite`, an earlier cache."""
     if folder.is_file():
         raise UserError(f"{folder}: is a file, but a cache is a folder. Choose another output.")
-    check_replaceable(folder / FILE_NAME, overwrite, is_cache)
+    check_replaceable(folder / FILE_NAME, overwrite, lambda _: is_cache(folder) or _has_lost_manifest(folder))
     _files_in_place(folder)  # a newer format cannot say which files are its own
     if not (folder / FILE_NAME).exists() and not (folder / STAGING / FILE_NAME).exists():
         for name in (POINTS_FILE, SURFACE_FILE, *LAYERS):
@@ -116,6 +124,8 @@ def load_cache(folder: Path) -> Cache:
             _finish_save(folder)
     if not (folder / FILE_NAME).is_file():
         raise UserError(f"{folder}: is not a 3D Cache. Build one with `pantheon360 reconstruct`.")
+    if _has_lost_manifest(folder):
+        raise UserError(f"{folder / FILE_NAME}: is cut short or damaged. Copy the cache again, or build it again.")
     opened = _revision(folder)
     manifest = _read_manifest(folder)
     for name in manifest.files:
@@ -130,8 +140,10 @@ def load_cache(folder: Path) -> Cache:
             np.array(view.exposure),
             invented,
             view.group,
+            tuple(view.sources or ()),
+            view.repairs,
         )
-        for invented, stored in ((False, manifest.frames), (True, manifest.invented_frames))
+        for invented, stored in ((False, manifest.frames), (True, _invented(manifest)))
         for view in stored
     ]
     if not views and not manifest.loose_points:
@@ -142,6 +154,27 @@ def load_cache(folder: Path) -> Cache:
     links = tuple(Link(**dict(link)) for link in manifest.links if {link.first, link.second} <= names)
     surface = partial(read_mesh, folder / manifest.surface_file_path) if manifest.surface_file_path else None
     return Cache(views, points, manifest.reconstructor, opened, links, surface)
+
+
+def _invented(manifest: Manifest) -> list[StoredView]:
+    """The invented views whose photos are all still in the cache."""
+    names = [view.name for view in manifest.frames]
+    # Format 1 numbered invented views on from the photos, which shows whether a photo has been taken out.
+    complete = any(view.file_path == f"photos/{len(names):03}.png" for view in manifest.invented_frames)
+    views = [
+        view.model_copy(update={"sources": names}) if view.sources is None and complete else view
+        for view in manifest.invented_frames
+    ]
+    return [view for view in views if view.sources is not None and not Counter(view.sources) - Counter(names)]
+
+
+def _has_lost_manifest(folder: Path) -> bool:
+    """Whether `folder` is a cache whose transforms.json is no longer JSON. Our points.ply tells it from others."""
+    try:
+        transforms.read_json(folder / FILE_NAME)
+    except UserError:
+        return (folder / FILE_NAME).is_file() and is_our_ply(folder / POINTS_FILE)
+    return False
 
 
 def _revision(folder: Path) -> str:
@@ -155,6 +188,11 @@ def _check_unchanged(folder: Path, opened: str) -> None:
 
 
 def _read_manifest(folder: Path) -> Manifest:
+    return transforms.parse(folder / FILE_NAME, _read_document(folder), Manifest)
+
+
+def _read_document(folder: Path) -> dict[str, Any]:
+    """The cache's transforms.json, if this release knows its format."""
     path = inside(folder, FILE_NAME)
     document = transforms.read_json(path)
     if CACHE_KEY not in document:
@@ -164,7 +202,7 @@ def _read_manifest(folder: Path) -> Manifest:
             f"{folder}: is a cache of format {document[CACHE_KEY]!r}, and this release reads up to format {FORMAT}. "
             "Update Pantheon360."
         )
-    return transforms.parse(path, document, Manifest)
+    return document
 
 
 @dataclass(frozen=True)
@@ -191,8 +229,8 @@ def _read_view(folder: Path, view: StoredView, opened: str) -> Pixels:
         pixels = Pixels(
             images.read_colour(folder / view.file_path)[0],
             images.read_mask(folder / view.mask_path) if view.mask_path else None,
-            images.read_distance(folder / view.depth_file_path),
-            images.read_distance(folder / view.confidence_file_path).clip(0, 1) if view.confidence_file_path else None,
+            _read_map(folder / view.depth_file_path),
+            _read_map(folder / view.confidence_file_path).clip(0, 1) if view.confidence_file_path else None,
         )
     finally:
         _check_unchanged(folder, opened)
@@ -205,6 +243,14 @@ def _read_view(folder: Path, view: StoredView, opened: str) -> Pixels:
     ):
         raise UserError(f"{folder / view.file_path}: it or its maps are not of the size saved. Build the cache again.")
     return pixels
+
+
+def _read_map(path: Path) -> Floats:
+    """A map of distances or confidence. Taking a damaged one's values as 0 would turn walls into sky."""
+    stored = images.read_stored_distance(path)
+    if not stored.min() >= 0:
+        raise UserError(f"{path}: holds NaN or negative numbers. Put 0 where there is no surface, or build it again.")
+    return images.to_metres(path, stored)
 
 
 def _save(cache: Cache, folder: Path, report: Reporter) -> None:
@@ -244,6 +290,7 @@ def _stage(cache: Cache, staging: Path, report: Reporter) -> None:
         reconstructor=cache.reconstructor,
         ply_file_path=POINTS_FILE,
         loose_points=loose is not None,
+        saved_views=len(cache.views),
         surface_file_path=SURFACE_FILE if cache.read_surface else None,
         links=[
             {"first": printable(link.first), "second": printable(link.second), "strength": link.strength}
@@ -255,13 +302,10 @@ def _stage(cache: Cache, staging: Path, report: Reporter) -> None:
 
 def _stage_view(staging: Path, point_count: int, index: int, view: View) -> tuple[dict[str, Any], Points]:
     pixels = view.read()
+    pixels = replace(pixels, photo=concealed(pixels.photo, pixels.mask))  # a cache is made to be shared
+    layers = pixels.photo, pixels.distance, pixels.confidence, pixels.mask
     names = {}
-    for key, name, layer in (
-        ("file_path", f"photos/{index:03}.png", pixels.photo),
-        ("depth_file_path", f"depth/{index:03}.npy", pixels.distance),
-        ("confidence_file_path", f"confidence/{index:03}.npy", pixels.confidence),
-        ("mask_path", f"masks/{index:03}.png", pixels.mask),
-    ):
+    for (key, name), layer in zip(_file_names(index).items(), layers, strict=True):
         if layer is not None:
             write: Any = images.write_png if name.endswith(".png") else images.write_npy
             write(staging / name, layer)
@@ -270,14 +314,36 @@ def _stage_view(staging: Path, point_count: int, index: int, view: View) -> tupl
     entry = transforms.frame_entry(
         view.pose, name=printable(view.name), group=view.group, **names, **sizes, exposure=view.exposure.tolist()
     )
+    if view.invented:
+        entry |= {"sources": list(map(printable, view.sources)), "repairs": view.repairs}
     return entry, view_points(view, pixels, point_count)
+
+
+def _file_names(index: int) -> dict[str, str]:
+    """A view's files, under their keys in transforms.json."""
+    return {
+        "file_path": f"photos/{index:03}.png",
+        "depth_file_path": f"depth/{index:03}.npy",
+        "confidence_file_path": f"confidence/{index:03}.npy",
+        "mask_path": f"masks/{index:03}.png",
+    }
 
 
 def _files_in_place(folder: Path) -> set[str]:
     """What the cache now in `folder` made. A manifest cannot claim a file that we would not have named so."""
-    if not is_cache(folder):
+    if is_cache(folder):
+        document = _read_document(folder)
+        with suppress(UserError):
+            manifest = transforms.parse(folder / FILE_NAME, document, Manifest)
+            listed = {view.file_path for view in manifest.frames + manifest.invented_frames}
+            saved = map(_file_names, range(manifest.saved_views))
+            taken_out = {name for names in saved if names["file_path"] not in listed for name in names.values()}
+            return {POINTS_FILE, *taken_out, *filter(OUR_NAMES.fullmatch, manifest.files)}
+    elif not _has_lost_manifest(folder):
         return set()
-    return {POINTS_FILE, *filter(OUR_NAMES.fullmatch, _read_manifest(folder).files)}
+    # With the list damaged, a cache's files are those that are numbered on from 0.
+    numbered = takewhile(lambda names: (folder / names["file_path"]).exists(), map(_file_names, count()))
+    return {POINTS_FILE, SURFACE_FILE, *(name for names in numbered for name in names.values())}
 
 
 def _finish_save(folder: Path) -> None:
@@ -285,7 +351,7 @@ def _finish_save(folder: Path) -> None:
     staging = inside(folder, STAGING)
     if (staging / FILE_NAME).exists():
         staged = {POINTS_FILE, *filter(OUR_NAMES.fullmatch, _read_manifest(staging).files)}
-        for name in _files_in_place(folder) - staged:
+        for name in sorted(_files_in_place(folder) - staged, reverse=True):
             remove(inside(folder, name))
         for name in (*staged, FILE_NAME):
             if inside(staging, name).exists():

@@ -1,13 +1,7 @@
-"""Frames or a video made elsewhere to a tagged 360° MP4."""
+"""Frames to a tagged 360° MP4."""
 
-from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
-
-import av
-from av.container import OutputContainer
-from av.stream import Stream
 
 from pantheon360 import limits
 from pantheon360.choices import DEFAULT_FPS, Quality, ViewKind
@@ -19,9 +13,8 @@ from pantheon360.media.camera import ASPECTS, Camera
 from pantheon360.media.fields import checked
 from pantheon360.media.frame_folder import numbered_frames, recorded_format
 from pantheon360.media.projection import SMALLEST_WIDTH, same_shape
-from pantheon360.media.video.read import check_video, opened, picture_of, sounds_of
 from pantheon360.media.video.soundtrack import Music, check_audio
-from pantheon360.media.video.write import encodable, frame_rate, writing_mp4, writing_video
+from pantheon360.media.video.write import encodable, frame_rate, writing_video
 
 
 def encode(
@@ -65,35 +58,3 @@ def encode(
             if following:
                 upcoming = reader.submit(images.read_colour, following)
             video.write(colour if opaque is None else colour * opaque[..., None])
-
-
-def tag(source: Path, output: Path, *, overwrite: bool = False, report: Reporter = SILENT) -> None:
-    """Copy the video `source` into an MP4 with 360° metadata. Picture and sound are not encoded again."""
-    if source.suffix.lower() in (".mkv", ".webm"):
-        raise UserError(f"{source}: only MP4, M4V and MOV files can be tagged. Export it as an MP4.")
-    check_video(source)
-    # Copying only the packets turns fragmented and QuickTime files into ordinary MP4s, and leaves GPS tags behind.
-    with writing_mp4(output, overwrite) as copy, closing(_packets(source, copy, report)) as packets:
-        try:
-            for packet in packets:
-                copy.mux(packet)
-        except av.error.ArgumentError:
-            raise UserError(f"{source}: its timing or its tracks do not fit an MP4. Export it again.") from None
-
-
-def _packets(source: Path, copy: OutputContainer, report: Reporter) -> Generator[av.Packet, None, None]:
-    """The picture and sound of `source`, for streams that are added to `copy`."""
-    with opened(source) as original:
-        picture = picture_of(source, original)
-        tracks: list[Stream] = [picture, *sounds_of(source, original)]
-        try:
-            streams = {track: copy.add_stream_from_template(track) for track in tracks}
-        except ValueError as error:
-            raise UserError(f"{source}: cannot be copied ({error}). Export it as H.264 or H.265 with AAC.") from None
-        if not same_shape(picture.width / max(picture.height, 1), 2):
-            size = f"{picture.width}x{picture.height}"
-            report.warning(f"{source.name} is {size}, not 2:1; players will stretch it all round.")
-        for packet in original.demux(*tracks):
-            if packet.size:  # each stream ends with an empty one
-                packet.stream = streams[packet.stream]
-                yield packet

@@ -1,7 +1,7 @@
 """A shaky 360° video to a steady one."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from pantheon360.footage.steady import steady_frames
 from pantheon360.jobs.frames.output import Output
 from pantheon360.jobs.frames.writer import stream_frames
 from pantheon360.media.frame_folder import Take, writing_frames
+from pantheon360.media.video.orientation import NO_POSE
 from pantheon360.media.video.read import Video, open_video
 from pantheon360.media.video.with_audio import writing_retake
 from pantheon360.media.video.write import even_width
@@ -28,8 +29,8 @@ class Stabilized:
 
 
 def stabilize(
-    source: Path,
-    output: Path,
+    source: Path | str,
+    output: Path | str,
     *,
     smoothing: float = DEFAULT_SMOOTHING,
     width: int | None = None,
@@ -38,12 +39,18 @@ def stabilize(
     report: Reporter = SILENT,
 ) -> Stabilized:
     """Remove the sway that repeats within `smoothing` seconds. `output` is an MP4, or else a folder of frames."""
+    source, output = Path(source), Path(output)
     if not 0.1 <= smoothing <= 60:
         raise UserError(f"--smoothing is {smoothing}; it must lie between 0.1 and 60 seconds.")
     if output.exists() and source.exists() and output.samefile(source):
         raise UserError(f"{output}: is the input. Choose another output.")
     folder = Output(output, width, overwrite=overwrite).folder
     video = open_video(source, projection)
+    pose = video.orientation.pose
+    if not folder:  # an MP4 keeps its pose as a mark, so that each player shows it as it showed the original
+        video = replace(video, orientation=replace(video.orientation, pose=NO_POSE))
+    if video.shown is not None:
+        report.note(f"{source.name}: painting over what the mask beside it hides.")
     width = even_width(width or video.width)
     if video.placement.stereo:
         report.note(f"{source.name}: taken as top-bottom stereo; using the upper eye.")
@@ -62,7 +69,8 @@ def stabilize(
             stream_frames(islice(frames, len(files.take.unseen), None), count, width, files, None, report)
             files.finish(poses, width, float(video.rate))
     else:
-        with writing_retake(output, width, video, shaky.stamps.tolist(), overwrite) as writer:
+        turns = poses[:, :3, :3].swapaxes(1, 2) @ shaky.poses[:, :3, :3]
+        with writing_retake(output, width, video, shaky.stamps.tolist(), turns, pose, overwrite) as writer:
             stream_frames(frames, count, width, None, writer, report)
     return Stabilized([output], width, count, float(video.rate))
 

@@ -4,10 +4,12 @@ A kernel that can run on a GPU has a twin of the same name and arguments in its 
 only share out the work. What happens to a pixel is written once, in the `inline` functions that both call.
 """
 
+import logging
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -111,10 +113,24 @@ CPU = Backend()
 
 def best_backend(width: int = 0) -> Backend:
     """A GPU, if a CUDA extra is installed and finds one with room for panoramas `width` pixels wide."""
-    if not (find_spec("numba_cuda") and import_module("numba.cuda").is_available()):
+    if not (find_spec("numba_cuda") and _gpu_runs_kernels()):
         return CPU
-    card = CudaBackend()
-    return card if card.cuda.current_context().get_memory_info().free > BYTES_PER_PIXEL * width**2 // 2 else CPU
+    gpu = CudaBackend()
+    return gpu if gpu.cuda.current_context().get_memory_info().free > BYTES_PER_PIXEL * width**2 // 2 else CPU
+
+
+@cache
+def _gpu_runs_kernels() -> bool:
+    """A driver can be found and still be too old, and CUDA's compiler may not suit this GPU or this NumPy."""
+    try:
+        if not import_module("numba.cuda").is_available():
+            return False
+        import_module("pantheon360.kernels.cuda").run_trial()
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".strip().partition("\n")[0]
+        logging.getLogger(__package__).info(f"Using the CPU, because the GPU cannot run a kernel ({cause}).")
+        return False
+    return True
 
 
 def padded(arrays: list[DeviceArray], length: int) -> tuple[DeviceArray, ...]:

@@ -1,4 +1,4 @@
-"""Compiling the twins of kernels for a CUDA GPU; see `backend`. Only `cuda` modules import this."""
+"""Compiling the twins of kernels for a CUDA GPU; see `backend`. It is imported only where there is one."""
 
 import warnings
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from numba import cuda
 
 from pantheon360.kernels.jit import stamped
@@ -44,3 +45,18 @@ def each_item(count: int, *_: Any) -> tuple[int, int]:
 def each_pixel(rows: int, first: Any, *_: Any) -> tuple[int, int]:
     """Of the first argument, [H, W, ...]."""
     return rows, first.shape[1]
+
+
+def _number(count: int, numbers: Any) -> None:
+    item = cuda.grid(1)
+    if item < count:
+        numbers[item] = item
+
+
+def run_trial() -> None:
+    """Compile and run a small kernel. Raises whatever keeps that from working."""
+    numbers = cuda.to_device(np.zeros(BLOCK, np.int32))
+    # Never from Numba's cache, since it is the compiler that is on trial.
+    cuda.jit(_number)[1, BLOCK](BLOCK, numbers)
+    if numbers.copy_to_host().tolist() != list(range(BLOCK)):
+        raise RuntimeError("a trial gave a wrong result")

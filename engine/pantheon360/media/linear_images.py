@@ -55,9 +55,8 @@ def read_light(path: Path) -> Floats:
         return decode_with_opencv(path, cv2.IMREAD_UNCHANGED)[..., ::-1]
     with _tiff(path) as tiff:
         page = tiff.pages.first
-        planes = (
-            np.moveaxis(page.asarray(), page.axes.index("S"), -1) if "S" in page.axes else page.asarray()[..., None]
-        )
+        planes = page.asarray()
+        planes = np.moveaxis(planes, page.axes.index("S"), -1) if "S" in page.axes else planes[..., None]
     return (planes if planes.shape[2] > 2 else planes[..., [0, 0, 0, 1][: planes.shape[2] + 2]]).astype(np.float32)
 
 

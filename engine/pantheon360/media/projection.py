@@ -119,6 +119,10 @@ def shows_top_bottom_stereo(picture: Bytes) -> bool:
     return _are_two_eyes(*np.split(_thumbnail(picture, square=True), 2))
 
 
+def shows_side_by_side_stereo(picture: Bytes) -> bool:
+    return _is_side_by_side(_thumbnail(picture))
+
+
 def recorded_up(header: Header) -> Floats | None:
     """The unit vector [3] in camera axes that GPano's pitch and roll call up; None if they record no tilt."""
     pitch, roll = np.radians([_gpano(header, "PosePitchDegrees"), _gpano(header, "PoseRollDegrees")])
@@ -180,10 +184,14 @@ def _other_projection(grey: Floats) -> str | None:
     """What the picture shows in place of a sphere, and the remedy, if that can be told."""
     if _is_dual_fisheye(grey):
         return "shows two fisheye circles. Stitch it in the camera's app and export it as equirectangular."
-    # Bands that run all round make any two halves alike, so they are taken out first.
-    if _has_seam(grey) and _are_two_eyes(*np.hsplit(grey - grey.mean(1, keepdims=True), 2)):
+    if _is_side_by_side(grey):
         return "shows two eyes side by side, as VR180 does. Only a whole sphere can be used."
     return None
+
+
+def _is_side_by_side(grey: Floats) -> bool:
+    # Bands that run all round make any two halves alike, so they are taken out first.
+    return _has_seam(grey) and _are_two_eyes(*np.hsplit(grey - grey.mean(1, keepdims=True), 2))
 
 
 def _is_dual_fisheye(grey: Floats) -> bool:

@@ -58,13 +58,6 @@ class Posed(BaseModel):
         return np.array(self.transform_matrix)
 
 
-class PathFile(BaseModel):
-    frames: list[Posed] = Field(
-        min_length=1, max_length=limits.FRAMES, validation_alias=AliasChoices("frames", "camera_path")
-    )
-    closed: bool = False
-
-
 class PhotoFiles(BaseModel):
     file_path: str = Field(min_length=1)
     depth_file_path: str | None = None

@@ -36,6 +36,7 @@ from pantheon360.media.projection import (
 from pantheon360.media.transfer import HLG, PQ, Encoding, linear_to_srgb, rolled_off
 from pantheon360.media.video.boxes import read_moov
 from pantheon360.media.video.orientation import Orientation, read_orientation
+from pantheon360.media.video.spherical_tags import Boxes, read_sound_marks
 
 # Naming the demuxer keeps FFmpeg from following a playlist that poses as a video.
 DEMUXERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mp4", ".mkv": "matroska", ".webm": "matroska"}
@@ -83,6 +84,12 @@ def sounds_of(path: Path, container: InputContainer) -> list[av.AudioStream]:
     if len(known) < len(container.streams.audio):
         logging.getLogger(__package__).warning(f"{path.name}: leaving out a sound track of an unknown format.")
     return known
+
+
+def sound_marks_of(path: Path, tracks: list[av.AudioStream]) -> tuple[Boxes, ...]:
+    """The spatial audio boxes of each of `tracks`."""
+    marks = read_sound_marks(path) if DEMUXERS[path.suffix.lower()] == "mp4" else {}
+    return tuple(marks.get(track.id, ()) for track in tracks)
 
 
 @dataclass(frozen=True)
