@@ -19,7 +19,9 @@ from pantheon360.cache.ply import read_ply
 from pantheon360.cache.store import load_cache, save_cache, update_cache
 from pantheon360.errors import UserError
 from pantheon360.files import locked_folder
+from pantheon360.media.conceal import concealed
 from pantheon360.paths.camera_path import read_path
+from pantheon360.pixels import Pixels
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 OLD = synthetic.room_cache(width=64)
@@ -49,7 +51,8 @@ def folder(tmp_path):
 
 def test_everything_survives_saving_moving_and_saving_in_place(tmp_path):
     pixels = OLD.views[0].read()
-    full = replace(pixels, mask=pixels.photo[..., 0] > 99, confidence=np.float32(pixels.distance < 2) / 2)
+    mask = pixels.photo[..., 0] > 99
+    full = Pixels(concealed(pixels.photo, mask), mask, pixels.distance, np.float32(pixels.distance < 2) / 2)
     cache = Cache(
         [*OLD.views, replace(OLD.views[0], read=lambda: full, exposure=np.array([[1.1, 1, 0.9]]), invented=True)]
     )
@@ -219,9 +222,8 @@ def test_map_coordinates_keep_their_precision(tmp_path, folder):
     assert near.positions.dtype == np.float32 and np.abs(far.positions - UTM - near.positions).max() < 1e-5
     # The same as a cloud from elsewhere, whose points have no size yet.
     for name, points in (("near.ply", near), ("far.ply", far)):
-        PlyData([PlyElement.describe(np.rec.fromarrays(points.positions.T, names="x,y,z"), "vertex")]).write(
-            tmp_path / name
-        )
+        vertices = PlyElement.describe(np.rec.fromarrays(points.positions.T, names="x,y,z"), "vertex")
+        PlyData([vertices]).write(tmp_path / name)
     save_cache(Cache([], read_ply(tmp_path / "far.ply", "z")), tmp_path / "cloud")
     cloud = load_cache(tmp_path / "cloud").loose_points
     assert np.array_equal(np.sort(cloud.positions, 0), np.sort(far.positions, 0))

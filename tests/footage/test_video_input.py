@@ -162,5 +162,5 @@ def test_spherical_metadata_settles_what_the_shape_cannot(tmp_path):
     assert synthetic.psnr(first_colour(marked(photo)), photo) > 28
     assert synthetic.psnr(first_colour(marked(np.vstack([photo, photo[::-1]]), eyes=1)), photo) > 25
     for marks in ({"eyes": 2}, {"mapping": b"cbmp"}):
-        with pytest.raises(UserError, match="is marked as a cube map"):
+        with pytest.raises(UserError, match=r"is marked as (a cube map|side-by-side stereo)"):
             open_video(marked(photo, **marks))

@@ -51,9 +51,8 @@ def first_colour(path):
 def side_data(path):
     with av.open(str(path)) as container:
         found = next(container.decode(video=0)).side_data
-        return {
-            kind: bytes(found[kind]) for kind in (Type.SPHERICAL, Type.STEREO3D, Type.DISPLAYMATRIX) if kind in found
-        }
+        kinds = Type.SPHERICAL, Type.STEREO3D, Type.DISPLAYMATRIX
+        return {kind: bytes(found[kind]) for kind in kinds if kind in found}
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,9 @@ import hashlib
 import re
 import shutil
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count, takewhile
@@ -20,7 +21,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from pantheon360 import limits
-from pantheon360.arrays import Floats
+from pantheon360.arrays import Floats, Mask
 from pantheon360.cache.mesh_ply import read_mesh, write_mesh
 from pantheon360.cache.model import Cache, Link, Points, View
 from pantheon360.cache.ply import is_our_ply, read_ply, write_ply
@@ -116,9 +117,9 @@ def update_cache(cache: Cache, folder: Path, report: Reporter = SILENT) -> None:
         _save(cache, folder, report)
 
 
-def load_cache(folder: Path) -> Cache:
+def load_cache(folder: Path | str) -> Cache:
     """Open a cache. Pixels stay on disk until a view is read."""
-    folder = cache_folder(folder)
+    folder = cache_folder(Path(folder))
     if (folder / STAGING / FILE_NAME).exists():
         with locked_folder(folder):
             _finish_save(folder)
@@ -221,28 +222,37 @@ class _Reader:
         return _Reader(folder, view, opened, stamps)
 
     def __call__(self) -> Pixels:
-        return _read_view(self.folder, self.view, self.opened)
-
-
-def _read_view(folder: Path, view: StoredView, opened: str) -> Pixels:
-    try:
-        pixels = Pixels(
-            images.read_colour(folder / view.file_path)[0],
-            images.read_mask(folder / view.mask_path) if view.mask_path else None,
-            _read_map(folder / view.depth_file_path),
-            _read_map(folder / view.confidence_file_path).clip(0, 1) if view.confidence_file_path else None,
+        distance, mask = self.geometry()
+        with self._unchanged():
+            photo = images.read_colour(self.folder / self.view.file_path)[0]
+            name = self.view.confidence_file_path
+            confidence = _read_map(self.folder / name).clip(0, 1) if name else None
+        self._check_sizes(
+            photo.shape[:2] == (self.view.w / 2, self.view.w)
+            and (confidence is None or confidence.shape == distance.shape)
         )
-    finally:
-        _check_unchanged(folder, opened)
-    # The kernels index these arrays unchecked.
-    layers = [layer for layer in (pixels.photo, pixels.mask, pixels.distance) if layer is not None]
-    if (
-        pixels.photo.shape[1] != view.w
-        or any(layer.shape[1] != 2 * len(layer) for layer in layers)
-        or (pixels.confidence is not None and pixels.confidence.shape != layers[-1].shape)
-    ):
-        raise UserError(f"{folder / view.file_path}: it or its maps are not of the size saved. Build the cache again.")
-    return pixels
+        return Pixels(photo, mask, distance, confidence)
+
+    def geometry(self) -> tuple[Floats, Mask | None]:
+        """The distance map and the mask, without decoding the photo."""
+        with self._unchanged():
+            distance = _read_map(self.folder / self.view.depth_file_path)
+            mask = images.read_mask(self.folder / self.view.mask_path) if self.view.mask_path else None
+        self._check_sizes(all(layer is None or layer.shape[1] == 2 * len(layer) for layer in (distance, mask)))
+        return distance, mask
+
+    @contextmanager
+    def _unchanged(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            _check_unchanged(self.folder, self.opened)
+
+    def _check_sizes(self, as_saved: bool) -> None:
+        """The kernels index these arrays unchecked."""
+        if not as_saved:
+            photo = self.folder / self.view.file_path
+            raise UserError(f"{photo}: it or its maps are not of the size saved. Build the cache again.")
 
 
 def _read_map(path: Path) -> Floats:

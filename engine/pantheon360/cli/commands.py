@@ -200,12 +200,13 @@ def encode(
 @job
 def tag(
     report: Display,
-    source: Annotated[Path, typer.Argument(metavar="VIDEO", help="An MP4 of full spheres.")],
+    source: Annotated[Path, typer.Argument(metavar="VIDEO", help="An equirectangular MP4.")],
     output: options.VideoOut,
+    view: options.StatedView = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Mark an MP4 as 360°, without encoding it again."""
-    engine.tag(source, output, overwrite=overwrite, report=report)
+    engine.tag(source, output, view=view, overwrite=overwrite, report=report)
     report.done([output])
 
 

@@ -18,6 +18,9 @@ CameraHeight = Annotated[
     float | None, Option(metavar="METRES", help="The lens's height above the floor; sets the scale.  [default: 1.6]")
 ]
 Projection = Annotated[choices.Projection, Option(help="What the photos are, where the files cannot tell.")]
+Horizon = Annotated[
+    float | None, Option(metavar="SHARE", help="Where the horizon lies in a strip wider than 2:1: 0 is top, 1 bottom.")
+]
 PlyUp = Annotated[choices.PlyUp, Option(help="A PLY's upward axis. auto is -y, or z for our own and Blender's files.")]
 
 CacheFolder = Annotated[Path, Argument(metavar="CACHE", help="A folder that `reconstruct` made.")]
@@ -95,6 +98,7 @@ class Solving:
     camera_height: CameraHeight = None
     projection: Projection = "auto"
     ply_up: PlyUp = "auto"
+    horizon: Horizon = None
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ class Capture:
     camera_height: float | None = None  # metres above the floor, which sets the scale; None is 1.6
     projection: Projection = "auto"
     ply_up: PlyUp = "auto"
+    horizon: float | None = None  # in a strip wider than 2:1, as a share of its height from the top
 
     def __post_init__(self) -> None:
         if isinstance(self.inputs, str | os.PathLike):
@@ -98,7 +99,9 @@ def _check_spared(capture: Capture, folder: Path) -> None:
 
 
 def _build(capture: Capture, report: Reporter) -> Cache:
-    inputs = gather_inputs(capture.inputs, report, projection=capture.projection, ply_up=capture.ply_up)
+    inputs = gather_inputs(
+        capture.inputs, report, projection=capture.projection, ply_up=capture.ply_up, horizon=capture.horizon
+    )
     # Imported only now, so that bad input is reported without waiting for the solvers to load.
     from pantheon360.reconstruct.build import build_cache
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pantheon360 import limits
+from pantheon360 import limits, sphere
 from pantheon360.arrays import Array, Floats
 from pantheon360.errors import UserError
 from pantheon360.media import images
@@ -21,7 +21,9 @@ from pantheon360.media.conceal import concealed
 from pantheon360.media.photos import mask_beside, read_masked
 from pantheon360.pixels import Pixels
 
-FRONT, RIGHT, BACK, LEFT, UP, DOWN = range(6)  # py360convert's order
+FRONT, RIGHT, BACK, LEFT, UP, DOWN = range(6)
+# From each face's camera axes to the panorama's, [6, 3, 3].
+LOOKS = np.array([sphere.look(*np.radians(look)) for look in [(0, 0), (90, 0), (180, 0), (270, 0), (0, 90), (0, -90)]])
 TOP_EDGE, RIGHT_EDGE, BOTTOM_EDGE, LEFT_EDGE = range(4)
 SIDES = (FRONT, RIGHT, BACK, LEFT)
 # Each seam's two faces and edges, [12, 4].
@@ -30,6 +32,7 @@ SEAMS = np.array(
     + [(side, TOP_EDGE, UP, (BOTTOM_EDGE - side) % 4) for side in SIDES]
     + [(side, BOTTOM_EDGE, DOWN, (TOP_EDGE + side) % 4) for side in SIDES]
 )
+STRIP_ROWS = 128
 THUMBNAIL = 64  # pixels
 SEAM_TOLERANCE = 2.0  # how much more a seam may differ than neighbouring rows within a face
 FRONT_NAME = re.compile(r"(?<![a-z])(f|front|pz|posz)(?![a-z])", re.IGNORECASE)
@@ -48,17 +51,28 @@ class CubePhoto:
 
     def read(self) -> Pixels:
         faces = [read_masked(face, mask_beside(face)) for face in self.faces]
-        photo = self._to_sphere([concealed(colour, shown) for colour, shown in faces], "bilinear")
+        photo = self._to_sphere([concealed(colour, shown) for colour, shown in faces], cv2.INTER_CUBIC)
         if all(shown is None for _, shown in faces):
             return Pixels(photo)
         masks = [np.ones(colour.shape[:2], bool) if shown is None else shown for colour, shown in faces]
-        return Pixels(photo, self._to_sphere([mask.view(np.uint8) for mask in masks], "nearest") > 0)
+        return Pixels(photo, self._to_sphere([mask.view(np.uint8) for mask in masks], cv2.INTER_NEAREST) > 0)
 
-    def _to_sphere(self, faces: list[Array], mode: str) -> Array:
-        import py360convert  # slow to load, and seldom needed
-
-        turned = [np.rot90(face, turns) for face, turns in zip(faces, self.turns, strict=True)]
-        return np.ascontiguousarray(py360convert.c2e(turned, self.width // 2, self.width, mode, "list"))
+    def _to_sphere(self, faces: list[Array], interpolation: int) -> Array:
+        # py360convert aligns its grids at the corners, which misplaces pixels by up to 1.4 of their width.
+        turned = [np.ascontiguousarray(np.rot90(face, turns)) for face, turns in zip(faces, self.turns, strict=True)]
+        panorama = np.empty((self.width // 2, self.width, *faces[0].shape[2:]), faces[0].dtype)
+        columns, rows = (np.arange(count, dtype=np.float32) for count in (self.width, self.width // 2))
+        for top in range(0, len(rows), STRIP_ROWS):
+            strip = slice(top, top + STRIP_ROWS)
+            rays = sphere.pixels_to_rays(columns, rows[strip, None], self.width)
+            nearest = (rays @ -LOOKS[:, :, 2].T).argmax(-1)
+            for number in np.unique(nearest):
+                x, y, z = np.moveaxis(sphere.rotate(rays, LOOKS[number].T), -1, 0)
+                scale, centre = self.size / 2 / np.maximum(-z, 0.5), (self.size - 1) / 2
+                places = centre + x * scale, centre - y * scale
+                seen = cv2.remap(turned[number], *places, interpolation, borderMode=cv2.BORDER_REPLICATE)
+                cv2.copyTo(seen, (nearest == number).view(np.uint8), panorama[strip])
+        return panorama
 
 
 def find_cubes(files: list[Path]) -> list[CubePhoto]:
