@@ -38,7 +38,7 @@ def shot(tmp_path):
     save_cache(synthetic.room_cache([synthetic.pose_at(0.5, 0.6)], 128), tmp_path / "cache")
     poses = [synthetic.pose_at(x, 0.6) for x in np.linspace(0.5, 1.3, 7)]
     write_transforms(tmp_path / "path.json", [frame_entry(pose) for pose in poses])
-    return "generate", tmp_path / "cache", "--path", tmp_path / "path.json"
+    return "generate", tmp_path / "cache", "--path", tmp_path / "path.json", "--fps", 5
 
 
 def frames(folder):
@@ -125,6 +125,7 @@ def test_a_machine_that_cannot_compile_is_told_so(tmp_path, command, checkpoint,
 def test_a_scaffold_folder_conditions_the_model(tmp_path, command, checkpoint, shot, monkeypatch):
     command("scaffold", *shot[1:], "-o", tmp_path / "scaffold")
     Image.new("RGB", (128, 64), (30, 200, 60)).save(tmp_path / "scaffold/00002.png")
+    (tmp_path / "scaffold/masks/00002.png").unlink()
     monkeypatch.setattr(painter, "sample_window", lambda _, __, guides, *rest: np.stack([g.colour for g in guides]))
     options = "--checkpoint", checkpoint, "--scaffold", tmp_path / "scaffold", "--width", 128
     command(*shot, *options, "-o", tmp_path / "out")
@@ -138,6 +139,21 @@ def test_video_diffuses_without_a_cache_folder(tmp_path, command, checkpoint, mo
     options = "--path", tmp_path / "path.json", "--checkpoint", checkpoint, *mode
     done = command("video", manifest, *options, "-o", tmp_path / "out.mp4")
     assert len(done["unseen"]) == 3 and "Denoising" in [event.get("stage") for event in done["events"]]
+
+
+@pytest.mark.parametrize("view", ["flat", "stereo", "vr180"])
+def test_both_modes_paint_any_view(tmp_path, command, checkpoint, shot, monkeypatch, view):
+    monkeypatch.setattr(
+        painter, "sample_window", lambda _, __, guides, *rest: 255 - np.stack([g.colour for g in guides])
+    )
+    shot = *shot, "--view", view, "--width", 128
+    command(*shot, "-o", tmp_path / "plain")
+    command(*shot, "--checkpoint", checkpoint, "--every-frame", "-o", tmp_path / "every")
+    command(*shot, "--checkpoint", checkpoint, "-o", tmp_path / "keys")
+    plain, every, keys = (frames(tmp_path / name).astype(int) for name in ("plain", "every", "keys"))
+    assert plain.shape == every.shape == keys.shape
+    assert np.corrcoef(plain[3, ..., 1].ravel(), every[3, ..., 1].ravel())[0, 1] < -0.5
+    assert np.abs(keys[0] - plain[0]).max() <= 1 and 0 < (np.abs(keys[-1] - plain[-1]) > 20).mean() < 0.5
 
 
 def test_auto_diffuses_only_with_weights_and_a_gpu(tmp_path, command, checkpoint, shot, models_folder, monkeypatch):

@@ -22,7 +22,7 @@ from pantheon360.diffusion.conditioning import condition, denoise
 from pantheon360.diffusion.networks import load_networks
 from pantheon360.diffusion.optimizations import streamline
 from pantheon360.diffusion.seams import wrap_convolutions
-from pantheon360.diffusion.windows import Stage
+from pantheon360.diffusion.stage import Stage
 from pantheon360.neural.catalogue import MONOCULAR, SVD
 from pantheon360.neural.device import Device
 from pantheon360.reconstruct.pi3 import Pi3

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 from itertools import pairwise
 
@@ -10,14 +11,19 @@ from PIL import Image
 
 import synthetic
 from pantheon360 import sphere
-from pantheon360.diffusion.every_frame import Shelf, paint_path
+from pantheon360.cache.store import load_cache, save_cache
+from pantheon360.diffusion.every_frame import Shot, WindowStore, paint_path
 from pantheon360.diffusion.fill_depth import fill_behind
-from pantheon360.diffusion.guides import Guide, read_guide, scaffold_files
-from pantheon360.diffusion.key_views import KEY_SPACING, invent, key_poses
+from pantheon360.diffusion.finishing import Finisher
+from pantheon360.diffusion.guides import Guide
+from pantheon360.diffusion.key_views import invent, key_windows
+from pantheon360.diffusion.scaffolds import read_guide, scaffold_files
 from pantheon360.diffusion.settings import Settings
-from pantheon360.diffusion.windows import Stage, plan_windows
+from pantheon360.diffusion.stage import Stage
+from pantheon360.diffusion.windows import KEY_SPACING, plan_windows
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT
+from pantheon360.media.camera import Camera
 from pantheon360.render.reproject import Reprojector
 
 SETTINGS = Settings(width=128, frames=5, steps=2, guidance=(1, 1), anchors=2)
@@ -43,29 +49,149 @@ def photos(poses, width=SETTINGS.width):
     return [synthetic.render(pose, width).photo for pose in poses]
 
 
-def painted(painter, cache, poses, folder):
-    return list(paint_path(painter, cache, poses, [], Shelf(folder, "test"), SILENT))
+def painted(painter, cache, poses, folder, scaffold=()):
+    """Each frame's picture, on a path at the model's own rate."""
+    shot = Shot(cache, poses, painter.settings, scaffold)
+    numbers, pictures = zip(*paint_path(painter, shot, 5, WindowStore(folder, "test"), SILENT), strict=True)
+    assert numbers == tuple(range(len(poses)))
+    return pictures
+
+
+def finished(painter, cache, poses, folder, camera, scaffold=()):
+    """The frames of a path at 30 frames a second."""
+    shot, renderer = Shot(cache, poses, painter.settings, scaffold), Reprojector(cache, camera)
+    finisher = Finisher(shot, paint_path(painter, shot, 30, WindowStore(folder, "test"), SILENT))
+    return [finisher.finish(renderer.render(pose), number, camera).colour for number, pose in enumerate(poses)]
+
+
+class Echo:
+    """A model that returns its guides, after `change`."""
+
+    def __init__(self, change=lambda pictures: pictures, settings=SETTINGS):
+        self.change, self.settings, self.windows = change, settings, []
+
+    def announce(self, ends_on_anchor):
+        pass
+
+    def paint(self, guides, ends_on_anchor, number):
+        self.windows.append(guides)
+        return self.change(np.stack([guide.colour for guide in guides]))
 
 
 def gap(one, other):
     return np.abs(one.astype(float) - other).mean()
 
 
-@given(st.integers(1, 300), st.integers(3, 30), st.sets(st.integers(0, 299), max_size=8))
-def test_windows_cover_any_path_and_share_their_ends(count, length, anchors):
-    windows = plan_windows(count, length, sorted(each for each in anchors if each < count))
-    assert (windows[0].first, windows[-1].last) == (0, count - 1)
-    assert all(one.last == other.first for one, other in pairwise(windows))
-    assert all(min(count, length // 2) <= len(each.frames) <= length for each in windows)
-    assert all(each.last in anchors for each in windows if each.ends_on_anchor)
+@given(st.integers(0, 299), st.integers(3, 30), st.sets(st.integers(0, 299), max_size=8), st.floats(1, 12))
+def test_windows_of_the_trained_length_and_pace_cover_any_path(end, length, anchors, step):
+    windows = plan_windows(end, [each for each in anchors if each <= end], step, length)
+    assert (windows[0].places[0], windows[-1].places[windows[-1].kept - 1]) == (0, end)
+    assert all(one.places[-1] == other.places[0] for one, other in pairwise(windows))
+    assert all(len(each.places) == length for each in windows) and all(each.kept == length for each in windows[:-1])
+    assert all(each.places[-1] in anchors for each in windows if each.ends_on_anchor)
+    paces = np.abs(np.diff([each.places for each in windows])) / step
+    assert paces.max() < 1.001 and (end < step * length / 2 or paces.min() > 0.499)
 
 
 def test_a_path_through_photos_has_a_window_from_each_to_the_next(tmp_path):
     poses = line(7, -1, 1)
     painter = KnowingPainter(SETTINGS, photos(poses))
     made = painted(painter, synthetic.room_cache(poses[::3], 128), poses, tmp_path)
-    assert [(len(each.guides), each.ends_on_anchor) for each in painter.windows] == [(4, True)] * 2
+    assert [(len(each.guides), each.ends_on_anchor) for each in painter.windows] == [(5, True)] * 2
     assert max(map(gap, made, photos(poses))) < 1
+
+
+def test_a_fast_frame_rate_is_painted_at_the_models_and_filled_in_between(tmp_path, cache):
+    poses = line(25, 0, 1.2)
+    painter = KnowingPainter(SETTINGS.model_copy(update={"width": 256}), photos(poses[::6], 256))
+    made = finished(painter, cache, poses, tmp_path, Camera.of(256))
+    (window,) = painter.windows
+    assert all(map(np.array_equal, (each.colour for each in window.guides), reprojected(cache, poses[::6], 256)))
+    plain, truth = Reprojector(cache, 256).render(poses[21]), synthetic.render(poses[21]).photo
+    holes = sphere.erode(~plain.seen, 1)
+    assert gap(made[21][holes], truth[holes]) < 0.6 * gap(plain.colour[holes], truth[holes])
+    assert gap(made[21], truth) < gap(plain.colour, truth) + 0.5 and gap(made[24], photos(poses[24:], 256)[0]) < 1
+
+
+def reprojected(cache, poses, camera):
+    return [frame.colour for frame in map(Reprojector(cache, camera).render, poses)]
+
+
+@pytest.mark.parametrize("camera", [Camera.of(256), Camera("flat", 96, 54, 100)], ids=["sphere", "flat"])
+def test_frames_take_the_photos_detail_only_where_the_model_agrees(tmp_path, cache, camera):
+    def with_a_patch(pictures):
+        pictures[:, 26:38, 58:70] = 255, 0, 255  # straight ahead
+        return pictures
+
+    poses = line(8, 0, 0.1)
+    plain = reprojected(cache, poses, camera)
+    assert np.array_equal(finished(Echo(), cache, poses, tmp_path / "same", camera), plain)
+    made = finished(Echo(with_a_patch), cache, poses, tmp_path / "patched", camera)[2].astype(float)
+    middle = made[camera.height // 2 - 3 :, camera.width // 2 - 3 :][:6, :6]
+    assert np.ptp(middle, axis=(0, 1)).max() < 3 and middle[..., 1].max() < 60
+    assert np.corrcoef(*(np.diff(each[:, :20, 1], axis=1).ravel() for each in (made, 1.0 * plain[2])))[0, 1] > 0.99
+
+
+def test_anchors_are_the_photographs_with_the_artists_objects_whatever_the_scaffold_shows(tmp_path):
+    poses = line(13, 0, 0.5)
+    cache = synthetic.room_cache(poses[::12], 128)
+    (tmp_path / "depth").mkdir()
+    for number, pose in enumerate(poses):
+        picture, distance = np.full((64, 128, 3), (200, 0, 0), np.uint8), synthetic.render(pose, 128).distance
+        cube = np.s_[28:36, 10 + 3 * number : 18 + 3 * number]
+        picture[cube], distance[cube] = (0, 0, 250), 0.8
+        Image.fromarray(picture).save(tmp_path / f"{number}.png")
+        np.save(tmp_path / f"depth/{number}.npy", distance)
+    painter, files = Echo(), scaffold_files(tmp_path, 13)
+    finished(painter, cache, poses, tmp_path / "windows", Camera.of(128), files)
+    ((first, _, middle, _, last),) = painter.windows
+    for anchor, photo, left in zip((first, last), photos(poses[::12]), (10, 46), strict=True):
+        photo[28:36, left : left + 8] = 0, 0, 250
+        assert gap(anchor.colour, photo) < 0.05 and anchor.known.all()
+    assert (middle.colour[:20] == (200, 0, 0)).all()
+
+
+def test_no_window_spans_a_cut_or_two_groups_and_inventions_join_their_own(tmp_path, cache):
+    apart = sphere.make_pose(np.eye(3), np.array([50.0, 0, 0]))
+    other = replace(cache.views[0], name="other.png", pose=apart @ START, group=1)
+    both, poses = replace(cache, views=[*cache.views, other]), np.concatenate([line(5), line(5), apart @ line(5)])
+    assert Stage(both, 128).runs(poses[5:]) == [range(5), range(5, 10)]
+    assert Stage(both, 128).runs(np.concatenate([line(30), line(30)])) == [range(30), range(30, 60)]
+    assert len(painted(Echo(), both, poses[5:], tmp_path)) == 10
+    views = invent(Echo(lambda pictures: 255 - pictures), both, poses[5:], None, SILENT).views[2:]
+    assert {(view.group, view.pose[0, 3] > 25, view.sources) for view in views} == {
+        (0, False, ("00.png",)),
+        (1, True, ("other.png",)),
+    }
+
+
+def test_taking_a_photo_out_of_a_cache_takes_out_what_was_painted_from_it(tmp_path):
+    def magenta(cache):
+        colour = Reprojector(cache, 128).render(synthetic.pose_at(1.6, 0.3)).colour.astype(int)
+        return (colour[..., ::2].min(-1) - colour[..., 1] > 100).sum()
+
+    cache = synthetic.room_cache([START, synthetic.pose_at(-0.5, 0.3)], 128)
+    cache.views[0].read().photo[:] = 255, 0, 255
+    richer = invent(
+        Echo(lambda pictures: np.broadcast_to(pictures[0, :, ::-1], pictures.shape) // 10 * 9),
+        cache,
+        line(5),
+        None,
+        SILENT,
+    )
+    save_cache(richer, tmp_path)
+    assert len(load_cache(tmp_path).views) == len(richer.views) > 2
+    assert magenta(replace(richer, views=richer.views[1:])) > 20
+    manifest = json.loads((tmp_path / "transforms.json").read_text())
+    (tmp_path / "transforms.json").write_text(json.dumps(manifest | {"frames": manifest["frames"][1:]}))
+    assert magenta(load_cache(tmp_path)) == 0
+
+
+def test_a_model_is_shown_the_reprojection_and_costs_nothing_if_it_returns_that(cache):
+    painter, end = Echo(), sphere.make_pose(sphere.LEVEL, line(9)[-1:, :3, 3])
+    assert invent(painter, cache, line(9), None, SILENT).views == cache.views
+    (plain,) = reprojected(cache, end, 128)
+    assert any(np.array_equal(guide.colour, plain) for guide in painter.windows[-1])
 
 
 def test_a_loop_of_four_windows_has_the_exact_count_and_no_jump_though_the_model_drifts(tmp_path, cache):
@@ -78,7 +204,7 @@ def test_a_loop_of_four_windows_has_the_exact_count_and_no_jump_though_the_model
     made = painted(painter, cache, poses, tmp_path)
     assert len(made) == 17 and [each.ends_on_anchor for each in painter.windows] == [False, False, False, True]
     assert max(map(gap, made, truths)) < 1.5 < 4 < min(map(gap, truths, truths[1:]))
-    assert np.array_equal(made[-1], made[0]) and np.array_equal(painter.windows[-1].guides[-1].colour, made[0])
+    assert np.array_equal(made[-1], made[0]) and gap(painter.windows[-1].guides[-1].colour, truths[0]) < 1
     for window in painter.windows[1:]:
         assert np.array_equal(window.guides[0].colour, made[4 * window.number]) and window.guides[0].known.all()
 
@@ -136,14 +262,15 @@ def test_a_scaffolds_holes_are_its_alpha_its_masks_or_its_black_and_the_sky_is_t
         scaffold_files(tmp_path, 4)
 
 
-@given(st.integers(1, 30), st.integers(0, 99), st.floats(0.05, 2), st.booleans())
-def test_key_poses_lead_from_a_photo_along_the_whole_path_in_whole_windows(count, seed, spacing, from_photo):
-    corners = np.random.default_rng(seed).normal(size=(count + 1, 3))
-    poses = sphere.make_pose(sphere.LEVEL, corners[1:])
-    keys, first = key_poses(corners[int(from_photo)], poses, spacing, 25)
-    assert len(keys) % 24 == 1
-    assert keys[first] == pytest.approx(poses[0]) and keys[-1] == pytest.approx(poses[-1])
-    assert np.linalg.norm(np.diff(keys[:, :3, 3], axis=0), axis=1).max() <= 1.5 * spacing
+@given(st.integers(3, 30), st.integers(0, 99))
+def test_key_poses_lead_from_a_photo_along_the_whole_path_in_whole_windows(cache, count, seed):
+    corners = START[:3, 3] + np.random.default_rng(seed).uniform(-0.8, 0.8, (count, 3))
+    stage, poses = Stage(cache, 128), sphere.make_pose(sphere.LEVEL, corners)
+    windows = key_windows(stage, poses, 25)
+    keys = np.concatenate([each.poses[: each.kept, :3, 3] for each in windows])
+    assert {len(each.poses) for each in windows} == {25}
+    assert keys[0] == pytest.approx(START[:3, 3]) and keys[-1] == pytest.approx(corners[-1])
+    assert np.linalg.norm(np.diff(keys, axis=0), axis=1).max() <= 1.001 * KEY_SPACING * stage.depth_at(poses[0])
 
 
 class TestKeyViews:
@@ -154,8 +281,7 @@ class TestKeyViews:
     def invented(cls, cache):
         """From a model that paints the truth, but too bright."""
         poses = line(60)
-        spacing = KEY_SPACING * Stage(cache, 256).depth_at(poses[0])
-        truths = photos(key_poses(START[:3, 3], poses, spacing, 5)[0], 256)
+        truths = photos([pose for each in key_windows(Stage(cache, 256), poses, 5) for pose in each.poses], 256)
         painter = KnowingPainter(cls.SETTINGS, truths, lambda pictures: (0.9 * pictures + 25).astype(np.uint8))
         return invent(painter, cache, poses, None, SILENT), painter
 

@@ -15,7 +15,7 @@ from pantheon360.diffusion.guides import Guide
 from pantheon360.diffusion.networks import squashed, to_signed
 from pantheon360.diffusion.sampler import noise_levels, sample_latents, sample_window, unet_passes
 from pantheon360.diffusion.settings import ARGUS, STOCK, Settings
-from pantheon360.diffusion.windows import Stage
+from pantheon360.diffusion.stage import Stage
 from pantheon360.errors import UserError
 from pantheon360.events import Reporter
 

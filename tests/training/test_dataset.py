@@ -21,7 +21,7 @@ import synthetic
 from full_disk import files_up_to
 from pantheon360 import Curation, UserError, make_dataset, sphere
 from pantheon360.cache.model import Cache
-from pantheon360.diffusion.windows import Stage
+from pantheon360.diffusion.stage import Stage
 from pantheon360.evaluation.rebuilding import path_errors
 from pantheon360.training import filters
 from pantheon360.training.footage import open_source

@@ -1,9 +1,10 @@
-"""Bringing a generated frame back to the cache's colours, from which a model drifts."""
+"""Comparing a generated frame with the cache's colours, and bringing it back to them, since a model drifts."""
 
+import cv2
 import numpy as np
 
 from pantheon360 import sphere
-from pantheon360.arrays import Bytes
+from pantheon360.arrays import Bytes, Floats
 from pantheon360.diffusion.guides import Guide
 from pantheon360.inpaint import inpaint
 
@@ -11,6 +12,23 @@ WIDTH = 128  # at which tones are compared, so that a softer picture does not pa
 LEAST_KNOWN = 0.05  # share of the pixels
 MOST_GAIN = 1.5
 REACH = 1 / 64  # of the width: finer differences than this are texture, and are not carried into holes
+SPREAD = 1.5  # of the model's pixels, over which a difference is averaged
+AGREES, DISAGREES = 8.0, 24.0  # 8-bit levels
+
+
+def disagreement(picture: Bytes, reference: Bytes, enlargement: float = 1) -> Floats:
+    """[H, W] 8-bit levels between two pictures [H, W, 3] that have `enlargement` pixels to each of the model's."""
+    return sphere.blur(cv2.absdiff(picture, reference).max(-1).astype(np.float32), SPREAD * enlargement)
+
+
+def with_detail(painted: Bytes, coarse: Bytes, fine: Bytes, enlargement: float) -> Bytes:
+    """`painted` plus what `fine` has over `coarse`, wherever the model agrees with `coarse`. All are [H, W, 3].
+
+    `fine` is drawn from the photos, and `coarse` is the same after it has gone the way of the model's pictures.
+    """
+    agreement = ((DISAGREES - disagreement(painted, coarse, enlargement)) / (DISAGREES - AGREES)).clip(0, 1)
+    detail = fine.astype(np.float32) - coarse
+    return (painted + agreement[..., None] * detail).round().clip(0, 255).astype(np.uint8)
 
 
 def match_tones(picture: Bytes, guide: Guide) -> Bytes:

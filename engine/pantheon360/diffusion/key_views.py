@@ -1,55 +1,68 @@
 """The default mode: the model paints only key views along the path, and what it invents joins the cache."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.cache.model import Cache, View
-from pantheon360.diffusion.colour import match_surroundings, match_tones
+from pantheon360.diffusion.colour import disagreement, match_surroundings, match_tones
 from pantheon360.diffusion.fill_depth import fill_behind
 from pantheon360.diffusion.guides import Guide
-from pantheon360.diffusion.windows import Paints, Stage, plan_windows
+from pantheon360.diffusion.stage import Stage, TracedStage
+from pantheon360.diffusion.windows import KEY_SPACING, Paints, plan_windows
 from pantheon360.errors import UserError
 from pantheon360.events import Reporter
 from pantheon360.paths.curves import step_lengths
 from pantheon360.pixels import Pixels
-from pantheon360.render.warp import Drawing, ViewWarper
+from pantheon360.render.drawing import Drawing
+from pantheon360.render.warp import ViewWarper
 
 # Adds views to the cache, and returns it as it is to be drawn.
 Keep = Callable[[list[View]], Cache]
-KEY_SPACING = 0.08  # the most between two key views, as a share of the scene's depth
 LEAST_HOLES = 0.001  # share of the sphere, not counting cracks, that is worth inventing
 MARGIN = 3  # pixels kept around a hole, so that it stays covered from nearby
 CONFIDENCE = 0.5
+LEAST_CHANGE = 2.0  # 8-bit levels
+SAME_DEPTH, FAR = (
+    1.15,
+    0.005,
+)  # the ratio, and the difference in 1/m, within which two pixels are one surface
+
+
+@dataclass(frozen=True)
+class KeyWindow:
+    poses: Floats  # [T, 4, 4]. Turning uncovers nothing, so all are level and face one way
+    ends_on_anchor: bool
+    kept: int  # see `Window`
+    on_path: Mask  # [T] False on the way from the photo to the path's start
 
 
 def invent(
     painter: Paints, cache: Cache, poses: Floats, keep: Keep | None, report: Reporter, optional: bool = False
 ) -> Cache:
-    """`cache` with views that cover what no photo saw from `poses` [N, 4, 4]. `keep` gets each window's."""
+    """`cache` with views that cover what no photo saw from `poses` [N, 4, 4]. `keep` gets each window's.
+
+    If the painter is `optional` and fails, the cache is returned as far as it got.
+    """
     settings = painter.settings
     stage = Stage(cache, settings.width)
-    depth = stage.depth_at(poses[0])
-    keys, first_on_path = key_poses(stage.nearest_photo(poses[0, :3, 3]), poses, KEY_SPACING * depth, settings.frames)
-    windows = plan_windows(len(keys), settings.frames, stage.at_photos(keys[:, :3, 3], depth))
-    searched = report.track("Looking for holes", range(len(keys)))
-    holed = {index for index in searched if _worth_inventing(stage.draw(keys[index])[0])}
-    if max(holed, default=-1) < first_on_path:
+    runs = [key_windows(stage, poses[run], settings.frames) for run in stage.runs(poses)]
+    needed = _with_work(stage, runs, report)
+    if not needed:
         report.note("The cache covers this path, so there is nothing to invent.")
         return cache
-    needed = [(number, window) for number, window in enumerate(windows) if holed.intersection(window.frames)]
     painter.announce([window.ends_on_anchor for _, window in needed])
     before = len(cache.views)
     for number, window in report.track("Diffusing windows", needed):
-        drawn = {index: stage.draw(keys[index]) for index in window.frames}
-        open_keys = {index for index, (drawing, _) in drawn.items() if _worth_inventing(drawing)}
-        if not open_keys:  # an earlier window passed the same place
+        traced = TracedStage(cache, settings.width)
+        drawn = [traced.draw(pose) for pose in window.poses]
+        if not any(_worth_inventing(drawing) for drawing, _ in drawn):  # an earlier window passed the same place
             continue
         # An anchor needs no frame from the last window: the cache has what that invented.
-        guides = [Guide.drawn(drawing) for drawing, _ in drawn.values()]
+        guides = [traced.guide(pose, drawing) for pose, (drawing, _) in zip(window.poses, drawn, strict=True)]
         try:
             pictures = painter.paint(guides, window.ends_on_anchor, number)
         except UserError as error:
@@ -60,51 +73,70 @@ def invent(
         views: list[View] = []
         so_far = None
         # The widest open first, so that a hole is filled from one picture and not strip by strip from many.
-        painted = (each for each in zip(window.frames, pictures, guides, strict=True) if each[0] in open_keys)
-        for index, picture, guide in sorted(painted, key=lambda each: each[2].known.sum()):
-            drawing, seen = drawn[index]
+        for index in sorted(range(window.kept), key=lambda index: guides[index].known.sum()):
+            (drawing, seen), pose, guide = drawn[index], window.poses[index], guides[index]
             if so_far:
-                drawing = drawing.over(so_far.draw(keys[index]))
-            if _worth_inventing(drawing):
-                pixels = invented_pixels(match_tones(picture, guide), drawing, seen < 1)
+                drawing = drawing.over(so_far.draw(pose))
+            picture = match_tones(pictures[index], guide)
+            if _worth_inventing(drawing) and (pixels := invented_pixels(picture, guide, drawing, seen < 1)):
                 name = f"invented {len(cache.views) - len(cache.photos) + len(views)}"
-                views.append(View(name, keys[index], settings.width, _constant(pixels), invented=True))
+                view = View(name, pose, settings.width, _constant(pixels), invented=True, sources=traced.sources)
+                views.append(replace(view, group=stage.group_at(pose[:3, 3])))
                 so_far = ViewWarper(views, settings.width)
-        cache = keep(views) if keep else replace(cache, views=cache.views + views)
-        stage = Stage(cache, settings.width)
+        if views:
+            cache = keep(views) if keep else replace(cache, views=cache.views + views)
     report.note(f"Added {len(cache.views) - before} invented views to the cache.")
     return cache
 
 
-def key_poses(start: Floats, poses: Floats, spacing: float, length: int) -> tuple[Floats, int]:
-    """Level poses [K, 4, 4] from the position `start` [3] to `poses` and along them, and the first that is on the path.
-
-    They lie at most `spacing` metres apart, and fill whole windows of `length`. Turning uncovers nothing, so all face
-    one way.
-    """
-    corners = np.vstack([start, poses[:, :3, 3]])
-    travelled = np.cumsum([0, *step_lengths(corners)])
-    lead, total = travelled[1], travelled[-1]
-    steps = max(1, int(np.ceil(total / spacing / (length - 1)))) * (length - 1)
-    first = round(steps * lead / total) if total else 0
-    # The path's own ends are keys, wherever the even spacing would have put them.
-    first = min(first, steps - 1) if total > lead else first
-    marks = [*np.linspace(0, lead, first, endpoint=False), *np.linspace(lead, total, steps + 1 - first)]
-    positions = np.column_stack([np.interp(marks, travelled, axis) for axis in corners.T])
-    return sphere.make_pose(sphere.LEVEL, positions), first
+def key_windows(stage: Stage, poses: Floats, length: int) -> list[KeyWindow]:
+    """Windows of `length` from the nearest photo to `poses` [N, 4, 4], and along them."""
+    corners = np.vstack([stage.nearest_photo(poses[0, :3, 3]), poses[:, :3, 3]])
+    travelled, depth = np.cumsum([0, *step_lengths(corners)]), stage.depth_at(poses[0])
+    anchors, spacing = travelled[stage.at_photos(corners, depth)].tolist(), KEY_SPACING * depth
+    windows = []
+    for window in plan_windows(travelled[-1], anchors, spacing, length):
+        positions = np.column_stack([np.interp(window.places, travelled, axis) for axis in corners.T])
+        on_path = window.places >= travelled[1] - spacing / 2
+        windows.append(
+            KeyWindow(sphere.make_pose(sphere.LEVEL, positions), window.ends_on_anchor, window.kept, on_path)
+        )
+    return windows
 
 
-def invented_pixels(picture: Bytes, drawing: Drawing, unseen: Mask) -> Pixels:
-    """The view that shows `picture` [H, W, 3] in the holes of `drawing`.
+def _with_work(stage: Stage, runs: list[list[KeyWindow]], report: Reporter) -> list[tuple[int, KeyWindow]]:
+    """The windows that have holes, each with its number. The way to a run that has none of its own is left out."""
+    windows = [(run, window) for run, windows in enumerate(runs) for window in windows]
+    holed, needed_runs = [], set()
+    for number, (run, window) in enumerate(report.track("Looking for holes", windows)):
+        open_keys = [index for index in range(window.kept) if _worth_inventing(stage.draw(window.poses[index])[0])]
+        if open_keys:
+            holed.append((run, number, window))
+        if window.on_path[open_keys].any():
+            needed_runs.add(run)
+    return [(number, window) for run, number, window in holed if run in needed_runs]
+
+
+def invented_pixels(picture: Bytes, guide: Guide, drawing: Drawing, unseen: Mask) -> Pixels | None:
+    """The view that shows `picture` [H, W, 3] in the holes of `drawing`, which may know more than `guide` did.
 
     It holds all that is `unseen` [H, W] by the photos, earlier inventions too, since only the nearest views are drawn.
+    None if the model changed no hole: the renderer's own fill is better than a copy of it from one pose.
     """
-    guide = Guide.drawn(drawing)
-    share = drawing.coverage[..., None]
-    photo = (drawing.colour * share + match_surroundings(picture, guide) * (1 - share)).round().astype(np.uint8)
-    inverse = fill_behind(drawing.inverse, drawing.coverage > 0)
+    known, share = drawing.coverage > 0, drawing.coverage[..., None]
+    changed = ~known & (disagreement(picture, guide.colour) > LEAST_CHANGE)
+    if not changed.any():
+        return None
+    holes = sphere.dilate(sphere.erode(unseen, 1), 1)  # cracks move with the camera, and are better filled afresh
+    holes = sphere.joined_to(holes, changed | (drawing.coverage == 1))
+    rims = Guide(np.where(guide.known[..., None], guide.colour, drawing.colour), known, known)
+    photo = (drawing.colour * share + match_surroundings(picture, rims) * (1 - share)).round().astype(np.uint8)
+    inverse = fill_behind(drawing.inverse, known)
+    # The margin leaves out what stands before a hole, whose outline would float there when seen from elsewhere.
+    behind = inverse <= SAME_DEPTH * sphere.erode(inverse, MARGIN) + FAR
+    mask = holes | (sphere.dilate(holes, MARGIN) & behind)
     confidence = np.full_like(inverse, CONFIDENCE)
-    return Pixels(photo, sphere.dilate(unseen, MARGIN), Drawing(photo, inverse, confidence).distance, confidence)
+    return Pixels(photo, mask, Drawing(photo, inverse, confidence).distance, confidence)
 
 
 def _worth_inventing(drawing: Drawing) -> bool:

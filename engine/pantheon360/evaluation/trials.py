@@ -9,7 +9,7 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats
 from pantheon360.diffusion.guides import Guide
-from pantheon360.diffusion.windows import Stage
+from pantheon360.diffusion.stage import Stage
 from pantheon360.evaluation.clips import Clip
 from pantheon360.evaluation.pictures import side_by_side
 from pantheon360.evaluation.scores import Truth

@@ -21,6 +21,7 @@ from pantheon360.evaluation.sequences import open_frames, truths
 from pantheon360.evaluation.trials import Trial, guidance_method
 from pantheon360.events import SILENT, Reporter
 from pantheon360.jobs.frames.diffusion import Diffusion, open_painter
+from pantheon360.media.fields import check_fields
 from pantheon360.neural.catalogue import MODELS, models_folder, require_libraries
 from pantheon360.training.pairs import open_pairs
 
@@ -93,6 +94,7 @@ class Experiment:
     keep_guidance: bool = False  # store the one with the best PSNR in the checkpoint
 
     def __post_init__(self) -> None:
+        check_fields(self)
         for scale in self.guidance:
             Diffusion(guidance=scale)
         if (self.guidance or self.checkpoint_kind != "auto") and not self.checkpoint:

@@ -12,7 +12,7 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats
-from pantheon360.diffusion.windows import BARE_DEPTH, Stage
+from pantheon360.diffusion.stage import BARE_DEPTH, Stage
 from pantheon360.evaluation.clips import Clip
 from pantheon360.events import SILENT
 from pantheon360.footage.key_frames import SPACING

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from pantheon360.arrays import Array, Bytes
 from pantheon360.cache.store import load_cache, save_cache
 from pantheon360.diffusion.guides import Guide
-from pantheon360.diffusion.windows import Stage
+from pantheon360.diffusion.stage import Stage
 from pantheon360.errors import UserError
 from pantheon360.evaluation.clips import Clip, Photos
 from pantheon360.files import inside, partial_of

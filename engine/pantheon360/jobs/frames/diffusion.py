@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +16,7 @@ from pantheon360.jobs.frames import generators
 from pantheon360.jobs.frames.edits import Edits
 from pantheon360.jobs.frames.output import Output, Rendered, render
 from pantheon360.media.camera import Camera
+from pantheon360.media.fields import check_fields
 from pantheon360.paths.camera_path import CameraPath
 from pantheon360.render.frame import Frame
 
@@ -42,14 +42,13 @@ class Diffusion:
     guidance: float | None = None  # the scale of classifier-free guidance; None is the checkpoint's own
 
     def __post_init__(self) -> None:
+        check_fields(self)
         if self.seed < 0:
             raise UserError(f"--seed is {self.seed}; it cannot be negative.")
         if self.steps is not None and not 2 <= self.steps <= MOST_STEPS:
             raise UserError(f"--steps is {self.steps}; it must lie between 2 and {MOST_STEPS}.")
         if self.guidance is not None and not 1 <= self.guidance <= MOST_GUIDANCE:
             raise UserError(f"--guidance is {self.guidance}; it must lie between 1 (none) and {MOST_GUIDANCE}.")
-        if self.sampling not in SHORTCUTS:
-            raise UserError(f"There is no sampling {self.sampling!r}. Choose from {', '.join(SHORTCUTS)}.")
 
     @property
     def paints_frames(self) -> bool:
@@ -110,24 +109,34 @@ def render_every_frame(
     edits: Edits,
 ) -> Rendered:
     """As `render`, with each frame's colour from the model."""
-    from pantheon360.diffusion.every_frame import Shelf, paint_path
-    from pantheon360.diffusion.guides import scaffold_files
+    from pantheon360.diffusion.every_frame import Shot, WindowStore, paint_path
+    from pantheon360.diffusion.finishing import Finisher
+    from pantheon360.diffusion.scaffolds import depth_file, scaffold_files
 
-    poses = path.poses
-    files = scaffold_files(scaffold, len(poses)) if scaffold else []
+    files, fps = scaffold_files(scaffold, len(path)) if scaffold else [], output.rate_of(path)
     # A scaffold counts by its content, since it may be rendered anew for each try.
-    model = painter.checkpoint, painter.seed, painter.shortcuts, _stamps(painter.checkpoint)
-    identity += repr((*model, *map(_digest, files)))
-    fingerprint = hashlib.sha256((identity + edits.identity()).encode() + poses.tobytes()).hexdigest()
+    model = painter.checkpoint, painter.seed, painter.shortcuts, _stamps(painter.checkpoint), fps
+    identity += repr((*model, *map(_digest, [*files, *filter(None, map(depth_file, files))])))
+    fingerprint = hashlib.sha256((identity + edits.identity()).encode() + path.poses.tobytes()).hexdigest()
     place = output.path.absolute()
-    shelf = Shelf(place.with_name(f".{place.name}.windows"), fingerprint)
+    store = WindowStore(place.with_name(f".{place.name}.windows"), fingerprint)
 
     def diffusion(_: Cache, remaining: CameraPath, camera: Camera, retouch: generators.Retouch) -> Iterator[Frame]:
-        pictures = islice(paint_path(painter, cache, poses, files, shelf, report), len(poses) - len(remaining), None)
-        return generators.recoloured(cache, remaining, camera, retouch, pictures)
+        shot = Shot(cache, path.poses, painter.settings, files)
+        painted = paint_path(painter, shot, fps, store, report)
+        finisher = Finisher(shot, painted)
+
+        def finished(frame: Frame, index: int, second: bool) -> Frame:
+            if not second:  # the model paints the first pose of a dissolve
+                frame = finisher.finish(frame, len(path) - len(remaining) + index, remaining.camera_at(index, camera))
+            return retouch(frame, index, second)
+
+        yield from generators.reproject(cache, remaining, camera, finished)
+        if len(remaining):
+            next(painted, None)  # which reports the last window as done
 
     rendered = render(cache, identity, path, output, diffusion, report, edits, painter.settings.width)
-    shelf.clear()
+    store.clear()
     return rendered
 
 
