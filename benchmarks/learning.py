@@ -34,6 +34,7 @@ RECIPE = Recipe(
     schedule="cosine",
     dropout=0.05,
     thinning=0.3,
+    misplacing=0,
     noise_mean=2.0,
     gradient_checkpointing=False,
     loaders=1,

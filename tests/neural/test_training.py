@@ -186,7 +186,10 @@ def test_failures_are_one_message_and_lose_nothing(dataset, base, trained, tmp_p
 
 
 def test_examples_are_turned_reversed_and_thinned_in_step_with_their_truth(dataset):
-    examples = [Examples(open_pairs(dataset), Recipe(anchors=2, thinning=0.5)).make(number) for number in range(60)]
+    examples = [
+        Examples(open_pairs(dataset), Recipe(anchors=2, thinning=0.5, misplacing=0)).make(number)
+        for number in range(60)
+    ]
     for each in examples:
         assert np.array_equal(each.guides[0].points, each.truth[0])
         assert not each.ends_on_anchor or np.array_equal(each.guides[-1].points, each.truth[-1])
@@ -196,6 +199,17 @@ def test_examples_are_turned_reversed_and_thinned_in_step_with_their_truth(datas
     assert len({each.truth.tobytes() for each in examples}) > 45
     assert {each.conditioned for each in examples} == {each.ends_on_anchor for each in examples} == {True, False}
     assert 0 < sum(not each.guides[1].solid.any() for each in examples) < 20
+
+
+def test_a_misplaced_scaffold_is_wrong_between_its_anchors_and_changes_nothing_else(dataset):
+    sides = [Examples(open_pairs(dataset), Recipe(anchors=2, thinning=0, misplacing=share)) for share in (0, 1)]
+    changed = []
+    for right, wrong in zip(*(map(each.make, range(20)) for each in sides), strict=True):
+        assert np.array_equal(right.truth, wrong.truth) and right.noise_seed == wrong.noise_seed
+        assert np.array_equal(wrong.guides[0].points, wrong.truth[0])
+        changed.append((right.guides[1].colour != wrong.guides[1].colour).any(-1).mean())
+    assert max(changed) <= 0.5 and np.mean(changed) > 0.05
+    assert "misplacing" not in sides[0].recipe.essentials()  # as in the record of a run from before there was any
 
 
 def test_a_masked_tripod_is_a_hole_in_the_anchor_as_it_is_in_generate(dataset, tmp_path):

@@ -70,6 +70,7 @@ class RecipeOptions:
     lora: Annotated[int, Option(metavar="RANK", help="Train adapters, such as of rank 64, and merge them.")] = 0
     dropout: Annotated[float | None, _number("Share of clips with no conditioning.", 0.1)] = None
     thinning: Annotated[float | None, _number("Share of clips that lose scaffold points.", 0.2)] = None
+    misplacing: Annotated[float | None, _number("Share of clips whose scaffold is wrong in places.", 0.3)] = None
     noise_mean: Annotated[float | None, _number("Of the noise level's logarithm.", 0.7)] = None
     noise_spread: Annotated[float | None, _number("Its standard deviation.", 1.6)] = None
     seed: Annotated[int, Option(metavar="N", help="Of the examples and their noise.")] = 0

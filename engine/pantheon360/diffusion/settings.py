@@ -36,7 +36,8 @@ class Settings(BaseModel):
     # "wrap" pads the UNet's convolutions across the seam; "roll" moves the seam a quarter turn at each step.
     seam: Literal["wrap", "roll", "none"] = "wrap"
     steering: Steering | None = None
+    repairs: bool = True  # it has learnt to mend a scaffold that is wrong, and not only to fill its holes
 
 
-ARGUS = Settings(scaffold="dense", guidance=(3.0, 3.0), seam="roll")
-STOCK = Settings(scaffold="anchor", tokens="whole", guidance=(1.0, 3.0), fps=7, steering=Steering())
+ARGUS = Settings(scaffold="dense", guidance=(3.0, 3.0), seam="roll", repairs=False)
+STOCK = Settings(scaffold="anchor", tokens="whole", guidance=(1.0, 3.0), fps=7, steering=Steering(), repairs=False)

@@ -37,7 +37,7 @@ def train(
         raise UserError(f"{output}: holds the base checkpoint. Choose another output.")
     inherited = checkpoint.settings if checkpoint.kind in TRAINED_KINDS else Settings()
     shape = pairs[0].curation.model_dump(include={"width", "frames", "fps"})
-    settings = inherited.model_copy(update={**shape, "anchors": recipe.anchors})
+    settings = inherited.model_copy(update={**shape, "anchors": recipe.anchors, "repairs": recipe.misplacing > 0})
     from pantheon360.training.trainer import run_training
 
     run_training(pairs, shown, replace(checkpoint, settings=settings), output, recipe, overwrite, report)

@@ -14,6 +14,7 @@ import numpy as np
 from pantheon360.arrays import Bytes, Ints
 from pantheon360.diffusion.guides import Guide
 from pantheon360.evaluation.clips import Photos
+from pantheon360.training.misplacing import misplaced
 from pantheon360.training.pairs import Pair
 from pantheon360.training.recipe import Recipe
 
@@ -64,6 +65,10 @@ class Examples:
         guides = [guide.turned(yaw) for guide in pair.guides(caches[::direction][held])[::direction]]
         # As in `generate`, an anchor is a photo, which lacks what is masked, or else a whole frame that was painted.
         anchors = {0: _anchor(truth[0], guides[0], held < 2), -1: _anchor(truth[-1], guides[-1], held > 0)}
+        errors = np.random.default_rng([recipe.seed, 2, number])
+        if errors.random() < recipe.misplacing:
+            way = np.linspace(0, 1, len(guides))
+            guides = misplaced(guides, (way, 1 - np.abs(2 * way - 1), 1 - way)[held], errors)
         if random.random() < recipe.thinning:
             share = random.random() / (1 - BARE_SHARE)
             guides = [guide.without(random.random(guide.solid.shape) < share) for guide in guides]

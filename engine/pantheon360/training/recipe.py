@@ -23,6 +23,7 @@ class Recipe(Options):
     lora: int = Field(default=0, ge=0, le=1024)  # the adapters' rank; 0 trains every weight
     dropout: float = Field(default=0.1, ge=0, le=1)  # share of the clips with no conditioning, which guidance needs
     thinning: float = Field(default=0.2, ge=0, le=1)  # share of the clips that lose some or all scaffold points
+    misplacing: float = Field(default=0.3, ge=0, le=1)  # share of the clips whose scaffold is wrong in places
     noise_mean: float = Field(default=0.7, ge=-5, le=5)  # of the noise level's logarithm
     noise_spread: float = Field(default=1.6, ge=0, le=5)
     seed: int = Field(default=0, ge=0, lt=2**63)
@@ -41,4 +42,5 @@ class Recipe(Options):
         return peak * decay * min(1, (step + 1) / (self.warm_up + 1))
 
     def essentials(self) -> dict[str, Any]:
-        return self.model_dump(exclude=FREE)
+        # A run recorded without `misplacing` had none, and goes on with 0.
+        return self.model_dump(exclude=FREE if self.misplacing else FREE | {"misplacing"})

@@ -75,7 +75,8 @@ def writing_run(folder: Path, run: Run, overwrite: bool) -> Iterator[None]:
 def _holds(earlier: Run, run: Run) -> str:
     if earlier.finished:
         return "is an earlier result"
-    changed = [f"--{name.replace('_', '-')}" for name, value in run.recipe.items() if earlier.recipe.get(name) != value]
+    names = [name for name in earlier.recipe | run.recipe if earlier.recipe.get(name) != run.recipe.get(name)]
+    changed = [f"--{name.replace('_', '-')}" for name in names]
     changed += [name for name in ("dataset", "base") if getattr(earlier, name) != getattr(run, name)]
     return f"holds an unfinished run with another {' and '.join(changed) or 'format'}"
 
