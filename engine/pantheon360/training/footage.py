@@ -27,7 +27,7 @@ from pantheon360.training.filters import Rejected, rejecting
 from pantheon360.training.pairs import cache_width
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Excerpt(Video):
     """`count` frames of a video."""
 
@@ -85,6 +85,8 @@ class PosedSource:
     def __init__(self, file: Path, curation: Curation) -> None:
         with rejecting("broken"):
             self.shots = gather_inputs([file], projection=curation.projection).shots
+        if unposed := [shot.name for shot in self.shots if shot.pose is None]:
+            raise Rejected("poses", f"{unposed[0]} has no transform_matrix, and every frame of a clip needs one.")
         self.file, self.curation, self.count = file, curation, len(self.shots) // curation.frames
 
     def title(self, number: int) -> str:
