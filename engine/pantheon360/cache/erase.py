@@ -6,6 +6,7 @@ The artist sees only a sample of the surfaces, so each piece of surface shares t
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -14,7 +15,7 @@ from scipy.spatial import KDTree
 
 from pantheon360 import limits, sphere
 from pantheon360.arrays import Floats, Mask
-from pantheon360.cache.model import Cache, Points
+from pantheon360.cache.model import Cache, Mesh, Points
 from pantheon360.errors import UserError
 from pantheon360.files import reading
 from pantheon360.pixels import Pixels
@@ -39,8 +40,8 @@ class Eraser:
         near, gaps = near[gaps <= reach[near]], gaps[gaps <= reach[near]]
         erased = np.zeros(len(positions), bool)
         widest = gaps.max(initial=0)
-        rivals = self._kept_within(widest).query(positions[near], distance_upper_bound=widest, workers=-1)[0]
-        erased[near] = gaps <= rivals
+        kept_gaps = self._kept_within(widest).query(positions[near], distance_upper_bound=widest, workers=-1)[0]
+        erased[near] = gaps <= kept_gaps
         return erased
 
     def _kept_within(self, gap: float) -> KDTree:
@@ -57,7 +58,7 @@ class Eraser:
 def erase(cache: Cache, file: Path) -> Cache:
     """`file` is an .npz with the arrays `deleted` [M, 3] and `kept` [N, 3]."""
     with reading(file, "a list of deleted points"), np.load(file, allow_pickle=False) as stored:
-        deleted, kept = (stored[name].astype(np.float32) for name in ("deleted", "kept"))
+        deleted, kept = (stored[name].astype(float) for name in ("deleted", "kept"))
     if not all(points.shape[1:] == (3,) and (np.abs(points) < limits.COORDINATE).all() for points in (deleted, kept)):
         raise UserError(f"{file}: `deleted` and `kept` must be rows of three finite coordinates.")
     if not len(kept):
@@ -73,7 +74,18 @@ def erase(cache: Cache, file: Path) -> Cache:
         replace(view, read=_ErasedReader(view.read, digest + view.pose.tobytes(), view.pose, eraser))
         for view in cache.views
     ]
-    return replace(cache, views=views, loose_points=loose)
+    cameras = np.array([view.pose[:3, 3] for view in views])
+    surface = partial(_erased_mesh, cache.read_surface, cameras, eraser) if cache.read_surface else None
+    return replace(cache, views=views, loose_points=loose, read_surface=surface)
+
+
+def _erased_mesh(read: Callable[[], Mesh], cameras: Floats, eraser: Eraser) -> Mesh:
+    mesh = read()
+    corners = mesh.vertices[mesh.triangles]
+    centres = corners.mean(1)
+    # No point lies on the back of a thing, which the mesh closes with large triangles.
+    reach = REACH * KDTree(cameras).query(centres)[0] + np.linalg.norm(corners - centres[:, None], axis=2).max(1)
+    return Mesh(mesh.vertices, mesh.triangles[~eraser.erases(centres, reach)])
 
 
 @dataclass(unsafe_hash=True)
@@ -100,6 +112,6 @@ def _erased_pixels(pixels: Pixels, pose: Floats, eraser: Eraser) -> Mask:
     distance = sphere.resize(pixels.distance, width, cv2.INTER_NEAREST_EXACT)
     solid = distance > 0
     gone = np.zeros_like(solid)
-    positions = sphere.to_world(sphere.ray_grid(width)[solid] * distance[solid][:, None], pose)
+    positions = sphere.to_world(sphere.ray_grid(width)[solid] * distance[solid][:, None].astype(float), pose)
     gone[solid] = eraser.erases(positions, REACH * distance[solid])
     return sphere.dilate(gone, FRINGE)

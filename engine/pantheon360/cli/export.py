@@ -9,7 +9,7 @@ from typer import Option
 import pantheon360 as engine
 from pantheon360.cli import options
 from pantheon360.cli.reporters import Display
-from pantheon360.export.settings import DEFAULT_MESH, MeshSettings
+from pantheon360.export.settings import DEFAULT_TEXTURE_SIZE, DEFAULT_TRIANGLES, MeshSettings
 
 Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="A .glb mesh, or a .png floor plan.")]
 Triangles = Annotated[int, Option(metavar="N", help="The most that the mesh may have.")]
@@ -21,13 +21,14 @@ def export(
     report: Display,
     cache: options.CacheFolder,
     output: Output,
-    triangles: Triangles = DEFAULT_MESH.triangles,
-    texture_size: TextureSize = DEFAULT_MESH.texture_size,
+    triangles: Triangles = DEFAULT_TRIANGLES,
+    texture_size: TextureSize = DEFAULT_TEXTURE_SIZE,
     sky: Sky = None,
     erase: options.Erase = None,
+    proxy: options.Proxy = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a cache as a textured mesh or a floor plan."""
-    mesh, edits = MeshSettings(triangles, texture_size, sky), engine.Edits(erase)
+    mesh, edits = MeshSettings(triangles, texture_size, sky), engine.Edits(erase, proxy=proxy)
     exported = engine.export_cache(cache, output, mesh=mesh, edits=edits, overwrite=overwrite, report=report)
     report.done(**asdict(exported))

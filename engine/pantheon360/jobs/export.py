@@ -13,7 +13,7 @@ from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
 from pantheon360.export.glb import encode_glb
 from pantheon360.export.plan import draw_plan
-from pantheon360.export.settings import DEFAULT_MESH, MeshSettings
+from pantheon360.export.settings import MeshSettings
 from pantheon360.export.sky import gather_sky
 from pantheon360.export.textured import encode_jpeg, textured
 from pantheon360.files import check_replaceable, locked, replacing, write_whole
@@ -21,6 +21,7 @@ from pantheon360.jobs.frames.edits import UNEDITED, Edits
 from pantheon360.surface.fusion import surface_of
 
 MAKER = "Pantheon360 export"  # near the start of each file, so that only our own results are ever replaced
+DEFAULT_MESH = MeshSettings()
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ def export_cache(
     report: Reporter = SILENT,
 ) -> Exported:
     """Write the cache folder `cache` as a textured mesh (.glb) or a floor plan (.png)."""
+    cache, output = Path(cache), Path(output)
     kind = output.suffix.lower()
     if kind not in (".glb", ".png"):
         raise UserError(f"{output}: the name must end in .glb, for a mesh, or in .png, for a floor plan.")

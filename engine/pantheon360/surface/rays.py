@@ -21,6 +21,7 @@ class RayCaster:
         self._origin = np.median(mesh.vertices, 0)  # Embree works in float32
         self._scene = EmbreeScene(robust=True)
         TriangleMesh(self._scene, (mesh.vertices - self._origin).astype(np.float32), mesh.triangles.astype(np.int32))
+        self.cast(self._origin, np.eye(3))  # the first cast builds the tree, which two threads must not do at once
 
     def cast(self, origins: Floats, directions: Floats) -> Hits:
         """Along unit `directions` [..., 3] from `origins` [..., 3] or [3], in world axes."""
