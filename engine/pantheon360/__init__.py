@@ -14,6 +14,7 @@ if sys.platform == "darwin":
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # Loaded on first use, so that importing the package, and with it `--help`, stays quick.
+# __init__.pyi names the same for editors and type checkers.
 _MODULES = {
     "errors": ["UserError"],
     "events": ["Reporter"],
@@ -26,6 +27,8 @@ _MODULES = {
     "jobs.generate": ["discard", "generate"],
     "jobs.models": ["download_model", "list_models", "remove_model"],
     "jobs.path": ["make_path"],
+    "export.settings": ["MeshSettings"],
+    "media.camera": ["Camera"],
     "jobs.export": ["export_cache"],
     "jobs.encode": ["encode"],
     "jobs.tag": ["tag"],

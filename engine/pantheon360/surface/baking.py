@@ -176,7 +176,7 @@ def _fill_unseen(mesh: Mesh, atlas: Atlas, canvas: Canvas) -> None:
         cv2.blur(cv2.resize(layer, size, interpolation=cv2.INTER_AREA).astype(np.float32), (2, 2))
         for layer in (canvas.colours, used * np.uint8(255))
     ]
-    blocks = np.where(near[1][..., None] > 4, 255 * near[0] / near[1][..., None].clip(1), mean).clip(0, 255)
+    blocks = np.where(near[1][..., None] > 32, 255 * near[0] / near[1][..., None].clip(1), mean).clip(0, 255)
     cv2.copyTo(cv2.resize(blocks.astype(np.uint8), (width, height)), (~used).view(np.uint8), canvas.colours)
 
 

@@ -88,6 +88,4 @@ def _in_view(start: int, stop: int, maps: PackedMaps, points: Floats, normals: F
             if dot(minus(row(maps.centres, view), point), row(normals, i)) > 0:
                 inverse, least, _, greatest, weight = observe(maps, view, point)
                 # What a tripod hides is closed however large it is.
-                seen[i] |= inverse * (ONE + SAME_SURFACE) > least and (
-                    weight == 0 or inverse * (ONE - SAME_SURFACE) < greatest
-                )
+                seen[i] |= weight == 0 or least / (ONE + SAME_SURFACE) < inverse < greatest / (ONE - SAME_SURFACE)
