@@ -49,7 +49,11 @@ def printable(name: str) -> str:
 
 def inside(folder: Path, name: str) -> Path:
     """The file `name` of `folder`, which may come from someone else: neither `..` nor links may lead out of it."""
-    if "\0" in name or not (folder / name).resolve().is_relative_to(folder.resolve()):
+    try:
+        is_inside = (folder / name).resolve().is_relative_to(folder.resolve())
+    except (ValueError, OSError, RuntimeError):  # no file can have that name, or links go in a circle
+        is_inside = False
+    if not is_inside:
         raise UserError(f"{folder}: {name!r} leads outside the folder, so it is not used.")
     return folder / name
 

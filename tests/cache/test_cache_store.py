@@ -265,3 +265,16 @@ def test_a_cache_can_be_saved_again_after_a_frame_was_taken_out(folder):
     (folder / "transforms.json").write_text(json.dumps(document))
     update_cache(load_cache(folder), folder)
     assert same(load_cache(folder), Cache(OLD.views[1:])) and len([*folder.glob("photos/*")]) == len(OLD.views) - 1
+
+
+def test_a_cache_of_format_2_opens_and_saves_whole(tmp_path):
+    save_cache(load_cache(FIXTURES / "cache-v2"), tmp_path)
+    for cache in (load_cache(str(FIXTURES / "cache-v2")), load_cache(tmp_path)):
+        assert [(view.name, view.group) for view in cache.photos] == [("00.png", 0), ("01.png", 0), ("02.png", 1)]
+        assert [(view.sources, view.repairs) for view in cache.views[3:]] == [(("00.png", "01.png"), True)]
+        assert [(link.first, link.second, link.strength) for link in cache.links] == [("00.png", "01.png", 0.75)]
+        surface, pixels = cache.read_surface(), cache.views[0].read()
+        assert surface.vertices[surface.triangles[1]].tolist() == [[-1, -1, 0], [1, 1, 0], [-1, 1, 0]]
+        assert pixels.photo[4, 8].tolist() == [90, 102, 103]
+        assert pixels.distance[4, 8] == pytest.approx(3.1307, abs=1e-4)
+        assert pixels.mask.sum() == 7 * 16 and (pixels.confidence == 0.5).all()

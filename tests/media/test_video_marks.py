@@ -2,6 +2,8 @@
 
 import struct
 from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
 
 import av
 import cv2
@@ -15,6 +17,7 @@ import synthetic
 from pantheon360 import sphere
 from pantheon360.errors import UserError
 from pantheon360.media.video import spherical_tags as tags
+from pantheon360.media.video.ambisonics import TurningField, find_field
 from pantheon360.media.video.read import open_video
 
 PHOTO = synthetic.render(synthetic.POSES[0], 256).photo
@@ -181,3 +184,15 @@ def test_a_mask_beside_a_video_hides_its_pixels_in_every_frame(tmp_path):
     Image.fromarray(shown).save(tmp_path / "a.mask.png")
     video = open_video(clips.write_clip(tmp_path / "a.mp4", [secret]))
     assert np.array_equal(video.mask, shown) and video.colour(next(video.frames()))[48:80, 96:144, 1].min() > 40
+
+
+@pytest.mark.parametrize(("layout", "kept"), [("6.0", [0, 1, 2, 3, 4, 5]), ("hexadecagonal", [0, 1, 2, 3])])
+def test_head_locked_sound_does_not_turn_and_higher_orders_are_left_out(layout, kept):
+    count = len(av.AudioLayout(layout).channels)
+    samples = np.random.default_rng(0).random((100, count), np.float32)
+    frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), "flt", layout)
+    frame.sample_rate, frame.pts, frame.time_base = RATE, 0, clips.MILLISECONDS
+    mark = struct.pack(f">2BI2B{count + 1}I", 0, 0, 1, 0, 0, count, *range(count))
+    field = find_field(Path("a.mp4"), SimpleNamespace(channels=count), ((b"SA3D", mark),))
+    turned = TurningField(field, np.zeros(1), sphere.look(np.pi)[None]).turned(frame).to_ndarray().reshape(100, -1)
+    assert np.allclose(turned, samples[:, kept] * [1, -1, 1, -1, 1, 1][: len(kept)], atol=1e-6)

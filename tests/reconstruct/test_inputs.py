@@ -274,3 +274,10 @@ def test_a_gaussian_splat_has_its_colours_and_not_its_invisible_points(tmp_path)
     colour = {f"f_dc_{n}": np.full(100, (level / 255 - 0.5) / 0.2820948) for n, level in enumerate((200, 100, 30))}
     points = read_ply(write_vertices(tmp_path / "a.ply", x=x, y=y, z=z, **colour, opacity=np.repeat([2.0, -9], 50)))
     assert points.colours.tolist() == [[200, 100, 30]] * 50
+
+
+def test_a_cloud_s_comments_may_hold_any_text(tmp_path):
+    x, y, z = np.random.default_rng(0).random((3, 20), np.float32)
+    path = write_vertices(tmp_path / "a.ply", x=x, y=y, z=z)
+    path.write_bytes(path.read_bytes().replace(b"element", "comment 全景 café.png\nelement".encode(), 1))
+    assert np.array_equal(read_ply(path, "z").positions, np.column_stack([x, y, z]))

@@ -1,5 +1,6 @@
 """Point clouds as PLY files."""
 
+import io
 import re
 from pathlib import Path
 
@@ -41,14 +42,23 @@ def is_our_ply(path: Path) -> bool:
         return b"property float point_radius\nproperty float confidence\nend_header" in file.read(1 << 10)
 
 
+def with_ascii_header(path: Path, header: bytes) -> str | io.BytesIO:
+    """The file as plyfile can read it. Editors put file names into comments, and plyfile takes only ASCII there."""
+    if header.isascii():
+        return str(path)
+    return io.BytesIO(re.sub(rb"[^\0-\x7f]", b"?", header) + path.read_bytes()[len(header) :])
+
+
 def read_ply(path: Path, up: PlyUp = "auto", report: Reporter = SILENT) -> Points:
     """The file's vertices in world axes. `up` names the file's own upward axis."""
-    with reading(path, "a PLY point cloud"), path.open("rb") as file:
-        header = file.read(1 << 16).partition(b"end_header")[0]
-        for count in re.findall(rb"element\s+\S+\s+(\d+)", header):
+    with reading(path, "a PLY point cloud"):
+        with path.open("rb") as file:
+            header = file.read(1 << 16).partition(b"end_header")[0]
+        for count in re.findall(rb"element\s+\S+\s+\+?([\d_]+)", header):
             limits.check(path, int(count), limits.POINTS, "points")
-        file.seek(0)
-        vertices = PlyData.read(file)["vertex"].data
+            if int(count) > path.stat().st_size:
+                raise ValueError("it is cut short")
+        vertices = PlyData.read(with_ascii_header(path, header))["vertex"].data
         names = vertices.dtype.names
         if up == "auto":
             up = "z" if "point_radius" in names or b"Blender" in header else "-y"

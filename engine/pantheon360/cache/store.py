@@ -5,6 +5,7 @@ into place; if that is cut short, the next job to open the cache finishes it. So
 """
 
 import hashlib
+import os
 import re
 import shutil
 from collections import Counter
@@ -130,7 +131,7 @@ def load_cache(folder: Path | str) -> Cache:
     opened = _revision(folder)
     manifest = _read_manifest(folder)
     for name in manifest.files:
-        if not inside(folder, name).is_file():
+        if not os.path.isfile(inside(folder, name)):  # noqa: PTH113 never raises, however odd the name
             raise UserError(f"{folder / name}: is missing from the cache. Copy the whole folder, or build it again.")
     views = [
         View(

@@ -47,12 +47,12 @@ def tag(
         sounds = sounds_of(source, original)
         marks, kept = replace(marks, sounds=sound_marks_of(source, sounds)), {track.index for track in sounds}
     # Copying only the packets turns fragmented and QuickTime files into ordinary MP4s, and leaves GPS tags behind.
-    with writing_mp4(output, overwrite, marks) as copy, closing(_packets(source, kept, copy)) as packets:
-        try:
+    try:
+        with writing_mp4(output, overwrite, marks) as copy, closing(_packets(source, kept, copy)) as packets:
             for packet in packets:
                 copy.mux(packet)
-        except av.error.ArgumentError:
-            raise UserError(f"{source}: its timing or its tracks do not fit an MP4. Export it again.") from None
+    except av.error.ArgumentError:  # some tracks are refused only when the index is written
+        raise UserError(f"{source}: its timing or its tracks do not fit an MP4. Export it with AAC sound.") from None
 
 
 def _marks_by_looks(source: Path, report: Reporter) -> Marks:

@@ -215,7 +215,7 @@ def _stated_encoding(path: Path, image: Image.Image) -> Encoding | None:
     """What the file says of its levels other than by an ICC profile. None if it is sRGB, or the profile counts."""
     info = image.info
     if image.format == "PNG":
-        if codes := _png_metadata(path).get("cicp"):
+        if len(codes := _png_metadata(path).get("cicp", b"")) == 2:
             return Encoding.coded(*codes)
         # Viewers take a gamma near 1/2.2 as sRGB.
         if "icc_profile" in info or "srgb" in info or not info.get("gamma") or abs(2.2 * info["gamma"] - 1) < 0.05:

@@ -1,0 +1,188 @@
+"""Every mutation of a sound file gives a result or a UserError, quickly and within a cap on memory.
+
+PANTHEON360_FUZZ_RUNS sets the mutations for each parser.
+"""
+
+import json
+import os
+import random
+import re
+import shutil
+import time
+import tracemalloc
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from plyfile import PlyData
+
+import clips
+import synthetic
+from pantheon360.cache.mesh_ply import read_mesh, write_mesh
+from pantheon360.cache.model import Mesh
+from pantheon360.cache.ply import read_ply
+from pantheon360.cache.store import check_cache_output, load_cache
+from pantheon360.errors import UserError
+from pantheon360.media import images
+from pantheon360.media.frame_folder import RECORD, Take, earlier_take
+from pantheon360.media.projection import find_placement, recorded_up
+from pantheon360.media.video import spherical_tags as tags
+from pantheon360.media.video.read import open_video
+from pantheon360.paths.camera_path import read_path
+from pantheon360.reconstruct.inputs import gather_inputs
+
+RUNS = int(os.environ.get("PANTHEON360_FUZZ_RUNS", "60"))
+MOST_SECONDS, MOST_BYTES = 5, 256 << 20  # of processor time and of Python's and NumPy's memory, for one input
+FIXTURES = Path(__file__).parent / "fixtures"
+PHOTO = synthetic.render(synthetic.POSES[0], 64).photo
+NUMBERS = [b"0", b"-1", b"1", b"7", b"1e99", b"1e-99", b"nan", b"0.5", b"99999999", b"9" * 30, b""]
+WORDS = [b"\0\0\0\0", b"\0\0\0\1", b"\0\0\0\7", b"\xff\xff\xff\xff", b"\x7f\xff\xff\xff", b"moov", b"trak", b"sv3d"]
+VALUES = [None, True, -1, 0, 2.5, 1e308, 10**400, float("nan"), "", "..", "/", "\0", "\ud800", "a" * 5000, [], {}, [[]]]
+
+
+def mutated_bytes(content, chance):
+    content = bytearray(content)
+    for _ in range(chance.randint(1, 3)):
+        start, kind = chance.randrange(min(len(content), 2500) or 1), chance.randrange(8)
+        if kind < 3 and (numbers := list(re.finditer(rb"\d+", content[:2500]))):
+            content[slice(*chance.choice(numbers).span())] = chance.choice(NUMBERS)
+        elif kind < 5:
+            content[start : start + 4] = chance.choice(WORDS)
+        elif kind < 7:
+            content[start : start + 1] = chance.randbytes(1)
+        else:
+            del content[start : start + chance.choice([1, 8, len(content)])]
+    return bytes(content)
+
+
+def mutated_json(content, chance):
+    if chance.random() < 0.2:
+        return mutated_bytes(content, chance)
+    document = holder = json.loads(content)
+    while True:
+        key = chance.choice([*holder] if isinstance(holder, dict) else range(len(holder)))
+        key = "frames" if "frames" in holder and chance.random() < 0.5 else key
+        if not (holder[key] and isinstance(holder[key], dict | list)) or chance.random() < 0.15:
+            break
+        holder = holder[key]
+    if chance.random() < 0.2:
+        del holder[key]
+    else:
+        holder[key] = chance.choice(VALUES)
+    return json.dumps(document).encode()
+
+
+def mp4(folder):
+    plain = clips.write_clip(folder / "plain.mp4", [PHOTO] * 2, sound="aac", options={"movflags": "faststart"})
+    marks = replace(tags.equirectangular(pose=(9, 9, 9)), sounds=(((b"SA3D", bytes(16)),),))
+    tags.write_tagged(plain, folder / "a.mp4", marks)
+    return folder / "a.mp4"
+
+
+def mp4_boxes(folder):
+    def retag(path):
+        marks = tags.read_picture_marks(path) or tags.VIEW_MARKS["stereo"]
+        tags.write_tagged(path, folder / "b.mp4", replace(marks, sounds=tuple(tags.read_sound_marks(path).values())))
+        assert tags.is_tagged_by_us(folder / "b.mp4")
+
+    return mp4(folder), retag
+
+
+def video(folder):
+    def read(path):
+        opened = open_video(path)
+        for frame in opened.frames():
+            assert opened.colour(frame).shape == (opened.width // 2, opened.width, 3)
+
+    return mp4(folder), read
+
+
+def xmp(folder):
+    sizes = {"FullPanoWidth": 128, "FullPanoHeight": 64, "CroppedAreaImageWidth": 64, "CroppedAreaImageHeight": 20}
+    sizes |= {"CroppedAreaLeft": 9, "CroppedAreaTop": 9}
+    text = "".join(f' GPano:{name}Pixels="{pixels}"' for name, pixels in sizes.items())
+    (folder / "a.xmp").write_text(text + "<GPano:PosePitchDegrees>3.5</GPano:PosePitchDegrees>")
+
+    def read(path):
+        header = images.Header(64, 20, path.read_bytes())
+        assert find_placement(path, header).place(PHOTO[:20]).any()
+        assert (up := recorded_up(header)) is None or np.isclose(np.linalg.norm(up), 1)
+
+    return folder / "a.xmp", read
+
+
+def cache_manifest(folder):
+    def read(_):
+        check_cache_output(folder / "cache", overwrite=True)
+        for view in load_cache(folder / "cache").views:
+            assert np.isfinite(view.pose).all() and np.isfinite(view.exposure).all() and view.read().distance.min() >= 0
+
+    return shutil.copytree(max(FIXTURES.glob("cache-v*")), folder / "cache") / "transforms.json", read
+
+
+def posed_photos(folder):
+    Image.fromarray(PHOTO).save(folder / "a.png")
+    np.save(folder / "a.npy", np.ones((32, 64)))
+    frame = {"file_path": "a.png", "depth_file_path": "a.npy", "confidence_file_path": "a.npy", "mask_path": None}
+    frame |= {"name": "a", "group": 0, "approximate": True, "transform_matrix": synthetic.POSES[0].tolist()}
+    document = {"camera_model": "EQUIRECTANGULAR", "depth_unit_scale_factor": 1, "frames": [frame]}
+    (folder / "transforms.json").write_text(json.dumps(document))
+    return folder / "transforms.json", lambda path: [shot.read() for shot in gather_inputs([path]).shots]
+
+
+def camera_path(folder):
+    pose = synthetic.POSES[0].tolist()
+    frame = {"transform_matrix": pose, "second_transform_matrix": pose, "blend": 0.5, "fov": 70, "shift": [0, 0]}
+    (folder / "a.json").write_text(json.dumps({"fps": 24, "closed": True, "frames": [frame] * 3}))
+
+    def read(path):
+        assert np.allclose(np.linalg.det(read_path(path).shown_poses), 1, atol=1e-3)
+
+    return folder / "a.json", read
+
+
+def take_record(folder):
+    Take(fingerprint="a", first_number=0, count=3, layers=True).record(folder, [0.5])
+    return folder / RECORD, lambda _: earlier_take(folder).files()
+
+
+def point_cloud(folder):
+    cloud = PlyData.read(FIXTURES / "cache-v1/points.ply")
+    PlyData(cloud.elements, text=True).write(folder / "a.ply")
+    (folder / "a.ply").write_bytes((folder / "a.ply").read_bytes().replace(b"point_radius", b"other"))
+    return folder / "a.ply", read_ply
+
+
+def mesh(folder):
+    def read(path):
+        read = read_mesh(path)
+        assert np.isfinite(read.vertices[read.triangles]).all() and read.triangles.min(initial=0) >= 0
+
+    write_mesh(folder / "a.ply", Mesh(np.eye(4)[:, :3], np.array([[0, 1, 2], [1, 2, 3]])))
+    return folder / "a.ply", read
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "sample", [mp4_boxes, video, xmp, cache_manifest, posed_photos, camera_path, take_record, point_cloud, mesh]
+)
+def test_a_mutated_file_gives_a_result_or_a_message(tmp_path, sample):
+    path, read = sample(tmp_path)
+    read(path)
+    sound, mutated, refusals = path.read_bytes(), mutated_json if path.suffix == ".json" else mutated_bytes, 0
+    tracemalloc.start()
+    try:
+        for seed in range(RUNS):
+            path.write_bytes(mutated(sound, random.Random(seed)))
+            started = time.process_time()
+            try:
+                read(path)
+            except UserError:
+                refusals += 1
+            assert time.process_time() - started < MOST_SECONDS, seed
+            assert tracemalloc.get_traced_memory()[1] < MOST_BYTES, seed
+    finally:
+        tracemalloc.stop()
+    assert refusals
