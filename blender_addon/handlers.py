@@ -6,7 +6,7 @@ from typing import Any
 import bpy
 from bpy.app.handlers import persistent
 
-from .cache import cache_object
+from .cache import cache_object, photos
 from .common import folders
 from .common.datablocks import settings_of
 from .engine import jobs, thumbnail, worker
@@ -28,12 +28,15 @@ def _before_load(*_: Any) -> None:
 @persistent
 def _before_save(blend: str, *_: Any) -> None:
     """Blender keeps its own relative paths true through Save As, but not those in an add-on's properties."""
-    places = [(settings_of(cache), "folder") for cache in bpy.data.objects if cache_object.is_cache(cache)]
+    photos.pack_paintings()
+    caches = [settings_of(cache) for cache in bpy.data.objects if cache_object.is_cache(cache)]
+    places = [(cache, "folder") for cache in caches]
+    places += [(entry, "path") for cache in caches for entry in cache.photos if entry.path]
     places += [(entry, "path") for scene in bpy.data.scenes for entry in settings_of(scene).inputs]
-    places += [(settings_of(scene), "last_video") for scene in bpy.data.scenes if settings_of(scene).last_video]
+    groups = [settings_of(scene) for scene in bpy.data.scenes]
+    places += [(group, name) for group in groups for name in ("last_video", "audio", "logo") if getattr(group, name)]
     if not bpy.data.filepath:
         # Until now every chosen path had to be absolute.
-        groups = [settings_of(scene) for scene in bpy.data.scenes]
         chosen = [(group, name) for group in groups for name in ("output", "caches", "checkpoint")]
         places += [place for place in chosen if Path(getattr(*place).removeprefix("//")).is_absolute()]
         places += playback.stored_paths()

@@ -9,13 +9,14 @@ from bpy.props import (
     CollectionProperty,
     EnumProperty,
     FloatProperty,
+    FloatVectorProperty,
     IntProperty,
     IntVectorProperty,
     PointerProperty,
     StringProperty,
 )
 
-from .cache import cache_object
+from .cache import cache_object, edits, photos
 from .camera import rig
 
 # Since 4.5 Blender warns about a // path in a property that does not declare it.
@@ -33,9 +34,24 @@ PRESETS = [
     ("s-curve", "S-Curve", "A forward move that sways to both sides"),
     ("figure-eight", "Figure Eight", "A closed figure of eight"),
     ("rise", "Rise", "Straight up"),
+    ("tour", "Guided Tour", "A finished walk through every room. It sets the frame range to the time that it needs"),
+]
+VIEWS = [
+    ("sphere", "360°", "The whole sphere, for YouTube, the web and headsets"),
+    ("flat", "Flat", "An ordinary video, with the scene camera's lens and the scene's resolution"),
+    ("stereo", "360° Stereo", "The whole sphere in 3D, for headsets"),
+    ("vr180", "VR180", "The half in front in 3D, for headsets"),
+]
+VIDEO_QUALITIES = [("low", "Low", "A small file"), ("standard", "Standard", ""), ("high", "High", "For editing")]
+CHECKPOINT_KINDS = [
+    ("auto", "Automatic", "As the checkpoint's pantheon360.json says"),
+    ("single", "Single", "Trained on one photo"),
+    ("dual", "Dual", "Trained between two photos"),
+    ("argus", "Argus", ""),
+    ("svd", "Stable Video Diffusion", ""),
 ]
 GENERATORS = [
-    ("auto", "Automatic", "The best one that is installed and that this computer can run"),
+    ("auto", "Automatic", "Reproject, or diffusion if a model trained for this job is installed and can run"),
     ("reproject", "Reproject", "Every pixel from the photos. Needs no download or graphics card"),
     ("scaffold", "Scaffold Only", "The bare geometry, black where nothing is known"),
     ("diffusion", "Diffusion", "Invents what no photo saw, and keeps it in the cache. See Neural Models"),
@@ -61,9 +77,38 @@ def _set_closed(settings: Any, closed: bool) -> None:
         rig.follow_path(settings.id_data)
 
 
-class ObjectSettings(bpy.types.PropertyGroup):
-    """Of a cache, apart from `level_horizon`, which is a camera's."""
+def _set_with_objects(settings: Any, wanted: bool) -> None:
+    settings.scaffold = "CYCLES" if wanted else "ENGINE"
 
+
+class PhotoEntry(bpy.types.PropertyGroup):
+    """A row of a cache's list of photos. Its `name` is the photo's."""
+
+    use: BoolSetting(name="Use", description="Untick to leave this photo out, then press Apply Changes", default=True)
+    is_in_cache: BoolSetting()
+    file: StringProperty()  # of a photo in the cache, from the cache's folder
+    path: StringProperty()  # of a photo that is yet to be added
+    group: IntSetting()
+    strength: FloatSetting(default=-1)  # of its strongest link, from 0 to 1; negative without one
+    marker: PointerProperty(type=bpy.types.Object)
+    listed_matrix: FloatVectorProperty(size=16, options=set())  # the marker's before the artist moved it
+    painting: PointerProperty(type=bpy.types.Image)
+
+
+class ObjectSettings(bpy.types.PropertyGroup):
+    # Of any object.
+    role: EnumSetting(items=[(role, role.title(), "") for role in ("NONE", "MARKER", "SURFACE", "SUN", "BEADS")])
+    is_true_surface: BoolSetting(
+        name="True Surface",
+        description="The place really has this mesh's shape here. The photos are drawn on it, and it does not render",
+        update=lambda settings, _: edits.show_as_true_surface(settings.id_data),
+    )
+
+    # Of a cache.
+    photos: CollectionProperty(type=PhotoEntry)
+    active_photo: IntSetting(name="Photo", update=lambda settings, _: photos.select_marker(settings.id_data))
+    world: PointerProperty(type=bpy.types.World)
+    surface_stamp: StringProperty()  # `edits.stamp` when the surface was made
     folder: StringProperty(name="Folder", description="The cache's files", subtype="DIR_PATH", options=_RELATIVE)
     photo_width: IntProperty(options={"HIDDEN"})
     budget: IntSetting(
@@ -96,6 +141,15 @@ class ObjectSettings(bpy.types.PropertyGroup):
     )
     cutaway_height: FloatSetting(
         name="Height", description="Points above this are hidden", subtype="DISTANCE", update=_update_display
+    )
+
+    # Of a camera.
+    follows_view: BoolSetting()  # the add-on made it
+    dissolve_to: PointerProperty(
+        name="Dissolve To", description="An object from which a second picture is taken", type=bpy.types.Object
+    )
+    dissolve: FloatProperty(
+        name="Dissolve", description="How much of that second picture shows", subtype="FACTOR", min=0, max=1
     )
     level_horizon: BoolProperty(name="Level Horizon", description="Keep this camera's pitch and roll out of the video")
     keyed_span: IntVectorProperty(size=2, options={"HIDDEN"})  # where `rig.follow_path` put its two keys
@@ -155,6 +209,16 @@ class SceneSettings(bpy.types.PropertyGroup):
         description="The 3D Cache that the video shows",
         type=bpy.types.Object,
         poll=lambda _, candidate: cache_object.is_cache(candidate),
+        update=lambda settings, _: cache_object.choose_cache(settings.id_data),
+    )
+    display: EnumSetting(
+        name="Show",
+        description="How the place shows in the viewport and in Blender's own renders",
+        items=[
+            ("SURFACE", "Photographs", "The photos on the place's surface, under its sky"),
+            ("POINTS", "Points", "The measured points, which you can select and delete"),
+        ],
+        update=lambda settings, _: cache_object.show_chosen(settings.id_data),
     )
 
     preset: EnumSetting(
@@ -196,9 +260,27 @@ class SceneSettings(bpy.types.PropertyGroup):
         default="//360_takes",
         options=_RELATIVE,
     )
+    view: EnumSetting(
+        name="View",
+        description="The kind of video",
+        items=VIEWS,
+        update=lambda settings, _: rig.match_view(settings.id_data),
+    )
+    audio: StringProperty(
+        name="Music", description="Cut or looped to length, and faded out", subtype="FILE_PATH", options=_RELATIVE
+    )
+    logo: StringProperty(
+        name="Logo",
+        description="Underfoot in a sphere, in a corner of a flat video",
+        subtype="FILE_PATH",
+        options=_RELATIVE,
+    )
+    video_quality: EnumSetting(
+        name="MP4 Quality", description="How hard the MP4 is compressed", items=VIDEO_QUALITIES, default="standard"
+    )
     width: IntSetting(
         name="Width",
-        description="Of the video, whose height is half of it. 0 is the photos' width, up to 4096",
+        description="Of a 360° or VR180 video. 0 is the photos' width, up to 4096",
         subtype="PIXEL",
         min=0,
         max=16384,
@@ -224,6 +306,19 @@ class SceneSettings(bpy.types.PropertyGroup):
             ("CYCLES", "Cycles", "The scene's 3D objects enter the shot, hidden behind what is nearer in the photos"),
         ],
     )
+    with_objects: BoolSetting(
+        name="Include My Objects",
+        description="Cycles renders the scene's objects into the video, lit by the photos and with their shadows",
+        get=lambda settings: settings.scaffold == "CYCLES",
+        set=_set_with_objects,
+    )
+    checkpoint_kind: EnumSetting(name="Kind", description="What the checkpoint was trained as", items=CHECKPOINT_KINDS)
+    guidance: FloatSetting(
+        name="Guidance", description="How closely diffusion follows the photos. 0 is the model's own", min=0, max=30
+    )
+    every_frame: BoolSetting(
+        name="Every Frame", description="Diffuse each whole frame, as the paper does, and not only what no photo saw"
+    )
     checkpoint: StringProperty(
         name="Checkpoint",
         description="A folder with a trained diffusion model. Empty is Stable Video Diffusion as downloaded",
@@ -246,7 +341,9 @@ class SceneSettings(bpy.types.PropertyGroup):
     last_video: StringProperty(description="In a playback scene, the newest take's MP4")
 
 
-_register_classes, _unregister_classes = bpy.utils.register_classes_factory((ObjectSettings, InputFile, SceneSettings))
+_register_classes, _unregister_classes = bpy.utils.register_classes_factory(
+    (PhotoEntry, ObjectSettings, InputFile, SceneSettings)
+)
 _OWNERS: dict[Any, type] = {bpy.types.Object: ObjectSettings, bpy.types.Scene: SceneSettings}
 
 

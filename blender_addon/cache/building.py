@@ -2,19 +2,23 @@
 
 import shutil
 import tarfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import bpy
+import numpy as np
 
 from ..common import folders, viewport
 from ..common.datablocks import remember, settings_of
+from ..common.geometry import transform_points
 from ..engine.client import run_engine
 from ..engine.install import engine_source
 from ..engine.jobs import Job
 from ..engine.neural import PI3_NOTICE
 from ..engine.status import status
 from ..errors import UserError
-from . import cache_files, cache_object
+from . import cache_files, cache_object, photos, surface
 
 
 def picked_inputs(scene: bpy.types.Scene) -> list[Path]:
@@ -42,29 +46,54 @@ def build_cache(scene: bpy.types.Scene, inputs: list[Path]) -> Job[None]:
     """From photos, a folder, a video, a transforms.json or a PLY. A finished cache is just loaded."""
     if not inputs:
         raise UserError("Pick 360° photos, a folder, a video or a PLY first.")
-    first = inputs[0]
+    first, find_scene = inputs[0], remember(scene, "scenes")
     folder = first.parent if first.name == cache_files.INDEX_NAME else first
     if len(inputs) > 1 or not cache_files.is_cache(folder):
-        settings, find_scene = settings_of(scene), remember(scene, "scenes")
-        name = (first.parent if len(inputs) > 1 else folder).stem
-        folder = folders.new_folder(folders.resolve(settings.caches), name or "cache")
-        options = ["--reconstructor", settings.reconstructor, "--projection", settings.projection]
-        options.append(f"--ply-up={settings.ply_up}")
-        if settings.is_property_set("camera_height"):
-            options += ["--camera-height", round(settings.camera_height, 4)]
-        try:
-            yield from run_engine("reconstruct", *inputs, "-o", folder, *options)
-        except BaseException:
-            shutil.rmtree(folder, ignore_errors=True)
-            raise
-        scene = find_scene()
-        status.notes.append(f"The 3D Cache is in {folder}")
+        settings, name = settings_of(scene), (first.parent if len(inputs) > 1 else folder).stem
+        options = [*solving_options(scene), "--reconstructor", settings.reconstructor, f"--ply-up={settings.ply_up}"]
+        with new_cache_folder(scene, name or "cache") as folder:
+            yield from run_engine("reconstruct", *inputs, "-o", folder, "--projection", settings.projection, *options)
+    yield from open_cache(find_scene(), folder)
+
+
+def open_cache(scene: bpy.types.Scene, folder: Path) -> Job[None]:
     cache = cache_object.load_cache(scene, folder)
+    photos.list_photos(cache)
     viewport.make_active(cache, select=False)  # an outline around every point would hide the colours
-    viewport.show_points(cache_files.positions(cache_files.read_points(folder)[::100]))
+    positions = cache_object.read_mesh(cache)[0][::100]
+    viewport.show_points(transform_points(np.array(cache.matrix_world), positions))
     if cache_files.read_index(folder).get("reconstructor") == "pi3":
         status.warnings.append(PI3_NOTICE)
-    status.result = f"{cache.name} has {len(cache.data.vertices):,} points"
+    count = len(settings_of(cache).photos)
+    result = f"{cache.name} has {count} photos" if count else f"{cache.name} has {len(cache.data.vertices):,} points"
+    if count and settings_of(scene).display == "SURFACE":
+        yield from try_surface(scene)
+    status.result = result
+
+
+def try_surface(scene: bpy.types.Scene) -> Job[None]:
+    """A cache is of use without its surface, so a failure here must not lose it."""
+    try:
+        yield from surface.build_surface(scene)
+    except UserError as error:
+        status.warnings.append(f"The photographs could not be put on a surface. {error}")
+
+
+def solving_options(scene: bpy.types.Scene) -> list[object]:
+    settings = settings_of(scene)
+    return ["--camera-height", round(settings.camera_height, 4)] if settings.is_property_set("camera_height") else []
+
+
+@contextmanager
+def new_cache_folder(scene: bpy.types.Scene, name: str) -> Iterator[Path]:
+    """It is removed again if the job fails or is cancelled."""
+    folder = folders.new_folder(folders.resolve(settings_of(scene).caches), name)
+    try:
+        yield folder
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    status.notes.append(f"The 3D Cache is in {folder}")
 
 
 def discard_invented(scene: bpy.types.Scene) -> Job[None]:

@@ -1,17 +1,21 @@
 """Reads the two files of a cache folder that Blender shows. docs/formats.md describes them."""
 
+import itertools
 import json
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..common import folders
 from ..common.geometry import Array
 from ..errors import UserError
 
 FORMAT = 2
 INDEX_NAME = "transforms.json"
+LEFT_OUT = "left_out"  # a folder inside a cache, which only the add-on reads
 _PLY_TYPES = {"float": "<f4", "double": "<f8", "uchar": "u1"}
 _POINT_FIELDS = {"x", "y", "z", "red", "green", "blue", "point_radius", "confidence"}
 _LONGEST_HEADER, _LONGEST_JSON = 1 << 16, 1 << 27  # bytes
@@ -40,7 +44,11 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
-    path.write_text(json.dumps(content, indent=1, ensure_ascii=False), "utf-8")
+    """The file is either as it was or whole."""
+    text = json.dumps(content, indent=1, ensure_ascii=False)
+    with folders.scratch(path.parent) as scratch:
+        (scratch / path.name).write_text(text, "utf-8")
+        folders.rename(scratch / path.name, path)
 
 
 def is_cache(folder: Path) -> bool:
@@ -49,7 +57,7 @@ def is_cache(folder: Path) -> bool:
 
 def read_index(folder: Path) -> dict[str, Any]:
     if not is_cache(folder):
-        raise UserError(f"There is no 3D Cache in {folder}. If it has moved, set its Folder in the 3D Cache panel.")
+        raise UserError(f"There is no 3D Cache in {folder}. If it has moved, set its Folder in Photos > Options.")
     index = read_json(folder / INDEX_NAME)
     if index["pantheon360_cache"] not in range(1, FORMAT + 1):
         raise UserError(f"{folder} comes from a newer Pantheon360. Update the add-on.")
@@ -57,10 +65,21 @@ def read_index(folder: Path) -> dict[str, Any]:
 
 
 def read_photos(folder: Path) -> list[Photo]:
-    return photos_in(folder, read_index(folder))
+    return _photos_in(folder, read_index(folder))
 
 
-def photos_in(folder: Path, index: dict[str, Any]) -> list[Photo]:
+def read_left_out(folder: Path) -> list[Photo]:
+    """The photos that a repair took out of the cache, and that can come back."""
+    index = folder / LEFT_OUT / INDEX_NAME
+    return _photos_in(index.parent, read_json(index)) if index.is_file() else []
+
+
+def free_name(name: str, taken: Collection[str]) -> str:
+    names = itertools.chain([name], (f"{name} ({number})" for number in itertools.count(2)))
+    return next(each for each in names if each not in taken)
+
+
+def _photos_in(folder: Path, index: dict[str, Any]) -> list[Photo]:
     """The frames of `index`, whose files lie in `folder`."""
     try:
         strengths: dict[str, float] = {}
@@ -80,11 +99,14 @@ def photos_in(folder: Path, index: dict[str, Any]) -> list[Photo]:
         ]
     except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
         raise _damaged(folder / INDEX_NAME) from error
+    named: dict[str, Photo] = {}
     for photo in photos:
         in_range = 0 < photo.width < 1 << 31 and 0 <= photo.group < 1 << 30
         if not (in_range and np.isfinite(photo.pose).all() and "file_path" in photo.files):
             raise _damaged(folder / INDEX_NAME)
-    return photos
+        name = free_name(photo.name, named)  # photos from two folders may share one
+        named[name] = replace(photo, name=name)
+    return list(named.values())
 
 
 def read_points(folder: Path) -> Array:
@@ -126,5 +148,5 @@ def _damaged(path: Path) -> UserError:
 
 
 def positions(points: Array) -> Array:
-    """Metres [N, 3], float32."""
+    """Metres [N, 3]: float32, or float64 for a cache that lies far from the origin."""
     return np.stack([points["x"], points["y"], points["z"]], -1)

@@ -1,4 +1,4 @@
-"""A cache as a Blender object: a point mesh with a marker at each photo.
+"""A cache as a Blender object: a point mesh, with its markers, surface and sun as children.
 
 The object's own space is the level one. The engine's space, that of the cache's files, starts out equal to it and
 parts from it when the mesh is transformed as a whole, as Set Floor, Apply Transform and Set Origin do.
@@ -9,18 +9,16 @@ from typing import Any
 
 import bpy
 import numpy as np
-from mathutils import Matrix
 
 from ..common import folders
-from ..common.datablocks import settings_of
-from ..common.geometry import Array, transform_points
+from ..common.datablocks import settings_of, view_layer_of
+from ..common.geometry import Array, is_nearer, transform_points
 from ..errors import UserError
-from . import cache_files, point_display
+from . import cache_files, lighting, point_display
 
 MAX_POINTS = 2_000_000
 # Each vertex's record number in the cache's PLY, counted from 1, since vertices that the artist adds get 0.
 RECORD = "pantheon360_record"
-_MAX_NAMED_MARKERS = 12
 
 
 def is_cache(candidate: bpy.types.Object | None) -> bool:
@@ -38,7 +36,7 @@ def scene_cache(scene: bpy.types.Scene) -> bpy.types.Object | None:
 def require_cache(scene: bpy.types.Scene) -> bpy.types.Object:
     if cache := scene_cache(scene):
         return cache
-    raise UserError("This scene has no 3D Cache. Pick photos and press Build 3D Cache.")
+    raise UserError("This scene has no 3D Cache. Pick photos and press Build the Place.")
 
 
 def cache_folder(cache: bpy.types.Object) -> Path:
@@ -46,62 +44,126 @@ def cache_folder(cache: bpy.types.Object) -> Path:
 
 
 def load_cache(scene: bpy.types.Scene, folder: Path) -> bpy.types.Object:
-    """Adds the cache in `folder` to `scene`, in a collection of its own."""
-    photos = cache_files.read_index(folder)["frames"]
-    every_point = cache_files.read_points(folder)
-    records = _shown_records(len(every_point))
-    points = np.array(every_point[:: records.step])
-    positions = cache_files.positions(points)
-    colours = np.stack([points["red"], points["green"], points["blue"]], -1)
-    mesh = point_display.new_point_mesh(folder.name, positions, colours, points["point_radius"] * records.step**0.5)
-    point_display.add_attribute(mesh, point_display.CONFIDENCE, points["confidence"])
-    point_display.add_attribute(mesh, RECORD, np.arange(0, records.stop, records.step) + 1)
-
-    if earlier := scene_cache(scene):  # two clouds in one place cannot be told apart
-        for item in (earlier, *earlier.children):
-            if item.name in bpy.context.view_layer.objects:
-                item.hide_set(True)
+    """Adds the cache in `folder` to `scene`, in a collection of its own and in the place of any earlier one."""
+    photos, points = cache_files.read_photos(folder), cache_files.read_points(folder)
+    sample = cache_files.positions(points[:: max(1, len(points) // 50_000)])
+    to_object = np.eye(4)
+    if sample.dtype == np.float64:  # map coordinates, which Blender's float32 cannot hold
+        to_object[:3, 3] = -np.median(sample, axis=0).round()
+    cache = bpy.data.objects.new(folder.name, _new_mesh(folder.name, points, to_object))
+    if earlier := scene_cache(scene):
+        cache.parent, cache.matrix_parent_inverse = earlier.parent, earlier.matrix_parent_inverse
+        cache.matrix_basis = earlier.matrix_basis
     collection = bpy.data.collections.new(folder.name)
     scene.collection.children.link(collection)
-    cache = bpy.data.objects.new(folder.name, mesh)
     collection.objects.link(cache)
-    for photo in photos:
-        marker = add_child(cache, photo["name"])
-        marker.empty_display_type, marker.empty_display_size = "SPHERE", 0.1
-        marker.show_name, marker.show_in_front = len(photos) <= _MAX_NAMED_MARKERS, True
-        marker.matrix_basis = Matrix(photo["transform_matrix"])
 
     settings = settings_of(cache)
     settings.folder = folders.store(folder)
-    settings.photo_width = max((photo["w"] for photo in photos), default=0)
+    settings.photo_width = max((photo.width for photo in photos), default=0)
     if photos:
-        eye = np.array(photos[0]["transform_matrix"])[:3, 3]
-        above = positions[:: max(1, len(positions) // 50_000)] - eye
+        eye = photos[0].pose[:3, 3]
+        above = sample - eye
         overhead = above[above[:, 2] > 2 * np.hypot(above[:, 0], above[:, 1]), 2]
         # A ceiling would hide the path from every view that shows all of it.
         settings.use_cutaway = len(overhead) > 0.01 * len(above)
-        settings.cutaway_height = eye[2] + (0.6 * np.median(overhead) if settings.use_cutaway else 1)
-    update_display(cache)
-    settings_of(scene).cache = cache
+        settings.cutaway_height = eye[2] + to_object[2, 3] + (0.6 * np.median(overhead) if settings.use_cutaway else 1)
+    settings_of(scene).cache = cache  # whose update calls `choose_cache`
     return cache
 
 
-def add_child(cache: bpy.types.Object, name: str, data: bpy.types.ID | None = None) -> bpy.types.Object:
-    """A new object in the cache's own space and collection."""
+def replace_points(cache: Any, folder: Path) -> None:
+    """Makes `cache` stand for the cache in `folder`, which has the same coordinates. What was deleted stays deleted."""
+    points, deleted = cache_files.read_points(folder), deleted_points(cache)
+    mesh = _new_mesh(folder.name, points, engine_to_object(cache), deleted)
+    if cache.mode == "EDIT":
+        bpy.ops.object.mode_set(mode="OBJECT")
+    earlier, cache.data = cache.data, mesh
+    if not earlier.users:
+        bpy.data.meshes.remove(earlier)
+    settings_of(cache).folder = folders.store(folder)
+    update_display(cache)
+
+
+def _new_mesh(name: str, points: Array, to_object: Array, deleted: tuple[Array, Array] | None = None) -> bpy.types.Mesh:
+    shown = _shown_records(len(points))
+    points, records = np.array(points[:: shown.step]), np.arange(0, shown.stop, shown.step)
+    if deleted:
+        stays = ~is_nearer(cache_files.positions(points), points["point_radius"] * shown.step**0.5, *deleted)
+        points, records = points[stays], records[stays]
+    positions = cache_files.positions(points)
+    if not np.array_equal(to_object, np.eye(4)):
+        positions = transform_points(to_object, positions)
+    colours = np.stack([points["red"], points["green"], points["blue"]], -1)
+    mesh = point_display.new_point_mesh(name, positions, colours, points["point_radius"] * shown.step**0.5)
+    point_display.add_attribute(mesh, point_display.CONFIDENCE, points["confidence"])
+    point_display.add_attribute(mesh, RECORD, records + 1)
+    return mesh
+
+
+def add_child(cache: Any, name: str, data: bpy.types.ID | None = None, role: str = "NONE") -> Any:
+    """A new object in the cache's own space and collection. One with a `role` belongs to this cache alone."""
     child = bpy.data.objects.new(name, data)
     cache.users_collection[0].objects.link(child)
-    child.parent = cache
+    child.parent, settings_of(child).role = cache, role
     return child
+
+
+def parts(cache: bpy.types.Object, role: str) -> list[Any]:
+    return [child for child in cache.children if _role_of(child) == role]
+
+
+def _role_of(child: bpy.types.Object) -> str:
+    # A file saved with 0.3.0 has no roles.
+    if not settings_of(child).is_property_set("role") and child.type == "EMPTY":
+        is_marker = child.empty_display_type == "SPHERE" and child.show_in_front and not child.children
+        return "MARKER" if is_marker else "NONE"
+    return settings_of(child).role
+
+
+def choose_cache(scene: bpy.types.Scene) -> None:
+    """The path, the camera and the artist's objects go over to the chosen cache, and keep their places within it."""
+    if not (chosen := scene_cache(scene)):
+        return
+    for other in filter(is_cache, scene.objects):
+        for child in parts(other, "NONE") if other != chosen else ():
+            if not is_cache(child) and chosen not in child.children_recursive:
+                inverse = child.matrix_parent_inverse.copy()
+                child.parent, child.matrix_parent_inverse = chosen, inverse
+    show_chosen(scene)
+
+
+def show_chosen(scene: bpy.types.Scene) -> None:
+    """Only the scene's cache shows, in the viewport and in renders: as photographs if it has them, or as points."""
+    chosen, layer = scene_cache(scene), view_layer_of(scene)
+    layer.update()
+    for cache in filter(is_cache, scene.objects):
+        surfaces = parts(cache, "SURFACE")
+        as_photos = bool(surfaces) and settings_of(scene).display == "SURFACE"
+        for item in (cache, *parts(cache, "MARKER"), *parts(cache, "SUN"), *parts(cache, "BEADS")):
+            if item.name in layer.objects:
+                item.hide_set(cache != chosen, view_layer=layer)
+        for item in surfaces:
+            item.hide_viewport = item.hide_render = cache != chosen or not as_photos
+        for item in parts(cache, "SUN"):
+            item.hide_render = cache != chosen
+        cache.hide_render = cache != chosen or as_photos
+        update_display(cache)
+    if chosen and settings_of(chosen).world and not lighting.is_artists_own(scene.world):
+        scene.world = settings_of(chosen).world
 
 
 def update_display(cache: bpy.types.Object) -> None:
     settings = settings_of(cache)
+    height = settings.cutaway_height if settings.use_cutaway else np.inf
+    # The object itself stays visible behind its photographs, so that it can be moved and edited.
+    behind_photos = any(not surface.hide_viewport for surface in parts(cache, "SURFACE"))
     point_display.set_display(
         cache,
         budget=settings.budget,
         confidence=settings.confidence,
         size=settings.point_size,
-        height=settings.cutaway_height if settings.use_cutaway else np.inf,
+        height=-np.inf if behind_photos else height,
     )
 
 
@@ -137,11 +199,13 @@ def engine_to_object(cache: bpy.types.Object) -> Array:
     now, before = positions[sample].astype(float), cache_files.positions(points[records[sample]]).astype(float)
     if (now == before).all(-1).mean() > 0.5:
         return np.eye(4)
-    sources = np.column_stack([before, np.ones(len(before))])
+    centre = before.mean(0)  # map coordinates would swamp the fit
+    sources = np.column_stack([before - centre, np.ones(len(before))])
     matrix, trusted = np.eye(4), np.ones(len(now), bool)
     for _ in range(5):  # dropping the worst fits leaves out points that were moved on their own
         solution, _, rank, _ = np.linalg.lstsq(sources[trusted], now[trusted], rcond=None)
         matrix[:3] = solution.T
+        matrix[:3, 3] -= matrix[:3, :3] @ centre
         misfit = np.linalg.norm(transform_points(matrix, before) - now, axis=-1)
         trusted = misfit <= np.quantile(misfit, 0.7)
     if rank < 4 or np.median(misfit) > 1e-3 * now.std(0).max():

@@ -5,7 +5,7 @@ from typing import Any
 import bpy
 import numpy as np
 
-from ..cache import cache_object, point_display
+from ..cache import cache_object, edits, point_display
 from ..cache.cache_files import read_json
 from ..common import folders
 from ..common.datablocks import remember
@@ -13,7 +13,7 @@ from ..common.geometry import Array, transform_points
 from ..engine.client import run_engine
 from ..engine.jobs import Job
 from ..engine.status import status
-from . import sampling
+from . import path_files, sampling
 
 _MARK = "pantheon360_path_check"
 _MOST_BEADS = 80
@@ -26,15 +26,17 @@ def check_path(scene: bpy.types.Scene) -> Job[None]:
     cache = cache_object.require_cache(scene)
     find_cache = remember(cache, "objects")
     frames = np.unique(np.linspace(scene.frame_start, scene.frame_end, _MOST_BEADS).round().astype(int)).tolist()
-    poses, _ = sampling.sample_camera(scene, frames)
+    path, _ = sampling.sample_camera(scene, frames)
     with folders.scratch() as scratch:
         checked = scratch / "checked.json"
-        arguments = sampling.engine_arguments(cache, poses, scratch)
+        path_files.write_transforms(scratch / "path.json", path)
+        edits.write(scene, cache, scratch)
+        arguments = [cache_object.cache_folder(cache), "--path", scratch / "path.json", *edits.arguments(scratch)]
         yield from run_engine("path", *arguments, "--check", "-o", checked, short=True)
         verdicts = read_json(checked)["frames"]
     unseen = np.array([verdict["unseen"] for verdict in verdicts])
     crossing = np.array([verdict["crosses_surface"] for verdict in verdicts])
-    _show_beads(find_cache(), poses[:, :3, 3], unseen, crossing)
+    _show_beads(find_cache(), path.poses[:, :3, 3], unseen, crossing)
 
     # The engine's own warnings count beads, not frames.
     status.warnings.clear()
@@ -59,6 +61,6 @@ def _show_beads(cache: bpy.types.Object, positions: Array, unseen: Array, crossi
     colours[crossing] = _CROSSING_COLOUR
     radii = np.where(crossing, 2.5, 1) * 0.015 * float(np.linalg.norm(np.ptp(positions, axis=0)) or 1)
     mesh = point_display.new_point_mesh("360 Path Check", positions, colours, radii)
-    beads = cache_object.add_child(cache, mesh.name, mesh)
+    beads = cache_object.add_child(cache, mesh.name, mesh, "BEADS")
     beads[_MARK] = beads.hide_render = beads.hide_select = True
     point_display.show_as_points(beads)

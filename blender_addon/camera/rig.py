@@ -11,17 +11,27 @@ from ..common.datablocks import settings_of
 from ..common.geometry import Array
 
 _FOLLOW, _TRACK = "Pantheon360 Path", "Pantheon360 Target"
+_WIDE_LENS = 18  # millimetres: 90° across, as rooms are filmed
 
 
 def new_camera(scene: bpy.types.Scene) -> bpy.types.Object:
-    """An equirectangular camera, which becomes the scene's."""
+    """A camera for the scene's view, which becomes the scene's."""
     lens = bpy.data.cameras.new("360 Camera")
-    lens.type, lens.panorama_type, lens.display_size = "PANO", "EQUIRECTANGULAR", 0.4
+    lens.panorama_type, lens.display_size, lens.clip_start = "EQUIRECTANGULAR", 0.4, 0.02
+    lens.lens = _WIDE_LENS
     camera = bpy.data.objects.new(lens.name, lens)
     camera.show_in_front = True
     scene.collection.objects.link(camera)
-    scene.camera = camera
+    scene.camera, settings_of(camera).follows_view = camera, True
+    match_view(scene)
     return camera
+
+
+def match_view(scene: Any) -> None:
+    """Keeps the add-on's own cameras the kind that the video is, so that Blender's own render shows the same."""
+    for camera in scene.objects:
+        if camera.type == "CAMERA" and (settings_of(camera).follows_view or follows_path(camera)):
+            camera.data.type = "PERSP" if settings_of(scene).view == "flat" else "PANO"
 
 
 def new_curve(cache: bpy.types.Object, name: str, knots: Array, closed: bool) -> bpy.types.Object:

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from typing import Any
 
 import bpy
 import numpy as np
 
 from ..cache import cache_object
-from ..common.datablocks import settings_of
+from ..common.datablocks import settings_of, view_layer_of
 from ..common.geometry import Array, levelled, rigid
 from ..errors import UserError
-from . import path_files
+from .path_files import CameraPath
 
 
 def frame_range(scene: bpy.types.Scene) -> range:
@@ -22,38 +22,44 @@ def frame_rate(scene: bpy.types.Scene) -> float:
     return scene.render.fps / scene.render.fps_base
 
 
-def sample_camera(scene: bpy.types.Scene, frames: Sequence[int]) -> tuple[Array, Array]:
-    """The camera's poses [N, 4, 4] in the engine's space, and that space's matrices [N, 4, 4] in Blender's world."""
-    cache = cache_object.require_cache(scene)
+def sample_camera(scene: bpy.types.Scene, frames: Sequence[int]) -> tuple[CameraPath, Array]:
+    """The camera's path in the engine's space, and that space's matrices [N, 4, 4] in Blender's world."""
+    cache, is_flat = cache_object.require_cache(scene), settings_of(scene).view == "flat"
     if not scene.camera:
         raise UserError("This scene has no camera. Press Add Camera Path, or choose a camera of your own.")
     engine_to_object = cache_object.engine_to_object(cache)
-    poses, placements = [], []
+    poses, blends, lenses, placements = [], [], [], []
     with _evaluating(scene, cache) as depsgraph:
         for frame in frames:
             scene.frame_set(frame)  # timeline markers may switch the camera here
-            camera_to_world, object_to_world = (
-                np.array(item.evaluated_get(depsgraph).matrix_world, float) for item in (scene.camera, cache)
-            )
-            for item, matrix in ((scene.camera, camera_to_world), (cache, object_to_world @ engine_to_object)):
-                if np.linalg.det(matrix) <= 0:
+            settings = settings_of(scene.camera)
+            cameras = scene.camera, settings.dissolve_to or scene.camera
+            to_world = {item: np.array(item.evaluated_get(depsgraph).matrix_world, float) for item in (*cameras, cache)}
+            for item, matrix in to_world.items():
+                if np.linalg.det(matrix @ engine_to_object if item == cache else matrix) <= 0:
                     raise UserError(f"{item.name} is mirrored or flattened on frame {frame}. Make its scale positive.")
-            pose = rigid(np.linalg.solve(object_to_world, camera_to_world))
-            if settings_of(scene.camera).level_horizon:
-                pose = levelled(pose)
-            poses.append(rigid(np.linalg.solve(engine_to_object, pose)))
-            placements.append(object_to_world @ engine_to_object)
-    return np.array(poses), np.array(placements)
+            pair = [rigid(np.linalg.solve(to_world[cache], to_world[camera])) for camera in cameras]
+            # A flat view is framed through the camera, so it shows just what the camera sees.
+            pair = [levelled(pose) if settings.level_horizon and not is_flat else pose for pose in pair]
+            poses.append(rigid(np.linalg.solve(engine_to_object, pair)))
+            blends.append(settings.dissolve if settings.dissolve_to else 0)
+            placements.append(to_world[cache] @ engine_to_object)
+            if is_flat:
+                lenses.append(_lens(scene, scene.camera.evaluated_get(depsgraph)))
+    first, second = np.swapaxes(poses, 0, 1)
+    return CameraPath(first, second, np.array(blends, float), np.array(lenses) if is_flat else None), np.array(
+        placements
+    )
 
 
-def engine_arguments(cache: bpy.types.Object, poses: Array, scratch: Path) -> list[object]:
-    """What tells the engine about the cache, its deleted points and `poses`. It refers to files in `scratch`."""
-    path_files.write_transforms(scratch / "path.json", poses)
-    arguments: list[object] = [cache_object.cache_folder(cache), "--path", scratch / "path.json"]
-    if points := cache_object.deleted_points(cache):
-        np.savez(scratch / "erase.npz", deleted=points[0], kept=points[1])
-        arguments += ["--erase", scratch / "erase.npz"]
-    return arguments
+def _lens(scene: bpy.types.Scene, camera: Any) -> list[float]:
+    """A row of `CameraPath.lenses`. Blender's own frame accounts for the sensor's fit and the picture's shape."""
+    if camera.type != "CAMERA" or camera.data.type == "ORTHO":
+        raise UserError(f"A flat video needs a perspective camera, and {camera.name} is none.")
+    corners = np.array(camera.data.view_frame(scene=scene), float)
+    window = corners[:, :2] / -corners[:, 2:]
+    width = np.ptp(window[:, 0])
+    return [np.degrees(2 * np.arctan(width / 2)), *(window.mean(0) / width)]
 
 
 @contextmanager
@@ -62,7 +68,7 @@ def _evaluating(scene: bpy.types.Scene, cache: bpy.types.Object) -> Iterator[bpy
     with ExitStack() as restore:
         restore.callback(setattr, scene, "camera", scene.camera)
         restore.callback(scene.frame_set, scene.frame_current, subframe=scene.frame_subframe)
-        layer = bpy.context.view_layer if scene == bpy.context.scene else scene.view_layers[0]
+        layer = view_layer_of(scene)
         if not cache.visible_get(view_layer=layer):
             restore.callback(setattr, cache, "hide_viewport", cache.hide_viewport)
             cache.hide_viewport = False

@@ -15,6 +15,10 @@ def settings_of(block: Any) -> Any:
     return block.pantheon360
 
 
+def view_layer_of(scene: bpy.types.Scene) -> bpy.types.ViewLayer:
+    return bpy.context.view_layer if scene == bpy.context.scene else scene.view_layers[0]
+
+
 def remember(block: Block, collection: str) -> Callable[[], Block]:
     """A function that finds `block` again in `bpy.data.<collection>`."""
     uid, name = block.session_uid, block.name

@@ -35,3 +35,24 @@ def levelled(pose: Array) -> Array:
     result = pose.copy()
     result[:3, :3] = [[cos, 0, sin], [sin, 0, -cos], [0, 1, 0]]
     return result
+
+
+def is_nearer(points: Array, radii: Array, first: Array, second: Array) -> Array:
+    """[N]: whether each of `points` [N, 3] lies among the cloud `first` [A, 3] and not the cloud `second` [B, 3].
+
+    A point takes the majority in the smallest voxel around it that holds either, up to a few times its radius [N].
+    """
+    reach = 8 * radii
+    result, margin = np.zeros(len(points), bool), reach.max()
+    low, high = first.min(0), first.max(0)
+    (unsettled,) = np.nonzero(((points >= low - reach[:, None]) & (points <= high + reach[:, None])).all(-1))
+    second = second[((second >= low - 2 * margin) & (second <= high + 2 * margin)).all(-1)]
+    size = max(float(np.quantile(radii[unsettled], 0.1)), 1e-6) if len(unsettled) else 0
+    while len(unsettled):
+        cells = np.floor((np.concatenate([first, second, points[unsettled]]) - low) / size).astype(np.int64)
+        _, voxels = np.unique(cells @ [1, 1 << 21, 1 << 42], return_inverse=True)
+        of_first, of_second, of_points = np.split(voxels, [len(first), len(first) + len(second)])
+        ayes, noes = (np.bincount(each, minlength=voxels.max() + 1)[of_points] for each in (of_first, of_second))
+        result[unsettled] = ayes > noes
+        unsettled, size = unsettled[(ayes + noes == 0) & (size < reach[unsettled])], 2 * size
+    return result

@@ -1,6 +1,7 @@
 """Selection and 3D views."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import bpy
@@ -20,6 +21,19 @@ def make_active(chosen: bpy.types.Object, select: bool = True) -> None:
         selected.select_set(False)
     chosen.select_set(select)
     layer.objects.active = chosen
+
+
+@contextmanager
+def keeping_selection() -> Iterator[None]:
+    """Around an operator that selects what it adds, and leaves Edit Mode."""
+    objects = bpy.context.view_layer.objects
+    selected, active, editing = list(objects.selected), objects.active, bpy.context.mode.startswith("EDIT")
+    yield
+    for item in selected:
+        item.select_set(True)
+    objects.active = active
+    if editing:
+        bpy.ops.object.mode_set(mode="EDIT")
 
 
 def views() -> Iterator[Any]:
@@ -42,7 +56,13 @@ def show_points(positions: Array) -> None:
         view.region_3d.view_rotation = Euler((0.8, 0, 0.35)).to_quaternion()
 
 
-def show_image(image: bpy.types.Image) -> None:
+def use_scene_lighting() -> None:
+    """Material Preview shows a studio's light and no sky, unless it is told otherwise."""
+    for view in views():
+        view.shading.use_scene_world = view.shading.use_scene_lights = True
+
+
+def show_image(image: bpy.types.Image, paint: bool = False) -> None:
     """In an Image Editor that is open, or else where Blender shows renders."""
     if bpy.app.background:
         return
@@ -56,4 +76,4 @@ def show_image(image: bpy.types.Image) -> None:
     if not editors():
         bpy.ops.render.view_show("INVOKE_DEFAULT")
     for editor in editors()[:1]:
-        editor.image = image
+        editor.image, editor.ui_mode = image, "PAINT" if paint else "VIEW"

@@ -23,9 +23,11 @@ _ADVICE = "Try again. If it keeps failing, press Install Engine in the add-on's 
 _PLACES = {
     "`neural` extra": "the Neural Models panel",
     "models download": "the Neural Models panel",
-    "--projection": "3D Cache > Options",
-    "--reconstructor": "3D Cache > Options",
-    "--checkpoint": "360° Video > Options",
+    "--projection": "Photos > Options",
+    "--reconstructor": "Photos > Options",
+    "--checkpoint": "Video > Options",
+    "--audio": "Video > Music and Logo",
+    "--logo": "Video > Music and Logo",
 }
 
 

@@ -1,4 +1,4 @@
-"""The latest frame, small, for the panel."""
+"""Small pictures for the panel: the latest frame, and the photos."""
 
 import shutil
 import time
@@ -9,6 +9,7 @@ import bpy
 import bpy.utils.previews
 
 _previews: Any = None
+_photos: Any = None
 shown: Path | None = None
 _next_look = 0.0
 
@@ -16,6 +17,11 @@ _next_look = 0.0
 def icon() -> int:
     """0 while there is nothing to show."""
     return _previews["latest"].icon_id if shown else 0
+
+
+def photo_icon(file: Path) -> int:
+    """Blender reads the file in the background, once."""
+    return (_photos.get(str(file)) or _photos.load(str(file), str(file), "IMAGE")).icon_id
 
 
 def show(frame: Path | None) -> None:
@@ -34,10 +40,11 @@ def show(frame: Path | None) -> None:
 
 
 def register() -> None:
-    global _previews
-    _previews = bpy.utils.previews.new()
+    global _previews, _photos
+    _previews, _photos = bpy.utils.previews.new(), bpy.utils.previews.new()
 
 
 def unregister() -> None:
     show(None)
     bpy.utils.previews.remove(_previews)
+    bpy.utils.previews.remove(_photos)

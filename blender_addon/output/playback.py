@@ -40,13 +40,13 @@ def strips(scene: bpy.types.Scene) -> Any:
     return editor.strips if hasattr(editor, "strips") else editor.sequences
 
 
-def load_take(shot: bpy.types.Scene, video: Path, frames: range, width: int) -> None:
+def load_take(shot: bpy.types.Scene, video: Path, frames: range, size: tuple[int, int], is_sphere: bool) -> None:
     """Puts the frames beside `video` on top of the earlier takes."""
     scene = playback_scene(shot) or _new_playback_scene(shot)
     scene.frame_start, scene.frame_end, scene.frame_current = frames[0], frames[-1], frames[0]
     render = scene.render
     render.fps, render.fps_base = shot.render.fps, shot.render.fps_base
-    render.resolution_x, render.resolution_y, render.resolution_percentage = width, width // 2, 100
+    render.resolution_x, render.resolution_y, render.resolution_percentage = *size, 100
     settings_of(scene).last_video = folders.store(video)
 
     first_file = folders.store(video.with_name(frame_name(frames[0])))
@@ -61,6 +61,8 @@ def load_take(shot: bpy.types.Scene, video: Path, frames: range, width: int) -> 
     texture: Any = scene.world.node_tree.nodes[_SEQUENCE_NODE]
     if texture.image:
         bpy.data.images.remove(texture.image)
+    if not is_sphere:
+        return
     texture.image = bpy.data.images.load(first_file)
     texture.image.name, texture.image.source = video.stem, "SEQUENCE"
     timing = texture.image_user
@@ -91,6 +93,13 @@ def stored_paths() -> list[tuple[Any, str]]:
         *((strip, "directory") for scene in scenes for strip in strips(scene) if strip.type == "IMAGE"),
         *((texture.image, "filepath") for texture in textures if texture and texture.image),
     ]
+
+
+def can_look_around(shot: bpy.types.Scene) -> bool:
+    """Whether the newest take is a plain sphere."""
+    scene: Any = playback_scene(shot)
+    texture = scene and scene.world and scene.world.node_tree.nodes.get(_SEQUENCE_NODE)
+    return bool(texture and texture.image)
 
 
 def look_around(window: bpy.types.Window, scene: bpy.types.Scene) -> None:

@@ -1,11 +1,12 @@
-"""The buttons of the 3D Cache panel."""
+"""The buttons of the Photos panel."""
 
 from pathlib import Path
+from typing import Any
 
 import bpy
-from bpy.props import BoolProperty, CollectionProperty
+from bpy.props import BoolProperty, CollectionProperty, IntProperty
 
-from ..cache import building, cache_object, calibration, eraser
+from ..cache import building, cache_object, calibration, eraser, surface
 from ..common import folders, viewport
 from ..common.datablocks import settings_of
 from ..engine.jobs import Job
@@ -43,7 +44,7 @@ class PANTHEON360_OT_pick_inputs(ChosenFiles, Action):
 class PANTHEON360_OT_build_cache(JobAction):
     """Work out where the photos were taken and how far away everything is"""
 
-    bl_idname, bl_label = "pantheon360.build_cache", "Build 3D Cache"
+    bl_idname, bl_label = "pantheon360.build_cache", "Build the Place"
 
     def job(self, context: bpy.types.Context) -> Job[None]:
         return building.build_cache(context.scene, building.picked_inputs(context.scene))
@@ -81,6 +82,32 @@ class PANTHEON360_OT_pick_demo(Action):
 
     def act(self, context: bpy.types.Context) -> None:
         building.pick_demo(context.scene)
+
+
+class PANTHEON360_OT_show_photos(JobAction):
+    """Put the photographs on the place's surface, with your latest edits"""
+
+    bl_idname, bl_label, needs_cache = "pantheon360.show_photos", "Update Photographs", True
+
+    def job(self, context: bpy.types.Context) -> Job[None]:
+        return surface.build_surface(context.scene)
+
+
+class PANTHEON360_OT_export_mesh(JobAction):
+    """Save the place as a textured mesh (.glb), or as a floor plan (.png), with your edits"""
+
+    bl_idname, bl_label, needs_cache = "pantheon360.export_mesh", "Export Mesh", True
+    suggested_name = "place.glb"
+
+    filepath: hidden_text(subtype="FILE_PATH")
+    filter_glob: hidden_text("*.glb;*.png")
+    check_existing: BoolProperty(default=True, options={"HIDDEN"})
+    triangles: IntProperty(name="Triangles", description="At most", default=300_000, min=1000)
+
+    def job(self, context: bpy.types.Context) -> Job[Any]:
+        file = folders.resolve(self.filepath)
+        options = ["--triangles", self.triangles] if file.suffix.lower() == ".glb" else []
+        return surface.export_mesh(context.scene, file, "--overwrite", *options)
 
 
 class PANTHEON360_OT_add_eraser(Action):
@@ -133,6 +160,8 @@ CLASSES = (
     PANTHEON360_OT_build_cache,
     PANTHEON360_OT_import_cache,
     PANTHEON360_FH_drop,
+    PANTHEON360_OT_show_photos,
+    PANTHEON360_OT_export_mesh,
     PANTHEON360_OT_add_eraser,
     PANTHEON360_OT_erase,
     PANTHEON360_OT_set_floor,

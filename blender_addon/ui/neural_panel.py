@@ -23,7 +23,7 @@ def _draw_model(layout: bpy.types.UILayout, model: dict[str, Any]) -> None:
 
 
 class PANTHEON360_PT_neural(Details):
-    bl_label = "Neural Models"
+    bl_label, bl_order = "Neural Models", 2
 
     def draw(self, context: bpy.types.Context) -> None:
         layout = self.layout

@@ -6,7 +6,7 @@ from bpy.props import BoolProperty, EnumProperty
 from ..camera import path_check, paths, rig
 from ..common import folders, viewport
 from ..engine.jobs import Job
-from ..output.rendering import read_recipe
+from ..output.recipe import read_recipe
 from .base import Action, JobAction, hidden_text
 
 
@@ -67,8 +67,9 @@ class PANTHEON360_OT_export_path(PathFile, Action):
     )
 
     def act(self, context: bpy.types.Context) -> None:
-        width = read_recipe(context.scene).width
-        paths.export_path(context.scene, folders.resolve(self.filepath), self.kind == "CAMERA_PATH", width)
+        recipe = read_recipe(context.scene)
+        size = recipe.width, recipe.height if recipe.view == "flat" else recipe.width // 2
+        paths.export_path(context.scene, folders.resolve(self.filepath), self.kind == "CAMERA_PATH", size)
 
 
 CLASSES = (

@@ -1,4 +1,4 @@
-"""The buttons of the 360° Video panel."""
+"""The buttons of the Video panel."""
 
 import bpy
 
@@ -10,12 +10,21 @@ from .base import Action, JobAction, hidden_text
 
 
 class PANTHEON360_OT_generate(JobAction):
-    """Make a new take from the scene's camera and frame range: numbered PNGs and a 360° MP4"""
+    """Make a new take from the scene's camera and frame range: numbered PNGs and an MP4"""
 
-    bl_idname, bl_label, needs_cache = "pantheon360.generate", "Generate 360° Video", True
+    bl_idname, bl_label, needs_cache = "pantheon360.generate", "Generate Video", True
 
     def job(self, context: bpy.types.Context) -> Job[None]:
         return takes.generate(context.scene)
+
+
+class PANTHEON360_OT_resume_take(JobAction):
+    """Finish the newest take that was cut short, with the camera and settings that it was started with"""
+
+    bl_idname, bl_label = "pantheon360.resume_take", "Resume Take"
+
+    def job(self, context: bpy.types.Context) -> Job[None]:
+        return takes.resume(context.scene)
 
 
 class PANTHEON360_OT_preview_frame(JobAction):
@@ -57,7 +66,7 @@ class PANTHEON360_OT_look_around(Action):
 
     @classmethod
     def poll(cls, context: bpy.types.Context) -> bool:
-        return bool(context.window and playback.playback_scene(context.scene))
+        return bool(context.window and playback.can_look_around(context.scene))
 
     def act(self, context: bpy.types.Context) -> None:
         playback.look_around(context.window, playback.playback_scene(context.scene))
@@ -78,6 +87,7 @@ class PANTHEON360_OT_back_to_shot(Action):
 
 CLASSES = (
     PANTHEON360_OT_generate,
+    PANTHEON360_OT_resume_take,
     PANTHEON360_OT_preview_frame,
     PANTHEON360_OT_tag_video,
     PANTHEON360_OT_stabilize,

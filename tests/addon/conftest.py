@@ -93,3 +93,26 @@ def advance_until(addon):
             time.sleep(0.01)
 
     return advance
+
+
+@pytest.fixture(scope="session")
+def _place_file(room, tmp_path_factory):
+    import bpy
+    import studio
+
+    folder = tmp_path_factory.mktemp("place")
+    studio.new_scene(folder).pantheon360.display = "SURFACE"
+    bpy.ops.pantheon360.import_cache(filepath=str(room.cache / "transforms.json"))
+    bpy.ops.wm.save_as_mainfile(filepath=str(folder / "place.blend"))
+    return folder / "place.blend"
+
+
+@pytest.fixture
+def place(_place_file, scene, tmp_path):
+    """A scene in which the room's cache shows as photographs, saved and opened again."""
+    import bpy
+
+    bpy.ops.wm.open_mainfile(filepath=str(_place_file))
+    settings = bpy.context.scene.pantheon360
+    settings.output, settings.caches = str(tmp_path / "takes"), str(tmp_path / "caches")
+    return bpy.context.scene

@@ -49,7 +49,7 @@ def new_scene(folder):
     scene.frame_end = 3
     settings = scene.pantheon360
     settings.output, settings.caches, settings.width = str(folder / "takes"), str(folder / "caches"), WIDTH
-    settings.generator = "reproject"
+    settings.generator, settings.display = "reproject", "POINTS"  # most tests need no surface
     return scene
 
 
@@ -72,6 +72,11 @@ def keyed_camera(poses, first_frame=1):
     return scene.camera
 
 
+def poses(scene, frames):
+    """Those of the scene's camera, as the engine is told them."""
+    return sys.modules["bl_ext.user_default.pantheon360.camera.sampling"].sample_camera(scene, frames)[0].poses
+
+
 def glowing(colour):
     material = bpy.data.materials.new("glow")
     if not material.node_tree:
@@ -85,6 +90,13 @@ def glowing(colour):
 
 def read(path):
     return np.asarray(Image.open(path).convert("RGB"))
+
+
+def preview():
+    """The picture of Preview Frame, as bytes [H, W, 3]."""
+    bpy.ops.pantheon360.preview_frame()
+    image = bpy.data.images["360 Preview"]
+    return (np.array(image.pixels).reshape(-1, image.size[0], 4)[::-1, :, :3] * 255).round()
 
 
 def frames(folder):
@@ -107,18 +119,23 @@ def launcher(path, *command):
     return path
 
 
+def render(path, samples=1):
+    """As F12 does with Cycles."""
+    scene = bpy.context.scene
+    scene.render.engine, scene.render.filepath, scene.render.dither_intensity = "CYCLES", str(path), 0
+    scene.cycles.samples, scene.cycles.use_denoising = samples, False
+    bpy.ops.render.render(write_still=True)
+    return read(path)
+
+
 def photograph(matrix, path, samples=8):
     """The scene through Cycles' own equirectangular camera."""
     scene = bpy.context.scene
     scene.camera = add("Photographer", bpy.data.cameras.new("Photographer"), matrix)
     scene.camera.data.type, scene.camera.data.panorama_type = "PANO", "EQUIRECTANGULAR"
-    render = scene.render
-    render.engine, render.filepath, render.dither_intensity = "CYCLES", str(path), 0
-    render.resolution_x, render.resolution_y = WIDTH, WIDTH // 2
-    scene.cycles.samples, scene.cycles.use_denoising, scene.cycles.max_bounces = samples, False, 0
+    scene.render.resolution_x, scene.render.resolution_y, scene.cycles.max_bounces = WIDTH, WIDTH // 2, 0
     scene.view_settings.view_transform = "Standard"
-    bpy.ops.render.render(write_still=True)
-    return read(path)
+    return render(path, samples)
 
 
 def pixel_of(point, matrix):

@@ -1,11 +1,13 @@
 """`blender -b --command pantheon360`, whose function the bpy wheel can only call directly."""
 
+import wave
 from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 import studio
+from PIL import Image
 from studio import bpy
 
 
@@ -93,3 +95,33 @@ def test_sequencer_export_can_be_tagged_again(room, scene, tmp_path):
     bpy.ops.pantheon360.tag_video(filepath=render.filepath)
     assert not studio.is_spherical(decoded(tmp_path / "edit.mp4")[0])
     assert studio.is_spherical(decoded(tmp_path / "edit_360_2.mp4")[0])
+
+
+def test_a_flat_tour_with_music_and_a_logo_and_a_mesh(room, scene, addon, tmp_path):
+    with wave.open(str(tmp_path / "music.wav"), "wb") as music:
+        music.setparams((1, 2, 8000, 0, "NONE", ""))
+        music.writeframes((8000 * np.sin(np.arange(8000) / 3)).astype("<i2").tobytes())
+    Image.new("RGB", (16, 16), (255, 0, 255)).save(tmp_path / "logo.png")
+    arguments = ["--cache", room.cache, "--path", "tour", "--frames", 1, 6, "--view", "flat", "--fov", 70]
+    arguments += ["--width", 90, "--height", 160, "--audio", tmp_path / "music.wav", "--logo", tmp_path / "logo.png"]
+    assert addon.batch.main(list(map(str, arguments))) == 0
+    take = tmp_path / "takes" / "take_001"
+    with av.open(take / "take_001.mp4") as video:
+        assert video.streams.audio
+    frames = decoded(take / "take_001.mp4")
+    assert [(frame.width, frame.height, studio.is_spherical(frame)) for frame in frames] == [(90, 160, False)] * 6
+    red, green, blue = np.moveaxis(studio.frames(take)[0].astype(int), -1, 0)
+    assert (np.minimum(red, blue) - green > 150).any()
+    assert scene.camera.data.angle_x == pytest.approx(np.radians(70))
+
+    assert addon.batch.main(["--export", str(tmp_path / "place.glb")]) == 0
+    assert (tmp_path / "place.glb").read_bytes().startswith(b"glTF")
+
+
+def test_a_stereo_take_from_a_farm_is_tagged_as_stereo(cache, addon, tmp_path):
+    studio.keyed_camera(studio.VIEWS[:2])
+    arguments = ["--camera", "Hero", "--take", "farm", "--width", "64"]
+    assert addon.batch.main([*arguments, "--view", "stereo"]) == 0
+    assert addon.batch.main([*arguments, "--view", "sphere", "--encode"]) == 0
+    video = tmp_path / "takes" / "farm" / "farm.mp4"
+    assert [frame.height for frame in decoded(video)] == [64, 64] and b"top-bottom" in video.read_bytes()

@@ -96,3 +96,41 @@ def test_cancel_and_error_leave_the_scene_and_the_output_as_they_were(cache, agx
         bpy.ops.pantheon360.generate()
     assert state(agx_scene) == before
     assert not list((tmp_path / "takes").iterdir())
+
+
+def test_the_worker_has_the_scenes_bakes_drivers_and_unsaved_paint(cache, agx_scene, tmp_path):
+    """Each moves or colours one ball, which a plain copy of the file would lose."""
+    view = studio.VIEWS[0]
+    studio.keyed_camera([view], first_frame=12)
+    agx_scene.pantheon360.scaffold = "CYCLES"
+    driven, painted, _ = ball((0.5, 1, 1.5)), ball((-1, -0.8, 1.5)), ball((1.5, -0.8, 2))
+    driven.driver_add("location", 0).driver.expression = "len(str(bpy.app.version[:1])) * 0 - 0.5"
+    image = bpy.data.images.new("Painted", 2, 2)
+    image.pixels = [1, 1, 0, 1] * 4
+    tree = painted.active_material.node_tree
+    tree.nodes.new("ShaderNodeTexImage").image = image
+    tree.links.new(tree.nodes["Image Texture"].outputs[0], tree.nodes["Emission"].inputs[0])
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "my shot.blend"))
+    bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "my shot.blend"), use_scripts=True)
+    bpy.data.images["Painted"].pixels = [0, 1, 1, 1] * 4
+    falling = bpy.context.active_object
+    bake = falling.modifiers.new("Cloth", "CLOTH").point_cache
+    bake.use_disk_cache, bake.frame_end = True, 12
+    bpy.ops.ptcache.bake_all()
+    bpy.context.scene.frame_set(12)
+    vertices = falling.evaluated_get(bpy.context.evaluated_depsgraph_get()).data.vertices
+    fallen = np.mean([falling.matrix_world @ vertex.co for vertex in vertices], 0)
+    assert fallen[2] < 1.6
+
+    frame = studio.preview()
+    assert tuple(frame[studio.pixel_of((-0.5, 1, 1.5), view)]) == MAGENTA
+    assert tuple(frame[studio.pixel_of((-1, -0.8, 1.5), view)]) == (0, 255, 255)
+    assert tuple(frame[studio.pixel_of(fallen, view)]) == MAGENTA
+
+
+def test_a_file_whose_scripts_are_refused_does_not_run_them_in_the_worker(scene, addon, tmp_path):
+    studio.add("Driven").driver_add("location", 0).driver.expression = "len(str(bpy))"
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shot.blend"))
+    for allowed in (True, False):
+        bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "shot.blend"), use_scripts=allowed)
+        assert addon.output.cycles_layers._runs_scripts() is allowed

@@ -106,19 +106,17 @@ def test_floor_and_distance_fix_a_tipped_and_tiny_cloud(room, scene, addon, tmp_
     # A path added now is level with the true floor, and so is the camera that the engine is told about.
     scene.frame_end = 8
     addon.engine.jobs.run("Test", addon.camera.paths.add_preset(scene))
-    poses = addon.common.geometry.rigid(
-        np.linalg.inv(wrong) @ addon.camera.sampling.sample_camera(scene, range(1, 9))[0]
-    )
+    poses = addon.common.geometry.rigid(np.linalg.inv(wrong) @ studio.poses(scene, range(1, 9)))
     assert np.allclose(poses[:, :3, 1], (0, 0, 1), atol=0.01)
     assert np.ptp(poses[:, 2, 3]) < 0.01 < np.ptp(poses[:, 0, 3])
 
 
 def test_set_floor_takes_markers_and_path_along(cache, scene, addon):
     scene.pantheon360.path = addon.camera.rig.new_curve(cache, "Path", np.array([[0, 0, 1], [1, 1, 1]]), closed=False)
-    before = addon.camera.sampling.sample_camera(scene, [1, 3])[0]
+    before = studio.poses(scene, [1, 3])
     select(cache, addon, lambda at: at[:, 0] < -1.995)  # a wall, which becomes the floor
     bpy.ops.pantheon360.set_floor()
-    after = addon.camera.sampling.sample_camera(scene, [1, 3])[0]
+    after = studio.poses(scene, [1, 3])
     assert np.allclose(after[:, :3, 3], before[:, :3, 3], atol=1e-3)
     assert np.allclose(after[:, :3, 1], (1, 0, 0), atol=1e-2)
     assert scene.objects["photo 0.png"].matrix_world.translation.z == pytest.approx(1.5, abs=0.01)

@@ -70,7 +70,7 @@ def test_blend_of_release_0_1_still_opens_and_renders_the_same(room, scene, addo
     settings = bpy.context.scene.pantheon360
     assert (settings.facing, settings.preset, settings.scaffold, settings.width) == ("PATH", "through", "ENGINE", 128)
     assert len(addon.cache.cache_object.deleted_points(settings.cache)[0]) == 411
-    poses, _ = addon.camera.sampling.sample_camera(bpy.context.scene, [1, 3])
+    poses = studio.poses(bpy.context.scene, [1, 3])
     assert np.allclose(poses[:, :3, 3], [pose.translation for pose in studio.PHOTOS], atol=1e-3)
     bpy.ops.pantheon360.generate()
     assert studio.psnr(studio.frames(tmp_path / "shot/360_takes/take_001")[1], studio.read(FIXTURE / "00002.png")) > 22

@@ -71,6 +71,6 @@ def test_a_damaged_index_or_path_gives_poses_or_a_message(addon, folder):
     readers = [
         lambda: addon.cache.cache_files.read_photos(folder),
         lambda: addon.cache.cache_files.read_points(folder),
-        lambda: addon.camera.path_files.read_poses(index),
+        lambda: addon.camera.path_files.read_path(index),
     ]
     assert outcomes(addon, [attempt] * ROUNDS) == {False, True}

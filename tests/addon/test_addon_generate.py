@@ -67,7 +67,7 @@ def test_any_rig_is_sampled_as_blender_evaluates_it(cache, scene, addon):
     scene.camera.parent = dolly
     scene.camera.constraints.new("TRACK_TO").target = target
 
-    poses, _ = addon.camera.sampling.sample_camera(scene, range(101, 150))
+    poses = studio.poses(scene, range(101, 150))
     positions, towards = poses[:, :3, 3], np.array(target.location) - poses[:, :3, 3]
     assert np.allclose(np.linalg.norm(positions - (0, 0, 1.5), axis=-1), 1, atol=0.01)
     assert np.ptp(positions[:, :2], axis=0).min() > 1.5
@@ -80,9 +80,9 @@ def test_moving_turning_and_scaling_the_cache_with_its_camera_changes_nothing(ca
     knots = np.array([[-1, -1, 1], [0, 0.5, 1.5], [1, -1, 2]])
     scene.pantheon360.path = addon.camera.rig.new_curve(cache, "Path", knots, closed=False)
     scene.pantheon360.facing = facing
-    before, _ = addon.camera.sampling.sample_camera(scene, range(1, 4))
+    before = studio.poses(scene, range(1, 4))
     cache.matrix_world = Matrix.LocRotScale((30, -4, 2), Euler((0.5, -1, 2)), (7, 7, 7))
-    assert np.allclose(addon.camera.sampling.sample_camera(scene, range(1, 4))[0], before, atol=1e-4)
+    assert np.allclose(studio.poses(scene, range(1, 4)), before, atol=1e-4)
 
 
 def test_applied_transform_and_disabled_cache_change_nothing(cache, scene, addon, tmp_path):
@@ -93,7 +93,7 @@ def test_applied_transform_and_disabled_cache_change_nothing(cache, scene, addon
     cache.data.vertices[0].co.z += 50
     cache.location.x = 5
     cache.hide_viewport = True
-    poses, _ = addon.camera.sampling.sample_camera(scene, [1])
+    poses = studio.poses(scene, [1])
     assert np.allclose(poses[0], studio.VIEWS[2], atol=1e-4)
     assert cache.hide_viewport
     assert len(cache.users_collection) == 1

@@ -2,6 +2,7 @@
 
 import json
 import socket
+from pathlib import Path
 
 import pytest
 import studio
@@ -58,7 +59,7 @@ def test_stalled_engine_leaves_blender_free_and_is_stopped(
         ("import missing_library", "No module named 'missing_library'. Try again"),
         ("say('progress', stage='Frames', done=1, total=3); os._exit(3)", "code 3: it gave no reason. Try again"),
         ("say('error', message='a.jpg: is not 2:1.'); sys.exit(1)", "a.jpg: is not 2:1."),
-        ("say('error', message='Pass --projection.')", "Pass --projection. In Blender, see 3D Cache > Options."),
+        ("say('error', message='Pass --projection.')", "Pass --projection. In Blender, see Photos > Options."),
         ("bytearray(1 << 60)", "lack of memory. Lower the width"),
         ("os._exit(137)", "lack of memory. Lower the width"),
     ],
@@ -69,13 +70,44 @@ def test_failure_is_shown_and_a_retry_is_possible(generate_in_background, script
     assert bpy.ops.pantheon360.generate.poll()
 
 
-def test_cancel_keeps_the_finished_frames_and_no_half_written_file(generate_in_background, addon, tmp_path):
-    generate_in_background(until=lambda: addon.engine.thumbnail.shown, last_frame=2000)
+def test_a_cancelled_take_keeps_its_frames_and_resumes_as_it_was_started(room, generate_in_background, addon, tmp_path):
+    generate_in_background(until=lambda: addon.engine.thumbnail.shown, last_frame=150)
     bpy.ops.pantheon360.cancel()
     take = tmp_path / "takes" / "take_001"
     assert json.loads((take / "take.json").read_text("utf-8"))["finished"] is False
-    assert {path.suffix for path in take.iterdir()} == {".png", ".json"}
+    assert {path.suffix for path in take.iterdir() if path.is_file()} == {".png", ".json"}
     assert addon.engine.thumbnail.shown.parent == take
+    written = (take / "00001.png").stat().st_mtime_ns
+
+    studio.keyed_camera(studio.PHOTOS)
+    bpy.context.scene.pantheon360.width = 64
+    bpy.ops.pantheon360.resume_take()
+    assert (take / "00001.png").stat().st_mtime_ns == written
+    assert studio.psnr(studio.read(take / "00150.png"), room.views[2]) > 28
+    assert json.loads((take / "take.json").read_text("utf-8"))["finished"] and (take / "take_001.mp4").is_file()
+    assert not [path for path in take.iterdir() if path.is_dir()]
+    with pytest.raises(RuntimeError, match="no unfinished take"):
+        bpy.ops.pantheon360.resume_take()
+
+
+def test_a_file_that_a_scanner_holds_for_a_moment_is_no_error(addon, tmp_path, monkeypatch):
+    refused = set()
+
+    def held_once(action):
+        def attempt(path, *arguments, **options):
+            if action not in refused:
+                refused.add(action)
+                raise PermissionError(13, "Access is denied")
+            return action(path, *arguments, **options)
+
+        return attempt
+
+    for name in ("replace", "unlink"):
+        monkeypatch.setattr(Path, name, held_once(getattr(Path, name)))
+    addon.cache.cache_files.write_json(tmp_path / "take.json", {"finished": True})
+    assert json.loads((tmp_path / "take.json").read_bytes()) == {"finished": True}
+    addon.common.folders.remove(tmp_path / "take.json")
+    assert len(refused) == 2 and not list(tmp_path.iterdir())
 
 
 def test_stray_bytes_between_events_do_no_harm(scripted_engine, addon):

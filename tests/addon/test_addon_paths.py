@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ KNOTS = np.array([[-1, -1, 1], [0, 0.5, 1.5], [1, -1, 2]])
 @pytest.fixture
 def sample(cache, scene, addon):
     scene.frame_end = 21
-    return lambda: addon.camera.sampling.sample_camera(scene, addon.camera.sampling.frame_range(scene))[0]
+    return lambda: studio.poses(scene, addon.camera.sampling.frame_range(scene))
 
 
 def steps(poses):
@@ -99,9 +100,7 @@ def test_path_files_round_trip(cache, scene, addon, tmp_path, kind):
 
     cache.location, cache.scale, scene.frame_end = (4, 5, 6), (2, 2, 2), 3
     bpy.ops.pantheon360.import_path(filepath=str(file))
-    assert np.allclose(
-        addon.camera.sampling.sample_camera(scene, addon.camera.sampling.frame_range(scene))[0], poses, atol=1e-5
-    )
+    assert np.allclose(studio.poses(scene, addon.camera.sampling.frame_range(scene)), poses, atol=1e-5)
     for frame in range(1, 10):
         scene.frame_set(frame, subframe=0.5)
         assert scene.camera.rotation_quaternion.magnitude > 0.9  # no key turns the long way round
@@ -162,4 +161,21 @@ def test_the_settings_that_take_keys_animate(sample, cache, scene, addon):
 
     every = [item for owner in (scene, camera) for item in owner.pantheon360.bl_rna.properties]
     keyable = {item.identifier for item in every if item.is_animatable and item.type not in ("POINTER", "COLLECTION")}
-    assert keyable - {"name"} == {"heading", "level_horizon"}
+    assert keyable - {"name"} == {"heading", "level_horizon", "dissolve"}
+
+
+def test_a_path_across_two_groups_carries_its_dissolve(room, scene, addon, tmp_path):
+    folder = shutil.copytree(room.cache, tmp_path / "cache")
+    index = json.loads((folder / "transforms.json").read_bytes())
+    index["frames"][1]["group"], index["frames"][1]["transform_matrix"][0][3] = 1, 20
+    (folder / "transforms.json").write_text(json.dumps(index))
+    bpy.ops.pantheon360.import_cache(filepath=str(folder / "transforms.json"))
+    scene.frame_end = 120
+    addon.engine.jobs.run("Test", addon.camera.paths.add_preset(scene))
+    path, _ = addon.camera.sampling.sample_camera(scene, range(1, 121))
+    dissolving = (path.blends > 0) & (path.blends < 1)
+    assert dissolving.any() and path.poses[0, 0, 3] < 5 and path.poses[-1, 0, 3] > 15
+    assert (np.abs(path.poses - path.second_poses)[dissolving, 0, 3] > 10).all()
+
+    bpy.ops.pantheon360.export_path(filepath=str(tmp_path / "path.json"))
+    assert np.allclose(addon.camera.path_files.read_path(tmp_path / "path.json").blends, path.blends)

@@ -27,6 +27,7 @@ def _start(folder: str) -> Any:
     bpy.ops.wm.read_homefile(use_empty=True)
     settings = bpy.context.scene.pantheon360
     settings.output, settings.caches, settings.generator = f"{folder}/takes", f"{folder}/caches", "reproject"
+    settings.display = "POINTS"  # `show_photos` is timed by itself
     return bpy
 
 
@@ -35,8 +36,8 @@ def cycles_frame(folder: str, cache: str, path: str, width: int) -> float:
     bpy = _start(folder)
     bpy.ops.pantheon360.import_cache(filepath=f"{cache}/transforms.json")
     scene, worker = bpy.context.scene, import_module(f"{MODULE}.output.cycles_worker")
-    task = {"cache": scene.pantheon360.cache.name, "other_caches": [], "scales": [1]}
-    task |= {"width": width, "samples": 1, "with_points": True}
+    task = {"cache": scene.pantheon360.cache.name, "hidden": [], "surfaces": [], "shots": [{"scale": 1}]}
+    task |= {"size": (width, width // 2), "samples": 1, "with_points": True}
     worker.set_up_film(scene, task)
     camera = worker.set_up_objects(scene, task)
 
@@ -84,7 +85,7 @@ def operators(folder: str, inputs: str, cloud: str, clip: str, frames: int, widt
     index = import_module(MODULE).cache.cache_object.cache_folder(settings.cache) / "transforms.json"
     bpy.data.objects.remove(settings.cache)
     press("import_cache", ", a cache", filepath=str(index))
-    for name in ("add_camera_path", "fit_path", "check_path", "preview_frame", "generate"):
+    for name in ("show_photos", "add_camera_path", "fit_path", "check_path", "preview_frame", "generate"):
         press(name)
     with bpy.context.temp_override(window=bpy.context.window_manager.windows[0]):
         press("look_around")

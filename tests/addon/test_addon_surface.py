@@ -1,0 +1,116 @@
+"""The place as photographs: what Blender's own render shows, and how objects sit in it."""
+
+from importlib import import_module
+
+import numpy as np
+import pytest
+import studio
+from studio import Euler, Matrix, Vector, bpy
+
+
+def parts(addon, role):
+    return addon.cache.cache_object.parts(bpy.context.scene.pantheon360.cache, role)
+
+
+def test_blenders_own_render_shows_the_room_wherever_the_cache_is_put(room, place, addon, tmp_path):
+    cache = place.pantheon360.cache
+    assert place.view_settings.view_transform == "Standard" and cache.hide_render
+    cache.matrix_world = Matrix.LocRotScale((5, 1, 0), Euler((0.3, 0, 1)), (2, 2, 2))
+    assert studio.psnr(studio.photograph(cache.matrix_world @ studio.VIEWS[2], tmp_path / "f.png"), room.views[2]) > 25
+    place.pantheon360.display = "POINTS"
+    assert not cache.hide_render and all(part.hide_render and part.hide_viewport for part in parts(addon, "SURFACE"))
+
+
+def test_an_object_is_lit_by_the_room_and_shades_the_floor_in_a_flat_view(place, tmp_path):
+    settings, render = place.pantheon360, place.render
+    settings.view, render.resolution_x, render.resolution_y, place.cycles.samples = "flat", 96, 64, 32
+    place.cycles.use_denoising = False
+    camera = studio.keyed_camera([studio.pose(0.2, -0.6, pitch=-20)])
+    camera.data.lens, camera.data.shift_y = 16, -0.1
+    empty = studio.preview()
+    bpy.ops.mesh.primitive_cube_add(size=0.7, location=(1.2, 1.2, 0.35))
+    bpy.context.object.data.materials.append(bpy.data.materials.new("Grey"))
+    bpy.context.object.active_material.use_nodes = True
+    bpy.context.object.active_material.node_tree.nodes["Principled BSDF"].inputs[0].default_value = (0.2, 0.2, 0.2, 1)
+    # In a corner, so that depth along the axis instead of the ray would bring it through the wall.
+    bpy.ops.mesh.primitive_cube_add(size=0.3, location=(-2.3, 2.2, 1.4))
+    settings.with_objects = True
+
+    def at(picture, point):
+        x, y, _ = import_module("bpy_extras.object_utils").world_to_camera_view(place, camera, Vector(point))
+        row, column = int((1 - y) * 64), int(x * 96)
+        return picture[row - 1 : row + 2, column - 1 : column + 2].mean((0, 1))
+
+    for picture in (studio.preview(), studio.render(tmp_path / "f12.png", 32)):
+        beside, far, top = (1.2, 0.7, 0), (-1.2, 1.2, 0), (1.2, 1.2, 0.7)
+        assert 0.5 < at(picture, beside).sum() / at(empty, beside).sum() < 0.95
+        assert np.allclose(at(picture, far), at(empty, far), atol=8)
+        assert np.allclose(at(picture, (-2.3, 2.2, 1.4)), at(empty, (-2.3, 2.2, 1.4)), atol=8)
+        red, _, blue = at(picture, top)
+        assert red > blue > 80  # the ceiling's yellow
+
+
+def test_a_flat_view_has_the_cameras_lens_shift_and_shape(place, tmp_path):
+    place.pantheon360.view, place.render.resolution_x, place.render.resolution_y = "flat", 72, 128
+    lens = studio.keyed_camera([studio.pose(0, -0.5, yaw=10, pitch=8, roll=5)]).data
+    lens.lens, lens.shift_x, lens.shift_y = 22, 0.1, -0.15
+    made, own = studio.preview(), studio.render(tmp_path / "f12.png", 8)
+    assert studio.psnr(made, own) > 25
+    assert all(studio.psnr(made, own) > studio.psnr(np.roll(made, 2, axis), own) + 2 for axis in (0, 1))
+    lens.type = "ORTHO"
+    with pytest.raises(RuntimeError, match="needs a perspective camera"):
+        studio.preview()
+
+
+def test_a_true_surface_reshapes_the_preview_and_then_the_photographs(place, addon):
+    view, cache = studio.VIEWS[0], place.pantheon360.cache
+    studio.keyed_camera([view])
+    before = studio.preview()
+    bpy.ops.pantheon360.add_true_surface()
+    box = bpy.context.active_object
+    box.location, box.scale = (0, 2.1, 1.2), (2, 0.8, 2.4)
+    bpy.context.view_layer.update()
+    assert box.hide_render and addon.cache.surface.is_stale(place, cache)
+    changed = np.abs(studio.preview() - before).max(-1) > 60
+    assert changed[:, 140:220].sum() > 30 and not changed[:, 260:].any()
+
+    counts = [len(blocks) for blocks in (bpy.data.meshes, bpy.data.materials, bpy.data.images, bpy.data.worlds)]
+    bpy.ops.pantheon360.show_photos()
+    (surface,) = parts(addon, "SURFACE")
+    assert surface.ray_cast((0, 0, 1.2), (0, 1, 0))[1].y == pytest.approx(1.7, abs=0.05)
+    assert not addon.cache.surface.is_stale(place, cache) and bpy.context.selected_objects == [box]
+    assert [len(blocks) for blocks in (bpy.data.meshes, bpy.data.materials, bpy.data.images, bpy.data.worlds)] == counts
+
+
+def test_a_second_cache_takes_over_the_shot_and_the_first_stops_rendering(room, place, addon):
+    settings, first = place.pantheon360, place.pantheon360.cache
+    first.location.x = 3
+    settings.path = addon.camera.rig.new_curve(first, "Path", np.array([[0, -1, 1], [1, 1, 2]]), closed=False)
+    before, (surface,) = studio.poses(place, [1, 3]), parts(addon, "SURFACE")
+    settings.display = "POINTS"
+    bpy.ops.pantheon360.import_cache(filepath=str(room.cache / "transforms.json"))
+    settings.display = "SURFACE"
+    assert settings.path.parent == settings.cache != first
+    assert first.hide_render and surface.hide_render and not settings.cache.hide_render
+    assert np.allclose(studio.poses(place, [1, 3]), before, atol=1e-5)
+    settings.cache = first
+    assert settings.path.parent == first and not surface.hide_render
+
+
+@pytest.mark.parametrize("overcast", [False, True])
+def test_the_sun_is_where_the_turned_world_shows_it(scene, addon, tmp_path, overcast):
+    pixels = np.full((128, 256, 4), 0.5, np.float32)
+    pixels[90:95, 40:46] = 1
+    if overcast:
+        pixels[100:110] = 1
+    sky = addon.common.images.new_image("Sky", pixels)
+    sky.pack()
+    found = addon.cache.lighting.find_sun(sky)
+    assert (found is None) == overcast
+    if found:
+        towards, angle = found
+        assert angle < 0.01
+        surface = studio.add("Surface", matrix=Euler((0.3, -0.2, 1)).to_matrix().to_4x4())
+        scene.world = addon.cache.lighting.new_world("World", sky, surface)
+        picture = studio.photograph(studio.pose(0, 0, 0), tmp_path / "sky.png", 1)
+        assert picture[studio.pixel_of(surface.matrix_world @ towards, studio.pose(0, 0, 0))].min() > 240
