@@ -11,7 +11,7 @@ Quality = Literal["low", "standard", "high"]
 Sampling = Literal["exact", "default", "draft"]
 
 GENERATORS = ("auto", "reproject", "diffusion")
-PRESETS = ("through", "loop", "forward", "s-curve", "figure-eight", "rise")
+PRESETS = ("through", "tour", "loop", "forward", "s-curve", "figure-eight", "rise")
 DEFAULT_FPS = 30.0
 DEFAULT_FOV = 90.0  # degrees, along the longer side of a flat view
 FOV_RANGE = (1.0, 170.0)  # degrees

@@ -36,7 +36,7 @@ def extent(path):
     return np.ptp(path.positions, axis=0).max()
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", [preset for preset in PRESETS if preset != "tour"])
 def test_presets_are_level_even_calm_and_clear(preset):
     path = planned(preset)
     speeds = 30 * curves.step_lengths(path.positions)
@@ -139,7 +139,7 @@ def test_a_curve_passes_its_knots_and_never_jumps(knots, closed):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"path": "spiral"}, "figure-eight"), ({"frames": 0}, "--frames"), ({"facing": "target"}, "--target")],
+    [({"path": "spiral"}, "figure-eight"), ({"frames": 0}, "frames is 0"), ({"facing": "target"}, "go together")],
 )
 def test_bad_requests(options, message):
     with pytest.raises(UserError, match=message):
@@ -153,6 +153,7 @@ def test_check_marks_the_frames_that_cross_a_surface_or_leave_what_was_seen(tmp_
     frames = json.loads((tmp_path / "out.json").read_text())["frames"]
     assert [frame["crosses_surface"] for frame in frames] == [False, False, True, False]
     assert frames[0]["unseen"] < 0.01 < 0.02 < frames[3]["unseen"]
+    assert frames[0]["likely_wrong"] < frames[3]["likely_wrong"]
     assert any("crosses a surface" in event.get("message", "") for event in done["events"])
 
 

@@ -5,7 +5,7 @@ from scipy.interpolate import CubicSpline, make_interp_spline
 from scipy.spatial.transform import Rotation, Slerp
 
 from pantheon360 import sphere
-from pantheon360.arrays import Floats
+from pantheon360.arrays import Floats, Mask
 
 SAMPLES_PER_LEG = 256
 
@@ -32,7 +32,11 @@ class Curve:
 
     def positions(self, count: int) -> Floats:
         """[count, 3], evenly spaced from start to end."""
-        return self._spline(np.interp(np.linspace(0, self.length, count), self._travelled, self._times))
+        return self.at(np.linspace(0, 1, count))
+
+    def at(self, shares: Floats) -> Floats:
+        """The positions [N, 3] at `shares` [N] of the length."""
+        return self._spline(np.interp(shares * self.length, self._travelled, self._times))
 
 
 def heading_of(pose: Floats) -> float:
@@ -62,10 +66,16 @@ def travel_directions(positions: Floats, closed: bool) -> Floats:
     return padded[2:] - padded[:-2]
 
 
-def resample(poses: Floats, count: int) -> Floats:
-    """`poses` [N, 4, 4] as `count` poses over the same time."""
+def resampled_frames(count: int, cuts: Mask) -> Floats:
+    """`count` fractional frame numbers over the time of N frames. None lies within the jump to one of `cuts` [N]."""
+    wanted = np.linspace(0, len(cuts) - 1, count)
+    return np.where(cuts[np.ceil(wanted).astype(int)], wanted.round(), wanted)
+
+
+def resample(poses: Floats, count: int, cuts: Mask | None = None) -> Floats:
+    """`poses` [N, 4, 4] as `count` poses over the same time. The camera jumps to the frames `cuts` [N]."""
     if len(poses) == 1:
         return np.repeat(poses, count, axis=0)
-    given, wanted = np.arange(len(poses)), np.linspace(0, len(poses) - 1, count)
+    given, wanted = np.arange(len(poses)), resampled_frames(count, np.zeros(len(poses), bool) if cuts is None else cuts)
     rotations = Slerp(given, Rotation.from_matrix(poses[:, :3, :3]))(wanted).as_matrix()
     return sphere.make_pose(rotations, make_interp_spline(given, poses[:, :3, 3], k=1)(wanted))

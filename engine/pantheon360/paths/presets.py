@@ -5,11 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from pantheon360.arrays import Floats
-from pantheon360.cache.model import Cache
+from pantheon360.cache.model import Cache, View
 from pantheon360.errors import UserError
 from pantheon360.paths.curves import Curve, heading_of, headings_along
+from pantheon360.paths.moves import RATE, Move, travel
 from pantheon360.paths.routing import route
 from pantheon360.paths.surfaces import Surfaces
+from pantheon360.paths.tour import guide
+from pantheon360.paths.walking import Stop, plan_walks, sections, sharp_turns
 
 # Shares of the scene's depth.
 REACH = 0.35
@@ -18,7 +21,7 @@ CLEARANCE = 0.15
 SAME_SPOT = 0.02
 SPEED = 0.2  # per second
 
-ZIGZAG = 1.4  # times the length of the way that always goes on to the nearest photo
+REVERSAL = np.radians(110)  # the camera slows to rest for a turn as sharp as this
 SHORTEST_SECONDS = 4.0
 SIZES = 0.85 ** np.arange(20)
 TURNS = np.radians([0, 30, -30, 60, -60, 90, -90, 120, -120, 150, -150, 180])
@@ -42,34 +45,62 @@ SHAPES = {
 }
 
 
-@dataclass(frozen=True)
-class Move:
-    curve: Curve
-    heading: float  # radians right of world +Y, for a camera that does not turn
-    seconds: float  # at a calm speed
-
-
-def plan_move(preset: str | None, cache: Cache, surfaces: Surfaces) -> Move:
+def plan_moves(preset: str | None, cache: Cache, surfaces: Surfaces) -> list[Move]:
     """Without a `preset`: through the photos if they were taken in several places, or else a loop."""
-    spots = np.array([view.pose[:3, 3] for view in cache.photos] or [_viewpoint(surfaces)])
-    headings = [heading_of(view.pose) for view in cache.photos] or [0.0]
-    central = int(np.linalg.norm(spots - spots.mean(0), axis=1).argmin())
-    depth = surfaces.depth_around(spots[central])
-    stops = _distinct(spots, SAME_SPOT * depth)
-    preset = preset or ("through" if len(stops) > 1 else "loop")
-    if preset == "through":
-        if len(stops) == 1:
-            raise UserError("The path 'through' needs photos taken in two or more places. Try --path loop.")
-        curve, heading = route(_without_zigzags(stops), surfaces, CLEARANCE * depth), headings[0]
-    else:
-        shape = SHAPES[preset]
-        start, heading = (spots[0], headings[0]) if shape.travels else (spots[central], headings[central])
-        if shape.travels and len(stops) > 1:
-            heading = float(headings_along(stops[1:2] - start, heading)[0])
-        reach = depth * (REACH if len(stops) > 1 else SINGLE_SPOT_REACH)
-        curve, heading = _fit(shape, start, heading, reach, CLEARANCE * depth, surfaces)
+    numbers = dict.fromkeys(photo.group for photo in cache.photos)
+    groups = [[photo for photo in cache.photos if photo.group == number] for number in numbers]
+    depths = [surfaces.depth_of(photos) for photos in groups]
+    distinct = [_distinct(photos, SAME_SPOT * depth) for photos, depth in zip(groups, depths, strict=True)]
+    several = sum(map(len, distinct)) > 1
+    preset = preset or ("through" if several else "loop")
+    if preset == "through" and not several:
+        raise UserError("The path 'through' needs photos taken in two or more places. Try --path loop.")
+    if not groups:
+        if preset == "tour":
+            raise UserError("The path 'tour' needs photos, and this cache holds only points. Try --path loop.")
+        start = _viewpoint(surfaces)
+        return [_shaped(SHAPES[preset], start, 0.0, SINGLE_SPOT_REACH, surfaces.depth_around(start), surfaces)]
+    if preset in SHAPES:
+        largest = int(np.argmax([len(photos) for photos in distinct]))
+        return [_among(distinct[largest], SHAPES[preset], depths[largest], surfaces)]
+    return [
+        guide(walk, surfaces, depth, CLEARANCE * depth) if preset == "tour" else _through(walk, depth, surfaces)
+        for photos, depth in zip(distinct, depths, strict=True)
+        for walk in plan_walks(photos, cache.links, surfaces, CLEARANCE * depth)
+    ]
+
+
+def _through(walk: list[Stop], depth: float, surfaces: Surfaces) -> Move:
+    first = walk[0].photo
+    assert first
+    if len(walk) == 1:
+        return _among([first], SHAPES["figure-eight"], depth, surfaces)  # which passes through the photo's own spot
+    routes = [route(stops, surfaces, CLEARANCE * depth) for stops in sections(walk, sharp_turns(walk, REVERSAL))]
+    legs = [travel(curve, SPEED * depth, curve is not routes[0], curve is not routes[-1]) for curve in routes]
+    positions = np.vstack([walk[0].position, *(leg[1:] for leg in legs)])
+    knots = np.vstack([walk[0].position, *(curve.knots[1:] for curve in routes)])
+    seconds = max((len(positions) - 1) / RATE, SHORTEST_SECONDS)
+    return Move(positions, np.full(len(positions), heading_of(first.pose)), seconds, knots)
+
+
+def _among(photos: list[View], shape: Shape, depth: float, surfaces: Surfaces) -> Move:
+    pose = (photos[0] if shape.travels else _central(photos)).pose
+    start, heading = pose[:3, 3], heading_of(pose)
+    if shape.travels and len(photos) > 1:
+        heading = float(headings_along(photos[1].pose[None, :3, 3] - start, heading)[0])
+    return _shaped(shape, start, heading, REACH if len(photos) > 1 else SINGLE_SPOT_REACH, depth, surfaces)
+
+
+def _shaped(shape: Shape, start: Floats, heading: float, reach: float, depth: float, surfaces: Surfaces) -> Move:
+    curve, heading = _fit(shape, start, heading, reach * depth, CLEARANCE * depth, surfaces)
     seconds = max(curve.length / (SPEED * depth), SHORTEST_SECONDS * (1.5 if curve.closed else 1))
-    return Move(curve, heading, seconds)
+    positions = curve.positions(round(seconds * RATE))
+    return Move(positions, np.full(len(positions), heading), seconds, curve.knots, curve.closed)
+
+
+def _central(photos: list[View]) -> View:
+    spots = np.array([photo.pose[:3, 3] for photo in photos])
+    return photos[np.linalg.norm(spots - spots.mean(0), axis=1).argmin()]
 
 
 def _viewpoint(surfaces: Surfaces) -> Floats:
@@ -81,25 +112,13 @@ def _viewpoint(surfaces: Surfaces) -> Floats:
     return np.zeros(3) if above_the_floor and room < size else np.array([*middle[:2], (low[2] + high[2]) / 2])
 
 
-def _distinct(spots: Floats, tolerance: float) -> Floats:
-    """`spots` [N, 3] without those within `tolerance` metres of the one kept before."""
-    kept = [spots[0]]
-    for spot in spots[1:]:
-        if np.linalg.norm(spot - kept[-1]) > tolerance:
-            kept.append(spot)
-    return np.array(kept)
-
-
-def _without_zigzags(stops: Floats) -> Floats:
-    """`stops` [K, 3] in their own order, unless that is plainly not the one they were walked in, as with file names."""
-    gaps = np.linalg.norm(stops[:, None] - stops, axis=-1)
-    order = [int(gaps.sum(1).argmax())]
-    while len(order) < len(stops):
-        order.append(int(np.where(np.isin(np.arange(len(stops)), order), np.inf, gaps[order[-1]]).argmin()))
-    # A walk may go there and back, but then its steps are short.
-    walked, shortest = np.diagonal(gaps, 1).sum(), gaps[order[:-1], order[1:]].sum()
-    leaps = np.diagonal(gaps, 1).max() > 1.2 * gaps[order[:-1], order[1:]].max()
-    return stops[order] if leaps and walked > ZIGZAG * shortest else stops
+def _distinct(photos: list[View], tolerance: float) -> list[View]:
+    """`photos` without those within `tolerance` metres of the one kept before."""
+    kept = [photos[0]]
+    for photo in photos[1:]:
+        if np.linalg.norm(photo.pose[:3, 3] - kept[-1].pose[:3, 3]) > tolerance:
+            kept.append(photo)
+    return kept
 
 
 def _fit(
