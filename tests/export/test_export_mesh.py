@@ -36,7 +36,7 @@ def psnr(glb, pose=BETWEEN):
 
 
 def magenta_share(glb):
-    return (glb.images[-1] @ [0.5, -1, 0.5] > 110).mean()
+    return (glb.images[-1] @ [0.5, -1, 0.5] > 20).mean()
 
 
 def test_the_mesh_shows_the_room_and_opens_like_a_dolls_house(command, room_folder, tmp_path):
@@ -62,7 +62,7 @@ def test_exposures_are_evened_out(tmp_path):
 
 
 def test_colour_leaves_with_its_frame_or_under_a_mask(tmp_path):
-    views = synthetic.room_cache().views
+    views = [changed(view, photo=view.read().photo[..., [0, 0, 0]]) for view in synthetic.room_cache().views]
     photo, mask = views[1].read().photo.copy(), np.ones((128, 256), bool)
     photo[90:], mask[90:] = MAGENTA, False
     painted = [views[0], changed(views[1], photo=photo), views[2]]

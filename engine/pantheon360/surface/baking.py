@@ -136,7 +136,7 @@ def _add_photo(
                 inverse, least, _, _, trust = observe(maps, 0, point)
                 if inverse * (ONE + SLACK) < least or trust == 0:
                     continue
-                weight = (trust * min(inverse, f32(4))) ** 4
+                weight = (trust * min(inverse, f32(4))) ** 6
                 canvas.weights[y, x] += weight
                 share = weight / (canvas.weights[y, x] + f32(1e-36))
                 if share < f32(0.004):

@@ -5,14 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pantheon360.arrays import Floats, Ints, Mask
+from pantheon360 import sphere
+from pantheon360.arrays import Floats, Mask
 from pantheon360.cache.model import Cache, Mesh, View
 from pantheon360.events import SILENT, Reporter
-from pantheon360.kernels.jit import ONE, dot, in_parallel, kernel, minus, spread
+from pantheon360.kernels.jit import in_parallel
 from pantheon360.surface import meshes
-from pantheon360.surface.depth_maps import PackedMaps, depth_map, observe, pack, row, shifted
+from pantheon360.surface.denoise import denoised
+from pantheon360.surface.depth_maps import PackedMaps, depth_map, pack, shifted
 from pantheon360.surface.graph_cut import cut_surface
-from pantheon360.surface.samples import SAME_SURFACE, Samples, reconcile, sample_view
+from pantheon360.surface.rays import RayCaster
+from pantheon360.surface.samples import Samples, reconcile, sample_view
 
 # These bound the memory and the time, however many views a group has.
 MAP_WIDTH = 1024
@@ -23,7 +26,9 @@ GROUP_SAMPLES = 250_000
 LEAST_SAMPLES = 16
 SPECK = 0.001  # steradians: a loose piece with less surface is noise
 SHELL = 0.25  # steradians: unseen backs up to this size close furniture; larger ones wrap the place
-WEB = 0.6  # share of its distance: a longer triangle that no view confirms only spans a gap
+WEB = 0.6  # share of its distance: a longer triangle that no view meets only spans a gap
+SIGHT_WIDTH = 256
+LEEWAY = 0.006  # share of its distance by which denoising may move a vertex
 
 
 def surface_of(cache: Cache, report: Reporter = SILENT) -> Mesh:
@@ -53,7 +58,10 @@ def _fuse_group(views: list[View]) -> Mesh:
         chosen = np.sort(np.random.default_rng(0).permutation(len(samples.views))[:GROUP_SAMPLES])
         samples = Samples(*(part[chosen] for part in samples))
     mesh = Mesh(samples.positions.astype(float), cut_surface(samples, maps))
-    mesh = meshes.part_of(mesh, _worth_keeping(mesh, samples, maps))
+    if not len(mesh.triangles):
+        return meshes.NO_MESH
+    mesh = Mesh(mesh.vertices, mesh.triangles[_worth_keeping(mesh, samples, maps)])
+    mesh = meshes.part_of(denoised(mesh, LEEWAY * np.linalg.norm(mesh.vertices - maps.centres[samples.views], axis=1)))
     return Mesh(mesh.vertices + origin, mesh.triangles)
 
 
@@ -70,22 +78,19 @@ def _worth_keeping(mesh: Mesh, samples: Samples, maps: PackedMaps) -> Mask:
         pieces = meshes.components(len(among), pairs[among[pairs].all(1)])
         return np.bincount(pieces, angles * among)[pieces]
 
-    seen = np.empty(len(angles), bool)
-    spread(
-        _in_view, len(seen), maps, meshes.centroids(mesh).astype(np.float32), normals.astype(np.float32), views, seen
-    )
+    seen = _in_view(mesh, maps)
     backs = ~seen & ((offsets * normals[:, None]).sum(2) < 0).all(1)
     edges = np.linalg.norm(corners - np.roll(corners, 1, 1), axis=2)
     webs = ~seen & (edges.max(1) > WEB * ranges.min(1))
     return angle_of_piece((angle_of_piece(backs) < SHELL) & ~webs) > SPECK
 
 
-@kernel
-def _in_view(start: int, stop: int, maps: PackedMaps, points: Floats, normals: Floats, views: Ints, seen: Mask) -> None:
-    for i in range(start, stop):
-        point, seen[i] = row(points, i), False
-        for view in maps.neighbours[views[i, 0]]:
-            if dot(minus(row(maps.centres, view), point), row(normals, i)) > 0:
-                inverse, least, _, greatest, weight = observe(maps, view, point)
-                # What a tripod hides is closed however large it is.
-                seen[i] |= weight == 0 or least / (ONE + SAME_SURFACE) < inverse < greatest / (ONE - SAME_SURFACE)
+def _in_view(mesh: Mesh, maps: PackedMaps) -> Mask:
+    """[T]: the triangles that a view meets first where it sees no sky. Without one of them it would see a hole."""
+    caster, rays, seen = RayCaster(mesh), sphere.ray_grid(SIGHT_WIDTH), np.zeros(len(mesh.triangles) + 1, bool)
+    for start, width, to_camera, centre in zip(maps.starts, maps.widths, maps.to_camera, maps.centres, strict=True):
+        pixels = slice(start, start + width * width // 2)
+        no_sky = ((maps.inverse[pixels] > 0) | (maps.weight[pixels] == 0)).reshape(-1, width)
+        directions = sphere.rotate(rays[sphere.resize_mask(no_sky, SIGHT_WIDTH)], to_camera[:3, :3].T)
+        seen[caster.cast(centre, directions).triangle] = True
+    return seen[:-1]

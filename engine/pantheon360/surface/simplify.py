@@ -8,11 +8,9 @@ from pantheon360.arrays import Floats
 from pantheon360.cache.model import Mesh
 from pantheon360.surface import meshes
 
-NEAR = 4.0  # metres from the cameras, beyond which errors count for less
-
 
 def simplified(mesh: Mesh, cameras: Floats, most: int) -> Mesh:
-    """`mesh` with at most `most` triangles, keeping most detail near `cameras` [N, 3]."""
+    """`mesh` with at most `most` triangles. It is seen from `cameras` [N, 3]."""
     if len(mesh.triangles) <= most:
         return mesh
     origin = np.median(mesh.vertices, 0)
