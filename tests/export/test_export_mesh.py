@@ -55,10 +55,17 @@ def test_budgets_hold(command, room_folder, tmp_path):
     assert 500 < len(glb.corners) <= 1000 and max(glb.images[0].shape) <= 300 and psnr(glb) > 26
 
 
-def test_exposures_are_evened_out(tmp_path):
-    views = synthetic.room_cache().views
-    views[1] = replace(changed(views[1], photo=views[1].read().photo // 2), exposure=np.full((1, 3), 0.5))
-    assert psnr(exported(Cache(views), tmp_path)) > 30
+def test_each_end_of_a_room_has_its_photos_tones_and_they_meet_without_a_seam(tmp_path):
+    views = synthetic.room_cache([synthetic.pose_at(x, 0) for x in (-2, 2)]).views
+    photos = [np.full((128, 256, 3), level, np.uint8) for level in (160, 80)]
+    photos[0][:8] = 255  # a lamp, burnt out
+    views = [replace(changed(v, photo=p), exposure=p[-1, :1] / 100) for v, p in zip(views, photos, strict=True)]
+    glb = exported(Cache(views), tmp_path)
+    floor = np.linspace([-2.8, -0.5, 0.1], [2.8, -0.5, 0.1], 200)[None]
+    down = np.broadcast_to([0, 0, -1.0], floor.shape)
+    levels = glb.cast(floor, down, glb.materials == 0)[0][0].astype(int)
+    assert levels[0].min() > 150 and levels[-1].max() < 90 and np.abs(np.diff(levels, axis=0)).max() <= 6
+    assert glb.render(views[0].pose, 64)[0][0].min() > 250
 
 
 def test_colour_leaves_with_its_frame_or_under_a_mask(tmp_path):

@@ -14,7 +14,6 @@ from scipy.spatial.distance import pdist
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Ints
 from pantheon360.cache.model import WEAK_LINK, Cache, Points, View
-from pantheon360.cache.tone import to_common
 from pantheon360.events import SILENT, Reporter
 from pantheon360.export.sheet import INK, Colour, Sheet
 from pantheon360.files import printable
@@ -106,7 +105,7 @@ def _survey(view: View, width: int) -> Survey:
     if pixels.confidence is not None:
         walls &= sphere.resize(pixels.confidence, width) > LEAST_CONFIDENCE
     floor = usable & (heights <= WALL_BAND[0])
-    colours = to_common(sphere.resize(sphere.halved_towards(pixels.photo, width), width), view.exposure)
+    colours = sphere.resize(sphere.halved_towards(pixels.photo, width), width)
     positions = offsets[..., :2] + view.pose[:2, 3]
     return Survey(positions[walls], positions[floor], colours[floor], distance[floor])
 

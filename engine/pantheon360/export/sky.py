@@ -9,9 +9,10 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.cache.model import Mesh, View
-from pantheon360.cache.tone import to_common
+from pantheon360.cache.tone import tone_curve
 from pantheon360.inpaint import inpaint
 from pantheon360.surface.depth_maps import depth_map
+from pantheon360.surface.local_tones import LEVELS, tone_offsets
 
 WIDTH = 2048
 MOST_VIEWS = 32
@@ -37,10 +38,12 @@ def gather_sky(views: Sequence[View]) -> Sky:
     views = views[:: len(views) // MOST_VIEWS + 1]
     width = min(WIDTH, 2 * (max(view.width for view in views) // 2))
     sums, means = np.zeros((width // 2, width, 4), np.float32), []
+    tones = np.mean([tone_curve(view.exposure) for view in views], 0)
     for view in views:
         pixels = view.read()
         depth = depth_map(pixels, view.pose, width)
-        photo = to_common(sphere.resize(sphere.halved_towards(pixels.photo, width), width), view.exposure)
+        table = (LEVELS[:, None] + tone_offsets(tone_curve(view.exposure), tones)).round().clip(0, 255).astype(np.uint8)
+        photo = cv2.LUT(sphere.resize(sphere.halved_towards(pixels.photo, width), width), table[:, None])
         means.append(cv2.mean(photo, sphere.resize_mask(pixels.mask, width).view(np.uint8))[:3])
         # Pixels on the skyline hold some of the roofs' colour.
         if (clear := sphere.erode((depth.inverse == 0) & (depth.weight > 0), 1)).any():

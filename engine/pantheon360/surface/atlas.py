@@ -22,6 +22,7 @@ LEAST_FACING = 0.2  # the cosine between a triangle's normal and its chart's axi
 NEAREST = 1.0  # metres: what is nearer to a camera gets no more texels for it
 SMOOTHING_ROUNDS = 6
 SMALLEST_CELL = 1.0  # metres
+FOLDED = 2e-4  # share of the surface that may be left overlapping, since each try takes as long as the first
 # For each axis: the chart's right, its down, and the way that it faces.
 _UPRIGHT = [[[-y, x, 0], [0, 0, -1], [x, y, 0]] for x, y in ((1, 0), (0, 1), (-1, 0), (0, -1))]
 FRAMES = np.array([*_UPRIGHT, [[1, 0, 0], [0, -1, 0], [0, 0, 1]], [[1, 0, 0], [0, 1, 0], [0, 0, -1]]], float)
@@ -55,7 +56,7 @@ def lay_out(mesh: Mesh, cameras: Floats, photo_width: float, largest: int) -> At
         sharpness = np.sqrt(np.bincount(charts, areas / ranges**2) / np.bincount(charts, areas)) / (2 * np.pi)
         atlas, covered = _pack(flat * sharpness[charts, None, None], charts, photo_width, largest)
         # A chart may fold over itself. The triangles that lie on others become charts of their own.
-        if not covered[pairs].any():
+        if np.average(covered, weights=areas / ranges**2) < FOLDED or not covered[pairs].any():
             return atlas
         pairs = pairs[~covered[pairs].any(1)]
 

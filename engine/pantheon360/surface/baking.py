@@ -9,14 +9,10 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from scipy.sparse import coo_array, eye_array
-from scipy.sparse.csgraph import laplacian
-from scipy.sparse.linalg import spsolve
 
 from pantheon360 import sphere
-from pantheon360.arrays import Bytes, Floats, Ints
+from pantheon360.arrays import Bytes, Floats, Ints, Mask
 from pantheon360.cache.model import Mesh, View
-from pantheon360.cache.tone import to_common
 from pantheon360.events import SILENT, Reporter
 from pantheon360.kernels.jit import (
     HALF,
@@ -25,6 +21,7 @@ from pantheon360.kernels.jit import (
     Vector,
     along,
     clamp,
+    dot,
     f32,
     inline,
     kernel,
@@ -37,6 +34,7 @@ from pantheon360.pixels import Pixels
 from pantheon360.surface import meshes
 from pantheon360.surface.atlas import Atlas
 from pantheon360.surface.depth_maps import DepthMap, PackedMaps, observe, pack, resize_inverse, row, shifted
+from pantheon360.surface.local_tones import LocalTones
 from pantheon360.surface.rays import RayCaster
 
 VISIBILITY_WIDTH = 1024
@@ -53,17 +51,28 @@ class Canvas(NamedTuple):
     owners: Ints  # see `Atlas`
     boxes: Ints
     anchors: Floats  # [T, 2] float32: each triangle's first corner, in texel indices
+    places: Floats  # [3, T, 3] see `_gradients`; metres
+    tones: Floats  # [3, T, 3] the same for the coefficients of `LocalTones`
     colours: Bytes  # [H, W, 3] the weighted mean so far
     weights: Floats  # [H, W] float32
 
 
+class Source(NamedTuple):
+    photo: Bytes  # [H + 2, W + 2, 3] padded
+    table: Floats  # see `LocalTones.table`
+    facing: Mask  # [T]
+    maps: PackedMaps  # one map: the mesh's inverse distances, and the trust in each pixel
+
+
 def bake(mesh: Mesh, atlas: Atlas, views: Sequence[View], report: Reporter = SILENT) -> Bytes:
-    """The sRGB texture [H, W, 3], in the cache's common tones. One photo is in memory at a time."""
+    """The sRGB texture [H, W, 3]. One photo is in memory at a time."""
     origin, shape = np.median(mesh.vertices, 0), atlas.owners.shape
     anchors = (atlas.corners[:, 0] - 0.5).astype(np.float32)
-    canvas = Canvas(atlas.owners, atlas.boxes, anchors, np.zeros((*shape, 3), np.uint8), np.zeros(shape, np.float32))
-    places = _gradients(atlas, mesh.vertices[mesh.triangles] - origin)
     caster, normals, centres = RayCaster(mesh), meshes.area_normals(mesh), meshes.centroids(mesh)
+    tones = LocalTones(mesh, caster, [view for view in views if not view.invented])
+    gradients = [_gradients(atlas, values[mesh.triangles]) for values in (mesh.vertices - origin, tones.at_vertices)]
+    colours, weights = np.zeros((*shape, 3), np.uint8), np.zeros(shape, np.float32)
+    canvas = Canvas(atlas.owners, atlas.boxes, anchors, gradients[0], gradients[1], colours, weights)
     cameras, groups = np.array([view.pose[:3, 3] for view in views]), np.array([view.group for view in views])
     homes = groups[meshes.nearest_camera(mesh, cameras)]
     for view in report.track("Painting the texture", views):
@@ -80,8 +89,8 @@ def bake(mesh: Mesh, atlas: Atlas, views: Sequence[View], report: Reporter = SIL
         in_view[hits.triangle[hits.triangle >= 0]] = True
         charts = np.unique(atlas.charts[facing & in_view])
         photo_width = min(view.width, 2 * round(0.75 * atlas.photo_width))
-        photo = to_common(sphere.resize(sphere.halved_towards(pixels.photo, photo_width), photo_width), view.exposure)
-        spread(_add_photo, len(charts), charts, canvas, places, facing, maps, sphere.pad(photo, 1), pieces=64)
+        photo = sphere.pad(sphere.resize(sphere.halved_towards(pixels.photo, photo_width), photo_width), 1)
+        spread(_add_photo, len(charts), charts, canvas, Source(photo, tones.table(view), facing, maps), pieces=64)
     _fill_unseen(mesh, atlas, canvas)
     return canvas.colours
 
@@ -120,10 +129,8 @@ def _value_at(gradients: Floats, canvas: Canvas, triangle: Any, x: int, y: int) 
 
 
 @kernel
-def _add_photo(
-    start: int, stop: int, charts: Ints, canvas: Canvas, places: Floats, facing: Any, maps: PackedMaps, photo: Bytes
-) -> None:
-    """`photo` [H + 2, W + 2, 3] is padded."""
+def _add_photo(start: int, stop: int, charts: Ints, canvas: Canvas, source: Source) -> None:
+    photo, table, facing, maps = source
     motion, height, width = read_motion(maps.to_camera[0]), f32(photo.shape[0] - 2), f32(photo.shape[1] - 2)
     for chart in charts[start:stop]:
         left, top, right, bottom = canvas.boxes[chart]
@@ -132,7 +139,7 @@ def _add_photo(
                 triangle = canvas.owners[y, x]
                 if triangle < 0 or not facing[triangle]:
                     continue
-                point = _value_at(places, canvas, triangle, x, y)
+                point = _value_at(canvas.places, canvas, triangle, x, y)
                 inverse, least, _, _, trust = observe(maps, 0, point)
                 if inverse * (ONE + SLACK) < least or trust == 0:
                     continue
@@ -145,11 +152,14 @@ def _add_photo(
                 u, v = clamp(u, ZERO, ONE) * width + HALF, clamp(v, ZERO, ONE) * height + HALF
                 i, j = np.int64(u), np.int64(v)
                 u, v = u - f32(i), v - f32(j)
+                tone = _value_at(canvas.tones, canvas, triangle, x, y)
                 for channel in range(3):
                     upper = f32(photo[j, i, channel]) * (ONE - u) + f32(photo[j, i + 1, channel]) * u
                     lower = f32(photo[j + 1, i, channel]) * (ONE - u) + f32(photo[j + 1, i + 1, channel]) * u
+                    terms = table[np.int64(upper + v * (lower - upper) + HALF), channel]
+                    level = clamp(terms[0] + dot(tone, (terms[1], terms[2], terms[3])), ZERO, f32(255))
                     mean = f32(canvas.colours[y, x, channel])
-                    canvas.colours[y, x, channel] = mean + share * (upper + v * (lower - upper) - mean) + HALF
+                    canvas.colours[y, x, channel] = mean + share * (level - mean) + HALF
 
 
 def _fill_unseen(mesh: Mesh, atlas: Atlas, canvas: Canvas) -> None:
@@ -157,16 +167,8 @@ def _fill_unseen(mesh: Mesh, atlas: Atlas, canvas: Canvas) -> None:
     sums = np.zeros((len(mesh.triangles), 4))
     spread(_sum_triangles, len(canvas.boxes), canvas, sums, pieces=64)
     mean = sums[:, :3].sum(0) / sums[:, 3].sum() if sums.any() else np.full(3, 128.0)
-    count, ends = len(mesh.vertices), (mesh.triangles.ravel(), np.roll(mesh.triangles, 1, 1).ravel())
-    at_vertices = np.column_stack([np.bincount(ends[0], column.repeat(3), count) for column in sums.T])
-    unseen = at_vertices[:, 3] == 0
-    offsets = np.where(unseen[:, None], 0, at_vertices[:, :3] / at_vertices[:, 3:].clip(1) - mean)
-    if unseen.any():
-        links = coo_array((np.ones(len(ends[0])), ends), (count, count))
-        rows = laplacian(links + links.T).tocsr()[unseen]
-        # The small pull to the mean settles pieces of which nothing was seen.
-        offsets[unseen] = spsolve((rows[:, unseen] + 1e-4 * eye_array(unseen.sum())).tocsc(), -(rows @ offsets))
-    gradients = _gradients(atlas, (offsets + mean)[mesh.triangles])
+    colours = np.where(sums[:, 3:] > 0, sums[:, :3] / sums[:, 3:].clip(1), mean)
+    gradients = _gradients(atlas, meshes.diffused(mesh, colours, sums[:, 3] + 1e-9)[mesh.triangles])
     spread(_paint_unseen, len(canvas.boxes), canvas, gradients, pieces=64)
 
     # Coarser mipmaps reach past the gutters, and should find a like colour there.

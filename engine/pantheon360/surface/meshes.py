@@ -1,8 +1,9 @@
 """Small operations on triangle meshes."""
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse import coo_array, diags_array
+from scipy.sparse.csgraph import connected_components, laplacian
+from scipy.sparse.linalg import splu
 from scipy.spatial import KDTree
 
 from pantheon360.arrays import Floats, Ints, Mask
@@ -46,6 +47,18 @@ def adjacent_pairs(triangles: Ints) -> Ints:
     order = np.argsort(edges, kind="stable")
     shared = np.diff(edges[order]) == 0
     return np.column_stack([order[:-1][shared], order[1:][shared]]) // 3
+
+
+def diffused(mesh: Mesh, values: Floats, weights: Floats) -> Floats:
+    """Smooth values [V, C] that follow the triangles' `values` [T, C] by `weights` [T]. An edge weighs 1."""
+    count, ends = len(mesh.vertices), (mesh.triangles.ravel(), np.roll(mesh.triangles, 1, 1).ravel())
+    mean = weights @ values / weights.sum()
+    links = coo_array((np.full(len(ends[0]), 0.5), ends), (count, count))
+    sums = np.column_stack([np.bincount(ends[0], (weights * part).repeat(3), count) for part in (values - mean).T])
+    # The slight pull to the mean settles pieces that have no weight.
+    system = laplacian(links + links.T) + diags_array(np.bincount(ends[0], weights.repeat(3), count) + 1e-7)
+    factors = splu(system.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    return mean + factors.solve(sums)
 
 
 def components(count: int, pairs: Ints) -> Ints:
