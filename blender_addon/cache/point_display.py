@@ -33,9 +33,7 @@ def add_attribute(mesh: Any, name: str, values: Array) -> None:
 
 def show_as_points(owner: Any) -> None:
     """The values that `set_display` changes thin out the viewport only; renders get every point."""
-    tree: Any = bpy.data.node_groups.new(f"{owner.name} Points", "GeometryNodeTree")
-    for side in ("INPUT", "OUTPUT"):
-        tree.interface.new_socket("Geometry", in_out=side, socket_type="NodeSocketGeometry")
+    tree = _new_modifier(owner)
 
     def node(kind: str, *inputs: Any, **properties: Any) -> Any:
         return add_node(tree, kind, *inputs, **properties).outputs[0]
@@ -65,8 +63,31 @@ def show_as_points(owner: Any) -> None:
     size = in_viewport("FLOAT", math("DIVIDE", value("Size", 1), math("SQRT", share)), 1)
     radius = math("MULTIPLY", attribute(RADIUS), size)
     points = node("GeometryNodeMeshToPoints", node("NodeGroupInput"), shown, None, radius)
-    add_node(tree, "NodeGroupOutput", node("GeometryNodeSetMaterial", points, None, _material()))
+    add_node(tree, "NodeGroupOutput", node("GeometryNodeSetMaterial", points, None, _material(_MODIFIER)))
+
+
+def show_as_discs(owner: Any) -> None:
+    """Level discs a little above the vertices, which show only from above. A camera among them sees past them."""
+    tree = _new_modifier(owner)
+    radius = add_node(tree, "GeometryNodeInputNamedAttribute", RADIUS, data_type="FLOAT").outputs[0]
+    disc = add_node(tree, "GeometryNodeMeshCircle", 12, fill_type="NGON").outputs[0]
+    disc = add_node(tree, "GeometryNodeTransform", disc)
+    disc.inputs["Translation"].default_value = (0, 0, 2)
+    vertices = add_node(tree, "NodeGroupInput").outputs[0]
+    discs = add_node(tree, "GeometryNodeInstanceOnPoints", vertices, None, disc.outputs[0], None, None, None, radius)
+    mesh = add_node(tree, "GeometryNodeRealizeInstances", discs.outputs[0]).outputs[0]
+    material = _material("Pantheon360 Discs")
+    material.use_backface_culling = True
+    add_node(tree, "NodeGroupOutput", add_node(tree, "GeometryNodeSetMaterial", mesh, None, material).outputs[0])
+
+
+def _new_modifier(owner: Any) -> Any:
+    """Returns its empty node tree."""
+    tree: Any = bpy.data.node_groups.new(f"{owner.name} Points", "GeometryNodeTree")
+    for side in ("INPUT", "OUTPUT"):
+        tree.interface.new_socket("Geometry", in_out=side, socket_type="NodeSocketGeometry")
     owner.modifiers.new(_MODIFIER, "NODES").node_group = tree
+    return tree
 
 
 def set_display(owner: Any, *, budget: int, confidence: float, size: float, height: float) -> None:
@@ -79,10 +100,10 @@ def set_display(owner: Any, *, budget: int, confidence: float, size: float, heig
         nodes[name].outputs[0].default_value = number
 
 
-def _material() -> bpy.types.Material:
-    if _MODIFIER in bpy.data.materials:
-        return bpy.data.materials[_MODIFIER]
-    material: Any = bpy.data.materials.new(_MODIFIER)
+def _material(name: str) -> bpy.types.Material:
+    if name in bpy.data.materials:
+        return bpy.data.materials[name]
+    material: Any = bpy.data.materials.new(name)
     # Otherwise Cycles builds a light out of every point.
     material.cycles.emission_sampling = "NONE"
     tree = empty_shader_tree(material)

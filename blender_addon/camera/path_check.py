@@ -1,4 +1,4 @@
-"""Beads along the camera's way that show how well the photos saw each position."""
+"""Beads along the camera's way that show how good each frame is likely to look."""
 
 from typing import Any
 
@@ -17,8 +17,8 @@ from . import path_files, sampling
 
 _MARK = "pantheon360_path_check"
 _MOST_BEADS = 80
-# Unseen shares of the sphere, and their sRGB colours.
-_SHARES, _COLOURS = [0, 0.05, 0.2], np.array([[40, 200, 90], [250, 210, 40], [240, 50, 30]])
+# Shares of the sphere that are likely to look wrong, and their sRGB colours.
+_SHARES, _COLOURS = [0.03, 0.1, 0.25], np.array([[40, 200, 90], [250, 210, 40], [240, 50, 30]])
 _CROSSING_COLOUR = (255, 0, 255)
 
 
@@ -34,18 +34,18 @@ def check_path(scene: bpy.types.Scene) -> Job[None]:
         arguments = [cache_object.cache_folder(cache), "--path", scratch / "path.json", *edits.arguments(scratch)]
         yield from run_engine("path", *arguments, "--check", "-o", checked, short=True)
         verdicts = read_json(checked)["frames"]
-    unseen = np.array([verdict["unseen"] for verdict in verdicts])
+    wrong = np.array([verdict["likely_wrong"] for verdict in verdicts])
     crossing = np.array([verdict["crosses_surface"] for verdict in verdicts])
-    _show_beads(find_cache(), path.poses[:, :3, 3], unseen, crossing)
+    _show_beads(find_cache(), path.poses[:, :3, 3], wrong, crossing)
 
     # The engine's own warnings count beads, not frames.
     status.warnings.clear()
     if crossing.any():
         status.warnings.append(f"The camera goes through a surface at frame {frames[crossing.argmax()]} (magenta).")
-    if unseen.max() >= _SHARES[-1]:
-        worst = f"{unseen.max():.0%} of frame {frames[unseen.argmax()]}"
-        status.warnings.append(f"No photo saw {worst} (red). Keep the path nearer the photos.")
-    status.result = f"The photos saw {1 - unseen.max():.1%} of the worst frame"
+    if wrong.max() >= _SHARES[-1]:
+        worst = f"{wrong.max():.0%} of frame {frames[wrong.argmax()]}"
+        status.warnings.append(f"{worst} is likely to look wrong (red). Keep the path nearer the photos.")
+    status.result = f"{1 - wrong.max():.0%} of the worst frame should look right"
 
 
 def _remove_beads(cache: Any) -> None:
@@ -54,13 +54,13 @@ def _remove_beads(cache: Any) -> None:
             bpy.data.batch_remove([child.data, *(modifier.node_group for modifier in child.modifiers), child])
 
 
-def _show_beads(cache: bpy.types.Object, positions: Array, unseen: Array, crossing: Array) -> None:
+def _show_beads(cache: bpy.types.Object, positions: Array, wrong: Array, crossing: Array) -> None:
     _remove_beads(cache)
     positions = transform_points(cache_object.engine_to_object(cache), positions)
-    colours = np.stack([np.interp(unseen, _SHARES, channel) for channel in _COLOURS.T], -1)
+    colours = np.stack([np.interp(wrong, _SHARES, channel) for channel in _COLOURS.T], -1)
     colours[crossing] = _CROSSING_COLOUR
     radii = np.where(crossing, 2.5, 1) * 0.015 * float(np.linalg.norm(np.ptp(positions, axis=0)) or 1)
     mesh = point_display.new_point_mesh("360 Path Check", positions, colours, radii)
     beads = cache_object.add_child(cache, mesh.name, mesh, "BEADS")
     beads[_MARK] = beads.hide_render = beads.hide_select = True
-    point_display.show_as_points(beads)
+    point_display.show_as_discs(beads)

@@ -15,6 +15,7 @@ from ..common.datablocks import remember, settings_of
 from ..common.geometry import Array, headings, rigid, transform_points
 from ..engine.client import run_engine
 from ..engine.jobs import Job
+from ..engine.status import status
 from ..errors import UserError
 from . import path_files, rig, sampling
 from .path_check import check_path
@@ -23,16 +24,16 @@ from .path_files import CameraPath
 _THROUGH_ALL = ("auto", "through")  # these dissolve from one group of photos to the next
 
 
-def add_preset(scene: bpy.types.Scene, keep_range: bool = False) -> Job[None]:
+def add_preset(scene: bpy.types.Scene, keep_range: bool = False) -> Job[int]:
     """The chosen preset as a Bézier curve with the camera on it, or as keys if a curve cannot hold it.
 
-    A tour sets the frame range to the time that it needs, unless `keep_range`.
+    Keys set the frame range to the time that the move needs, unless `keep_range`. Returns its length in frames.
     """
     cache, settings = cache_object.require_cache(scene), settings_of(scene)
     preset, find_scene, find_cache = settings.preset, remember(scene, "scenes"), remember(cache, "objects")
     options: list[object] = ["--fps", sampling.frame_rate(scene)]
     options += ["--path", preset] if preset != "auto" else []
-    options += ["--frames", max(2, len(sampling.frame_range(scene)))] if preset != "tour" or keep_range else []
+    options += ["--frames", max(2, len(sampling.frame_range(scene)))] if keep_range else []
     options += ["--view", settings.view] if preset == "tour" else []
     with folders.scratch() as scratch:
         file = scratch / "path.json"
@@ -44,7 +45,7 @@ def add_preset(scene: bpy.types.Scene, keep_range: bool = False) -> Job[None]:
     visits_groups = len({photo.group for photo in read_photos(cache_object.cache_folder(cache))}) > 1
     if preset == "tour" or (visits_groups and preset in _THROUGH_ALL):
         viewport.make_active(_keyed_camera(scene, "360 Tour", path))
-        return
+        return len(path.poses)
 
     engine_to_object = cache_object.engine_to_object(cache)
     knots = transform_points(engine_to_object, np.array(shape["control_points"]))
@@ -58,12 +59,15 @@ def add_preset(scene: bpy.types.Scene, keep_range: bool = False) -> Job[None]:
         settings.facing = "PATH"  # the viewer cannot turn round
     settings.path = rig.new_curve(cache, "360 Path", knots, shape["closed"])
     viewport.make_active(settings.path)
+    return len(path.poses)
 
 
 def add_checked_preset(scene: bpy.types.Scene) -> Job[None]:
     find_scene = remember(scene, "scenes")
-    yield from add_preset(scene)
+    calm = yield from add_preset(scene)
     yield from check_path(find_scene())
+    if calm > 2 * len(sampling.frame_range(find_scene())):
+        status.warnings.append(f"At a calm pace this move takes {calm} frames. See Move > Fit to Frame Range.")
 
 
 def export_path(scene: bpy.types.Scene, file: Path, as_camera_path: bool, size: tuple[int, int]) -> None:

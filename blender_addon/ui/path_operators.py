@@ -29,7 +29,7 @@ class PANTHEON360_OT_fit_path(Action):
 
 
 class PANTHEON360_OT_check_path(JobAction):
-    """Colour the camera's way: green where the photos saw all, red where they saw little, magenta through a surface"""
+    """Colour the camera's way: green where it should look right, red where much may not, magenta through a surface"""
 
     bl_idname, bl_label, needs_cache = "pantheon360.check_path", "Check Path", True
 

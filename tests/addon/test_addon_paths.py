@@ -20,7 +20,7 @@ def steps(poses):
 
 
 def test_every_preset_becomes_a_bezier_curve_inside_the_room(sample, scene, addon):
-    for preset, *_ in addon.settings.PRESETS[1:]:
+    for preset, *_ in addon.settings.PRESETS[1:-1]:
         scene.pantheon360.preset = preset
         addon.engine.jobs.run("Test", addon.camera.paths.add_preset(scene))
         assert scene.pantheon360.path.data.splines[0].type == "BEZIER"
@@ -82,6 +82,8 @@ def test_check_colours_the_way_and_marks_the_wall(cache, scene, addon):
     assert colours[4] == (240, 50, 30)
     assert np.allclose(beads.data.vertices[1].co, (1, 0.8, 1.5), atol=1e-5)
     assert beads.hide_render
+    discs = beads.evaluated_get(bpy.context.evaluated_depsgraph_get()).data.polygons
+    assert len(discs) == 5 and all(disc.center.z > 1.5 and disc.normal.z > 0.99 for disc in discs)
     assert "through a surface at frame 14" in addon.engine.status.status.warnings[0]
 
 
@@ -170,9 +172,8 @@ def test_a_path_across_two_groups_carries_its_dissolve(room, scene, addon, tmp_p
     index["frames"][1]["group"], index["frames"][1]["transform_matrix"][0][3] = 1, 20
     (folder / "transforms.json").write_text(json.dumps(index))
     bpy.ops.pantheon360.import_cache(filepath=str(folder / "transforms.json"))
-    scene.frame_end = 120
     addon.engine.jobs.run("Test", addon.camera.paths.add_preset(scene))
-    path, _ = addon.camera.sampling.sample_camera(scene, range(1, 121))
+    path, _ = addon.camera.sampling.sample_camera(scene, addon.camera.sampling.frame_range(scene))
     dissolving = (path.blends > 0) & (path.blends < 1)
     assert dissolving.any() and path.poses[0, 0, 3] < 5 and path.poses[-1, 0, 3] > 15
     assert (np.abs(path.poses - path.second_poses)[dissolving, 0, 3] > 10).all()

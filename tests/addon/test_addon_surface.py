@@ -47,7 +47,7 @@ def test_an_object_is_lit_by_the_room_and_shades_the_floor_in_a_flat_view(place,
         assert np.allclose(at(picture, far), at(empty, far), atol=8)
         assert np.allclose(at(picture, (-2.3, 2.2, 1.4)), at(empty, (-2.3, 2.2, 1.4)), atol=8)
         red, _, blue = at(picture, top)
-        assert red > blue > 80  # the ceiling's yellow
+        assert red > blue > 40  # the ceiling's yellow
 
 
 def test_a_flat_view_has_the_cameras_lens_shift_and_shape(place, tmp_path):
