@@ -4,7 +4,7 @@ from pantheon360.events import Reporter
 from pantheon360.export.settings import MeshSettings
 from pantheon360.jobs.dataset import make_dataset
 from pantheon360.jobs.doctor import diagnose
-from pantheon360.jobs.encode import encode, tag
+from pantheon360.jobs.encode import encode
 from pantheon360.jobs.evaluate import Experiment, evaluate, evaluate_dataset
 from pantheon360.jobs.export import export_cache
 from pantheon360.jobs.frames.diffusion import Diffusion
@@ -15,6 +15,7 @@ from pantheon360.jobs.models import download_model, list_models, remove_model
 from pantheon360.jobs.path import make_path
 from pantheon360.jobs.reconstruct import DEMO_PHOTOS, Capture, make_cache, make_video
 from pantheon360.jobs.stabilize import stabilize
+from pantheon360.jobs.tag import tag
 from pantheon360.jobs.train import train
 from pantheon360.media.camera import Camera
 from pantheon360.paths.camera_path import PathRequest

@@ -28,7 +28,7 @@ def concealed(picture: Array, shown: Mask | None) -> Array:
     sums = cv2.resize(np.dstack([planes, known]), (FILL_WIDTH, FILL_WIDTH // 2), interpolation=cv2.INTER_AREA)
     fill = inpaint(sums[..., :-1] / np.maximum(sums[..., -1:], 1e-6), sums[..., -1] > 1e-3)
     fill = fill.round().clip(0, 255) if picture.dtype == np.uint8 else fill
-    fill = cv2.resize(fill.astype(picture.dtype), size, interpolation=cv2.INTER_LINEAR)
+    enlarged = cv2.resize(fill.astype(picture.dtype), size, interpolation=cv2.INTER_LINEAR)
     result, band = picture.copy(), slice(rows[0], rows[-1] + 1)
-    cv2.copyTo(fill[band], (~shown[band]).view(np.uint8), result[band])
+    cv2.copyTo(enlarged[band], (~shown[band]).view(np.uint8), result[band])
     return result

@@ -72,10 +72,10 @@ def open_photo(
     path: Path,
     projection: Projection = "auto",
     mask_path: Path | None = None,
-    depth: DepthFiles | None = None,
+    depth: DepthFiles | Path | None = None,
     horizon: float | None = None,
 ) -> Photo:
-    header = images.read_header(path)
+    header, depth = images.read_header(path), DepthFiles(depth) if isinstance(depth, Path) else depth
     return Photo(path, header, find_placement(path, header, projection, horizon), mask_path, depth)
 
 
