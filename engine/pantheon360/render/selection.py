@@ -1,51 +1,94 @@
-"""Which views a pose draws, and how much each counts."""
+"""Which views a pose draws, and how much each counts.
+
+A photo counts by its distance and by how much it sees of the camera's surroundings. Those are taken to be what the
+near photos with a clear line to the camera see, so a photo behind a wall counts for nothing, however near it is.
+"""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
-from pantheon360.arrays import Floats
+from pantheon360.arrays import Floats, Ints
 from pantheon360.cache.model import View
+from pantheon360.render.sight import Sight
 from pantheon360.render.source import MAX_LAYERS
 
+CANDIDATES = 12  # the nearest photos, whose distance maps are consulted
 NEARNESS_POWER = 1.5
 SCREENING = 0.9  # the share of its weight that a view loses when a much nearer one lies the same way
 FADE = 0.15  # a view fades out while it is within this share of the distance of the first view left out
+# A photo fades out as its overlap with the surroundings falls through these shares of the best photo's.
+LEAST_OVERLAP = (0.1, 0.4)
+UNSIGHTED = 1e-4  # the say of a photo without a clear line; where none has one, distance decides
+REMEMBERED = 128  # positions, since reading ahead asks for each several times
+
+Selection = tuple[list[int], Floats, Floats]
 
 
 class ViewSelector:
-    def __init__(self, views: Sequence[View]) -> None:
-        self.views = views
+    def __init__(self, views: Sequence[View], by_sight: bool = True) -> None:
         self.positions = np.array([view.pose[:3, 3] for view in views])
         self.groups = np.array([view.group for view in views])
+        self._by_sight = by_sight
+        self._sight = sight = cache(lambda index: Sight.of(views[index]))
+        self._overlap = cache(lambda own, other: 1.0 if own == other else sight(own).overlap(sight(other)))
+        self._remembered: dict[bytes, Selection] = {}
 
     def group_at(self, position: Floats) -> int:
         """The group of the view nearest to `position` [3]."""
         return int(self.groups[np.linalg.norm(self.positions - position, axis=1).argmin()])
 
-    def select(self, position: Floats) -> tuple[list[int], Floats, Floats]:
+    def select(self, position: Floats) -> Selection:
         """As `choose_views`, among the nearest group."""
-        members = np.flatnonzero(self.groups == self.group_at(position))
-        chosen, nearness, presence = choose_views(self.positions[members], position)
-        return members[chosen].tolist(), nearness, presence
+        key = position.tobytes()
+        if key not in self._remembered:
+            if len(self._remembered) == REMEMBERED:
+                del self._remembered[next(iter(self._remembered))]
+            members = np.flatnonzero(self.groups == self.group_at(position))
+            relevance = None
+            if self._by_sight and len(members) > 1:
+                members, relevance = self._relevant(members, position)
+            chosen, nearness, presence = choose_views(self.positions[members], position, relevance)
+            self._remembered[key] = members[chosen].tolist(), nearness, presence
+        return self._remembered[key]
+
+    def _relevant(self, members: Ints, position: Floats) -> tuple[Ints, Floats]:
+        """The nearest of `members`, and the share of the surroundings of `position` [3] that each sees."""
+        gaps = np.linalg.norm(self.positions[members] - position, axis=1) + 1e-9
+        nearest, presence = _nearest(gaps, CANDIDATES)
+        members = members[nearest]
+        clear = np.array([self._sight(each).reaches(position) for each in members])
+        says = presence * (clear**2 + UNSIGHTED) / gaps[nearest] ** 2
+        overlaps = np.array([[self._overlap(own, other) for other in members] for own in members])
+        return members, presence * (says @ overlaps / says.sum() + 1e-9)
 
 
-def choose_views(positions: Floats, position: Floats) -> tuple[list[int], Floats, Floats]:
-    """Which of `positions` [N, 3] to draw, nearest first, their blending weights (summing to 1) and presence (0 to 1).
-
-    Both fall to zero before a view is dropped, so nothing pops along a path.
-    """
-    gaps = np.linalg.norm(positions - position, axis=1)
+def _nearest(gaps: Floats, count: int) -> tuple[Ints, Floats]:
+    """The indices of the `count` least `gaps`, and their presence, which falls to 0 before one is dropped."""
     order = np.argsort(gaps, kind="stable")
-    chosen = order[:MAX_LAYERS]
-    gaps = gaps + 1e-7 * gaps[chosen[-1]] + 1e-9
-    presence = np.ones(len(chosen))
-    if len(order) > MAX_LAYERS:
-        presence = np.clip((1 - gaps[chosen] / gaps[order[MAX_LAYERS]]) / FADE, 0, 1) + 1e-6
-        presence /= presence[0]
-    gaps = gaps[chosen]
+    if len(order) <= count:
+        return order, np.ones(len(order))
+    presence = np.clip((1 - gaps[order[:count]] / gaps[order[count]]) / FADE, 0, 1) + 1e-6
+    return order[:count], presence / presence[0]
+
+
+def choose_views(positions: Floats, position: Floats, relevance: Floats | None = None) -> Selection:
+    """Which of `positions` [N, 3] to draw, best first, their blending weights (summing to 1) and presence (0 to 1).
+
+    Both fall to zero before a view is dropped, so nothing pops along a path. A view with half the `relevance` [N] of
+    another counts as twice as far.
+    """
+    distances = np.linalg.norm(positions - position, axis=1)
+    distances += 1e-7 * np.sort(distances)[:MAX_LAYERS][-1] + 1e-9
+    relevance = np.ones(len(positions)) if relevance is None else relevance / relevance.max()
+    chosen, presence = _nearest(distances / relevance, MAX_LAYERS)
+    presence = presence * (np.interp(relevance[chosen], LEAST_OVERLAP, [0, 1]) + 1e-6)
+    presence /= presence.max()
+    gaps = distances[chosen] / relevance[chosen]
     # Gloss changes along the way, so the views on either side know it best.
-    ways = (positions[chosen] - position) / gaps[:, None]
+    ways = (positions[chosen] - position) / distances[chosen, None]
     screened = (ways @ ways.T).clip(0) * (2 - 2 * gaps / gaps[:, None]).clip(0, 1)
     nearness = presence * (gaps[0] / gaps) ** NEARNESS_POWER * np.prod(1 - SCREENING * screened, 1)
-    return chosen.tolist(), nearness / nearness.sum(), presence
+    shown = presence > 1e-4
+    return chosen[shown].tolist(), nearness[shown] / nearness[shown].sum(), presence[shown]

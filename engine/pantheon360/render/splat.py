@@ -46,14 +46,18 @@ class PointSplatter:
     def __init__(self, points: Points, width: int, backend: Backend) -> None:
         self.backend, self.shape = backend, (width // 2, width)
         self.angles = backend.put(sphere.angle_table(width))
-        order = _by_place(points.positions)
-        spheres = np.vstack([points.positions.T, points.radii]).astype(np.float32, copy=False).take(order, 1)
+        # Map coordinates are too large for float32, so they are measured from one of the points.
+        centre = points.positions[0] if points.positions.dtype == np.float64 else np.zeros(3)
+        self.origin = sphere.make_pose(np.eye(3), centre)
+        positions = (points.positions - centre).astype(np.float32) if centre.any() else points.positions
+        order = _by_place(positions)
+        spheres = np.vstack([positions.T, points.radii]).astype(np.float32, copy=False).take(order, 1)
         self.points = backend.put((spheres, np.pad(points.colours, [(0, 0), (0, 1)]).view(np.int32)[order, 0]))
         self.buffers = backend.empty((backend.buffers * self.shape[0], width + SPARE), np.int64)
 
     def draw(self, pose: Floats) -> Drawing:
         run, drawing = self.backend.run, Drawing.empty(self.shape, self.backend)
-        parts, to_frame = self.backend.buffers, sphere.relative(np.eye(4), pose)
+        parts, to_frame = self.backend.buffers, sphere.relative(self.origin, pose)
         run(clear_rows, len(self.buffers), self.buffers, pieces=parts)
         run(drop_points, parts, self.points, to_frame, self.angles, self.buffers)
         run(spread_winners, self.shape[0], self.buffers, self.angles, drawing.maps)

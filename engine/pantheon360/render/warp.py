@@ -49,7 +49,7 @@ class ViewWarper:
     ) -> None:
         self.views, self.camera, self.backdrops = views, Camera.of(camera), backdrops
         self.backend = backend = backend or backend_for(self.camera)
-        self.selector = ViewSelector(views)
+        self.selector = ViewSelector(views, by_sight=not views[0].invented)
         self.poses = np.array([view.pose for view in views])
         self.tones = np.array([tone_curve(view.exposure) for view in views])
         self.angles = backend.put(self.camera.ray_table())
