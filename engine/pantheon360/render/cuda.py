@@ -14,6 +14,7 @@ from pantheon360.render.blend import blend_span
 from pantheon360.render.drawing import finish, paint, stack_pixel
 from pantheon360.render.fetch import INTEGER_SCRATCH, SCRATCH, SPAN
 from pantheon360.render.fill import complete_cell, complete_pixel, shrink_cells, shrink_pixels
+from pantheon360.render.floor_fill import lay_floor
 from pantheon360.render.footprints import SMALL, word
 from pantheon360.render.raster import SPARE, box_around, corner_shares, corners_of, facet_of, flat_box, inverse_on
 
@@ -168,6 +169,15 @@ def lay_backdrops(rows: int, cells: DeviceArray, backdrops: Any, angles: DeviceA
     x, y = cuda.grid(2)
     if x < cells.shape[1]:
         lay_cell(x, y, cells, backdrops, angles)
+
+
+@twin(each_pixel)
+def lay_floors(
+    rows: int, colour: DeviceArray, coverage: DeviceArray, smooth: DeviceArray, floors: Any, view: Any
+) -> None:
+    x, y = cuda.grid(2)
+    if x < colour.shape[1]:
+        lay_floor(x, y, colour, coverage, smooth, floors, view)
 
 
 @twin(each_pixel)

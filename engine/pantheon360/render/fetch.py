@@ -87,7 +87,7 @@ def locate(lane: Lane, scratch: Floats, to_source: Floats, angles: Floats, place
 
 
 @inline
-def _level(choices: Any, shrink: Any) -> Any:
+def level_for(choices: Any, shrink: Any) -> Any:
     # Written out and held in registers: masked stores are very slow on AMD's cores.
     chosen = choices[5] if shrink >= LEAST_SHRINK[5] else choices[6]
     chosen = choices[4] if shrink >= LEAST_SHRINK[4] else chosen
@@ -98,22 +98,22 @@ def _level(choices: Any, shrink: Any) -> Any:
 
 
 @inline
-def _read_levels(row: Ints) -> Any:
+def read_levels(row: Ints) -> Any:
     return row[0], row[1], row[2], row[3], row[4], row[5], row[6]
 
 
 @inline
 def gather(lane: Lane, scratch: Floats, taps: Ints, texels: Array, levels: Ints, opacity: Bytes) -> None:
     """Copy the texels around each point into `taps`, from the level that shows it at about the frame's size."""
-    starts, widths = _read_levels(levels[0]), _read_levels(levels[1])
+    starts, widths = read_levels(levels[0]), read_levels(levels[1])
     rows, columns = np.int32(opacity.shape[0]), np.int32(opacity.shape[1])
     for i in lanes(lane, SPAN):
         u, v, shrink = scratch[U + i], scratch[V + i], scratch[SHRINK + i]
-        width = _level(widths, shrink)
+        width = level_for(widths, shrink)
         x, y = u * f32(width) + f32(MARGIN - 1.5), v * f32(width) * f32(0.5) + f32(MARGIN - 1.5)
         column, row, stride = np.int32(x), np.int32(y), np.int32(width + 2 * MARGIN)
         scratch[U + i], scratch[V + i] = x - f32(column), y - f32(row)
-        taps[STRIDE + i], taps[CORNER + i] = stride, _level(starts, shrink) + row * stride + column
+        taps[STRIDE + i], taps[CORNER + i] = stride, level_for(starts, shrink) + row * stride + column
         taps[CELL + i] = np.int32(v * f32(rows)) * columns + np.int32(u * f32(columns))
     opacities = opacity.flat
     if lane is None:

@@ -23,11 +23,11 @@ def fill_image(
     paint_inside: Callable[[DeviceArray], None] | None = None,
     backend: Backend = CPU,
     wraps: bool = True,
-) -> None:
+) -> DeviceArray:
     """Paint `colour` [H, W, 3] in place where `coverage` [H, W] is under 1. `inverse` [H, W] is in 1/m.
 
     `paint_inside` may repaint the holes in a coarse grid of cells [h, w, 6], which hold red, green, blue, inverse
-    distance, coverage and their weight in coarser cells. With `wraps` the left and right sides meet.
+    distance, coverage and their weight in coarser cells. The finest grid is returned. With `wraps` the sides meet.
     """
 
     def coarser(finer: DeviceArray) -> DeviceArray:
@@ -47,6 +47,7 @@ def fill_image(
         if paint_inside and fine is inner:
             paint_inside(fine)
     run(complete_image, colour, pyramid[0], coverage, wraps)
+    return pyramid[0]
 
 
 @inline
@@ -112,7 +113,7 @@ def shrink_cells(x: int, y: int, coarse: Floats, fine: Floats, wraps: bool) -> N
 
 
 @inline
-def _enlarged(coarse: Floats, x: int, y: int, wraps: bool) -> Any:
+def enlarged(coarse: Floats, x: int, y: int, wraps: bool) -> Any:
     """Red, green, blue and inverse distance between the coarse cells around the fine cell (x, y)."""
     height, width = coarse.shape[:2]
     sums = ZERO, ZERO, ZERO, ZERO, ZERO, ZERO
@@ -130,7 +131,7 @@ def _enlarged(coarse: Floats, x: int, y: int, wraps: bool) -> Any:
 def complete_cell(x: int, y: int, fine: Floats, coarse: Floats, wraps: bool) -> None:
     own = fine[index(y), index(x), 4] / SUFFICIENT
     if own < 1:
-        around = _enlarged(coarse, x, y, wraps)
+        around = enlarged(coarse, x, y, wraps)
         for channel in range(4):
             fine[y, x, channel] = around[channel] + own * (fine[y, x, channel] - around[channel])
 
@@ -139,7 +140,7 @@ def complete_cell(x: int, y: int, fine: Floats, coarse: Floats, wraps: bool) -> 
 def complete_pixel(x: int, y: int, colour: Array, coarse: Floats, coverage: Floats, wraps: bool) -> None:
     own = coverage[index(y), index(x)]
     if own < 1:
-        around = _enlarged(coarse, x, y, wraps)
+        around = enlarged(coarse, x, y, wraps)
         for channel in range(3):
             level = around[channel] + own * (f32(colour[y, x, channel]) - around[channel])
             colour[y, x, channel] = to_byte(level)

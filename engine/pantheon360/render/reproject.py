@@ -16,5 +16,7 @@ class Reprojector(Renderer):
         photos, backend = self.warper.photos, self.warper.backend
         drawing, seen, placed = self.warper.draw_held(pose, camera)
         paint_hidden = partial(photos.paint_hidden, placed, camera) if photos and placed else None
-        fill_image(drawing.colour, drawing.coverage, drawing.inverse, paint_hidden, backend, not camera.flat)
+        smooth = fill_image(drawing.colour, drawing.coverage, drawing.inverse, paint_hidden, backend, not camera.flat)
+        if photos and placed:
+            photos.paint_floor(placed, camera, drawing, smooth)
         return drawing.as_frame(seen, backend, camera)

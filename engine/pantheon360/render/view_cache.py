@@ -4,10 +4,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from pantheon360.kernels.backend import Backend
 from pantheon360.kernels.jit import CORES, start_numba
 from pantheon360.pixels import Pixels
 from pantheon360.render.backdrop import Backdrop, make_backdrop
+from pantheon360.render.floor import Floor, make_floor
 from pantheon360.render.source import Source, prepare_source
 
 PIXELS_AT_ONCE = 100_000_000  # up to which more photos are read at once than there are cores
@@ -19,12 +22,14 @@ _readers = ThreadPoolExecutor(READ_AHEAD)
 class PreparedView:
     source: Source
     backdrop: Backdrop | None
+    floor: Floor | None
 
     @property
     def size(self) -> int:
         """Bytes."""
         arrays = [self.source.patches, self.source.texels, self.source.opacity]
-        return sum(each.nbytes for each in arrays + ([self.backdrop.shells] if self.backdrop else []))
+        arrays += [self.backdrop.shells, self.floor.cells] if self.backdrop and self.floor else []
+        return sum(each.nbytes for each in arrays)
 
 
 @dataclass(frozen=True)
@@ -33,15 +38,19 @@ class ViewRequest:
 
     read: Callable[[], Pixels]
     width: int  # of the frames
-    backdrop: bool
+    backdrop: bool  # and the floor
     backend_name: str
     backend: Backend = field(compare=False)
     photo_width: int = field(compare=False)
+    up: tuple[float, ...] = (0, 1, 0)  # the world's, in the view's axes
 
     def prepare(self) -> PreparedView:
         pixels = self.read()
         source = prepare_source(pixels, self.width, self.backend)
-        return PreparedView(source, make_backdrop(pixels, self.backend) if self.backdrop else None)
+        if not self.backdrop:
+            return PreparedView(source, None, None)
+        floor = make_floor(pixels, np.array(self.up, float), self.backend)
+        return PreparedView(source, make_backdrop(pixels, self.backend), floor)
 
 
 class ViewCache:

@@ -18,6 +18,7 @@ from pantheon360.render.backdrop import lay_backdrops
 from pantheon360.render.blend import blend_rows
 from pantheon360.render.cutting import cut_drawing
 from pantheon360.render.drawing import Drawing
+from pantheon360.render.floor_fill import floor_weights, lay_floors
 from pantheon360.render.raster import draw_patches, empty_layers
 from pantheon360.render.selection import ViewSelector
 from pantheon360.render.source import MAX_LAYERS
@@ -73,7 +74,7 @@ class ViewWarper:
     def draw_held(self, placed: Placed, camera: Camera) -> Drawing:
         """The drawing, left with the backend."""
         sources, backend = [each.source for each in placed.views], self.backend
-        angles = self.angles if camera == self.camera else camera.ray_table()
+        angles = self._angles(camera)
         layers = self.layers[: len(sources)]
         for layer, source in enumerate(sources):
             draw_patches(source.patches, placed.to_frame[layer], angles, layers[layer], backend, camera)
@@ -101,6 +102,24 @@ class ViewWarper:
         step = 2 ** round(math.log2(max(camera.shape) / max(cells.shape[:2])))
         self.backend.run(lay_backdrops, len(cells), cells, held, camera.ray_table(step))
 
+    def paint_floor(self, placed: Placed, camera: Camera, drawing: Drawing, smooth: DeviceArray) -> None:
+        """Paint the holes that lie on the floor, after `fill_image` has filled them with `smooth`."""
+        floors, sources = [each.floor for each in placed.views if each.floor], [each.source for each in placed.views]
+        to_grids = np.array([floor.to_grid for floor in floors])
+        held = (
+            padded([floor.cells for floor in floors], MAX_LAYERS),
+            padded([source.texels for source in sources], MAX_LAYERS),
+            np.array([source.levels for source in sources]),
+            np.stack([to_grids @ placed.to_views, np.linalg.inv(to_grids)], 1).astype(np.float32),
+            floor_weights(placed.nearness),
+            placed.curves,
+        )
+        view = self._angles(camera), not camera.flat
+        self.backend.run(lay_floors, camera.height, drawing.colour, drawing.coverage, smooth, held, view)
+
+    def _angles(self, camera: Camera) -> DeviceArray:
+        return self.angles if camera == self.camera else camera.ray_table()
+
     def requests_for(self, shots: Iterable[tuple[Floats, Camera]]) -> list[ViewRequest]:
         """The views that each pose [4, 4] draws through its camera, in that order."""
         return [each for pose, camera in shots for each in self._requests(self.selector.select(pose[:3, 3])[0], camera)]
@@ -108,7 +127,15 @@ class ViewWarper:
     def _requests(self, chosen: list[int], camera: Camera) -> list[ViewRequest]:
         backend, views = self.backend, [self.views[each] for each in chosen]
         return [
-            ViewRequest(view.read, _detail(camera, view), self.backdrops, backend.name, backend, view.width)
+            ViewRequest(
+                view.read,
+                _detail(camera, view),
+                self.backdrops,
+                backend.name,
+                backend,
+                view.width,
+                tuple(view.pose[2, :3]),
+            )
             for view in views
         ]
 
