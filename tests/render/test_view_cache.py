@@ -48,6 +48,8 @@ def test_a_photo_is_read_ahead_of_its_frames_and_only_once():
         return views[number].read()
 
     cache = Cache([replace(view, read=partial(read, number)) for number, view in enumerate(views)])
+    for view, original in zip(cache.views, views, strict=True):
+        view.read.geometry = lambda original=original: (original.read().distance, None)  # as a stored view has
     frames = reproject(cache, poses, WIDTH)
     made = [next(frames), next(frames)]  # of photos 0 to 3
     assert fifth_read.wait(60)

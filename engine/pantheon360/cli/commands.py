@@ -97,6 +97,7 @@ def generate(
     first_number: options.FirstNumber = 0,
     layers: options.Layers = False,
     erase: options.Erase = None,
+    proxy: options.Proxy = None,
     overlay: options.Overlay = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -106,7 +107,7 @@ def generate(
     result = engine.Output(
         output, draft=draft, mp4=mp4, first_number=first_number, layers=layers, overwrite=overwrite, **form
     )
-    edits = engine.Edits(erase, overlay)
+    edits = engine.Edits(erase, overlay, proxy)
     diffusion = engine.Diffusion(**asdict(painting), scaffold=scaffold)
     made = engine.generate(cache, request, result, generator=generator, diffusion=diffusion, edits=edits, report=report)
     report.done(**asdict(made))
@@ -131,12 +132,15 @@ def scaffold(
     framing: options.Framing,
     first_number: options.FirstNumber = 0,
     erase: options.Erase = None,
+    proxy: options.Proxy = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Render only the cache's geometry, with masks and depth."""
     request = engine.PathRequest(**asdict(move))
     result = engine.Output(output, first_number=first_number, overwrite=overwrite, **asdict(framing))
-    report.done(**asdict(engine.scaffold(cache, request, result, edits=engine.Edits(erase), report=report)))
+    report.done(
+        **asdict(engine.scaffold(cache, request, result, edits=engine.Edits(erase, proxy=proxy), report=report))
+    )
 
 
 @app.command("path")
@@ -149,12 +153,20 @@ def write_path(
     fps: options.Fps = DEFAULT_FPS,
     check: options.Check = False,
     erase: options.Erase = None,
+    proxy: options.Proxy = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a camera path as a file, or check one."""
     request = engine.PathRequest(**asdict(move))
     made = engine.make_path(
-        cache, request, output, fps=fps, check=check, edits=engine.Edits(erase), overwrite=overwrite, report=report
+        cache,
+        request,
+        output,
+        fps=fps,
+        check=check,
+        edits=engine.Edits(erase, proxy=proxy),
+        overwrite=overwrite,
+        report=report,
     )
     report.done([output], frames=len(made.poses))
 

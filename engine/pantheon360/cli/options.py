@@ -81,6 +81,7 @@ AlsoMp4 = Annotated[Path | None, Option(metavar="FILE", help="Encode this video 
 FirstNumber = Annotated[int, Option(metavar="N", help="The number of the first PNG.")]
 Layers = Annotated[bool, Option("--layers", help="Also write masks/ and depth/.")]
 Erase = Annotated[Path | None, Option(metavar="FILE.npz", help="Leave out the surfaces at these deleted points.")]
+Proxy = Annotated[Path | None, Option(metavar="MESH.ply", help="Take these faces as the true surface.")]
 Overlay = Annotated[Path | None, Option(metavar="DIR", help="Rendered 3D objects to composite by depth.")]
 Check = Annotated[bool, Option("--check", help="Add each frame's unseen share, and whether it crosses a surface.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result. Other files are never replaced.")]

@@ -1,6 +1,7 @@
 """A folder of numbered frames: one take, which can be interrupted and continued."""
 
 import re
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import pairwise
@@ -29,6 +30,7 @@ from pantheon360.media.transforms import FILE_NAME, FRAMES_KEY
 
 RECORD = ".pantheon360-take.json"
 STAGING = ".pantheon360-next"  # where a take is rendered until it can replace a finished one
+RECORD_SECONDS = 1.0  # between records, since virus scanners and sync clients seize each new file
 # Who writes such a name wants that file, and not a folder.
 FILE_SUFFIXES = re.compile(
     r"\.(3gp|a?png|avi|avif|bmp|exr|flv|gif|glb|hdr|hei[cf]|jpe?g|json|m2ts|mkv|mov|mpe?g|mts|mxf|ogv|ply|tiff?|ts"
@@ -76,6 +78,7 @@ class Format(BaseModel):
 class FrameFolder:
     def __init__(self, folder: Path, take: Take) -> None:
         self.folder, self.take = folder, take
+        self._due = 0.0
 
     def picture(self, index: int) -> Path:
         return self.folder / self.take.names(index)["file_path"]
@@ -89,7 +92,11 @@ class FrameFolder:
         images.write_png(self.picture(index), colour)
 
     def record(self, unseen: list[float]) -> None:
-        self.take.record(self.folder, unseen)
+        """Count the first `len(unseen)` frames as finished. The file may lag, but not behind the last frame."""
+        self.take.unseen = unseen
+        if time.monotonic() >= self._due or len(unseen) == self.take.count:
+            self.take.record(self.folder, unseen)
+            self._due = time.monotonic() + RECORD_SECONDS
 
     def finish(self, poses: Floats, camera: Camera | int, fps: float, lenses: Sequence[Camera] = ()) -> None:
         """Write transforms.json for `poses` [N, 4, 4], which marks the take as whole. `lenses` are each frame's."""
@@ -167,6 +174,9 @@ def writing_frames(folder: Path, take: Take, overwrite: bool = False) -> Iterato
         except BaseException:
             if finished and not take.unseen:
                 _clear(staging)
+            elif take.unseen:
+                with suppress(UserError):  # the disk may be what failed
+                    take.record(frames.folder, take.unseen)
             raise
 
 

@@ -17,7 +17,7 @@ from pantheon360.render.source import MAX_LAYERS
 CANDIDATES = 12  # the nearest photos, whose distance maps are consulted
 NEARNESS_POWER = 1.5
 SCREENING = 0.9  # the share of its weight that a view loses when a much nearer one lies the same way
-FADE = 0.15  # a view fades out while it is within this share of the distance of the first view left out
+FADE = 0.25  # a view fades out while it is within this share of the distance of the first view left out
 # A photo fades out as its overlap with the surroundings falls through these shares of the best photo's.
 LEAST_OVERLAP = (0.1, 0.4)
 UNSIGHTED = 1e-4  # the say of a photo without a clear line; where none has one, distance decides

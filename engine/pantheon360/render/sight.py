@@ -11,9 +11,12 @@ from pantheon360.cache.model import View
 
 WIDTH = 128  # pixels
 SKY_DISTANCE = 1e4  # metres
-# A point is hidden if the photo's surface lies at the first share of its distance, and in sight from the second on.
-HIDDEN, IN_SIGHT = 0.7, 0.9
-BLUR = 0.2  # share of its distance from the photo over which a camera passes out of sight
+# A point comes into sight as the photo's surface recedes through these shares of its distance. Another photo's surface
+# gets more room than the camera, since two distance maps disagree.
+SURFACE_IN_SIGHT, CAMERA_IN_SIGHT = (0.7, 0.9), (0.9, 1.0)
+BEFORE = 0.75  # share of the way to a surface; seeing that point too tells the sides of a wall apart
+# A camera passes out of sight over this share of its distance from the photo, but at most over that many metres.
+BLUR, MOST_BLUR = 0.2, 0.3
 
 
 def _even_directions(count: int) -> Floats:
@@ -46,15 +49,17 @@ class Sight:
     def reaches(self, position: Floats) -> float:
         """How clear the line to `position` [3] is, 0 to 1. It changes gradually as the position moves."""
         local = sphere.to_camera(position[None], self.pose)
-        return float(self._clear(local + DIRECTIONS * BLUR * np.linalg.norm(local)).mean())
+        radius = min(BLUR * float(np.linalg.norm(local)), MOST_BLUR)
+        return float(self._clear(local + DIRECTIONS * radius, CAMERA_IN_SIGHT).mean())
 
     def overlap(self, other: "Sight") -> float:
-        """The share of this photo's surfaces that `other` sees too."""
+        """The share of this photo's surfaces that `other` sees too, and from the same side."""
         rays = DIRECTIONS[sphere.look_up(self.usable, DIRECTIONS)]
-        points = sphere.to_world(rays * sphere.look_up(self.distance, rays)[:, None], self.pose)
-        local = sphere.to_camera(points, other.pose)
-        return float((other._clear(local) * sphere.look_up(other.usable, local)).sum() / max(len(rays), 1))
+        points = rays * sphere.look_up(self.distance, rays)[:, None]
+        on, before = (sphere.to_camera(sphere.to_world(points * share, self.pose), other.pose) for share in (1, BEFORE))
+        seen = np.minimum(other._clear(on), other._clear(before)) * sphere.look_up(other.usable, on)
+        return float(seen.sum() / max(len(rays), 1))
 
-    def _clear(self, points: Floats) -> Floats:
+    def _clear(self, points: Floats, ramp: tuple[float, float] = SURFACE_IN_SIGHT) -> Floats:
         shares = sphere.look_up(self.distance, points) / (np.linalg.norm(points, axis=1) + 1e-9)
-        return np.interp(shares, [HIDDEN, IN_SIGHT], [0, 1])
+        return np.interp(shares, ramp, [0, 1])

@@ -20,6 +20,7 @@ from pantheon360.render.cutting import cut_drawing
 from pantheon360.render.drawing import Drawing
 from pantheon360.render.floor_fill import floor_weights, lay_floors
 from pantheon360.render.raster import draw_patches, empty_layers
+from pantheon360.render.repairs import repair_strength, with_repairs
 from pantheon360.render.selection import ViewSelector
 from pantheon360.render.source import MAX_LAYERS
 from pantheon360.render.splat import PointSplatter
@@ -55,7 +56,7 @@ class ViewWarper:
         self.tones = np.array([tone_curve(view.exposure) for view in views])
         self.angles = backend.put(self.camera.ray_table())
         self.layers = empty_layers(min(len(views), MAX_LAYERS), camera, backend)
-        self.view_cache = kept("invented views" if views[0].invented else "photos", ViewCache)
+        self.view_cache = kept(f"views, invented {views[0].invented}, repairs {views[0].repairs}", ViewCache)
 
     def draw(self, pose: Floats) -> Drawing:
         return self.draw_held(self.place(pose, self.camera), self.camera).fetched(self.backend)
@@ -153,7 +154,7 @@ def backend_for(camera: Camera) -> Backend:
 
 
 class CacheWarper:
-    """Photos come first, then loose points; invented views show only where those have nothing."""
+    """Photos come first, then loose points; invented views show only where those have nothing, unless they repair."""
 
     def __init__(
         self, cache: Cache, camera: Camera | int, backend: Backend | None = None, backdrops: bool = False
@@ -167,16 +168,18 @@ class CacheWarper:
         self.points = PointSplatter(cache.loose_points, point_width, backend) if cache.loose_points else None
         # An invented view belongs to the group that it was drawn from.
         invented = [replace(view, group=self._group_at(view.pose)) for view in cache.views if view.invented]
-        self.invented = ViewWarper(invented, camera, backend) if invented else None
+        fills, repairs = ([view for view in invented if view.repairs == kind] for kind in (False, True))
+        self.invented = ViewWarper(fills, camera, backend) if fills else None
+        self.repairs = ViewWarper(repairs, camera, backend) if repairs else None
 
     def load(self, shots: Sequence[tuple[Floats, Camera]]) -> None:
         """Make the views for all of `shots` ready at once, so that those of one do not evict those of another."""
-        for warper in filter(None, (self.photos, self.invented)):
+        for warper in filter(None, (self.photos, self.invented, self.repairs)):
             warper.view_cache.fetch(warper.requests_for(shots))
 
     def expect(self, shots: Sequence[tuple[Floats, Camera]]) -> None:
         """Start to read the views that `shots` will draw."""
-        for warper in filter(None, (self.photos, self.invented)):
+        for warper in filter(None, (self.photos, self.invented, self.repairs)):
             warper.view_cache.expect(warper.requests_for(shots))
 
     def draw(self, pose: Floats) -> tuple[Drawing, Floats]:
@@ -197,6 +200,11 @@ class CacheWarper:
         whole = drawing
         if self.invented and self.invented.selector.group_at(pose[:3, 3]) == self._group_at(pose):
             whole = drawing.over(self.invented.draw_held(self.invented.place(pose, camera), camera), self.backend)
+        if self.repairs and self.photos:
+            strength = repair_strength(pose[:3, 3], self.repairs.selector.positions, self.photos.selector.positions)
+            if strength:
+                repairs = self.repairs.draw_held(self.repairs.place(pose, camera), camera)
+                whole = with_repairs(whole, repairs, strength, self.backend)
         return whole, drawing.coverage, placed
 
     def _group_at(self, pose: Floats) -> int:

@@ -42,12 +42,16 @@ class Edits:
         return self.applied_to(load_cache(folder))
 
     def applied_to(self, cache: Cache) -> Cache:
-        """`cache` without what is erased."""
-        if not self.erase:
-            return cache
-        from pantheon360.cache.erase import erase
+        """`cache` with the proxy's surfaces, and without what is erased."""
+        if self.proxy:
+            from pantheon360.surface.proxy import with_proxy
 
-        return erase(cache, self.erase)
+            cache = with_proxy(cache, self.proxy)
+        if self.erase:
+            from pantheon360.cache.erase import erase
+
+            cache = erase(cache, self.erase)
+        return cache
 
     def identity(self) -> str:
         """Changes when a file does, so that an interrupted take is not continued with other edits."""

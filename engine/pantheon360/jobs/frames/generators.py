@@ -1,11 +1,9 @@
 """The ways without a network to turn a cache and a path into frames."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from pantheon360.arrays import Bytes, Floats
+from pantheon360.arrays import Floats
 from pantheon360.cache.model import Cache
 from pantheon360.media.camera import Camera
 from pantheon360.paths.camera_path import CameraPath
@@ -40,24 +38,6 @@ def scaffold(
     from pantheon360.render.scaffold import Scaffold
 
     yield from _along(CameraPath.of(path), Scaffold(cache, camera), retouch)
-
-
-def recoloured(
-    cache: Cache, path: CameraPath, camera: Camera, retouch: Retouch, spheres: Iterator[Bytes]
-) -> Iterator[Frame]:
-    """The reprojected frames of a mono `camera`, coloured by `spheres` [h, w, 3], one for each of `path.poses`."""
-    from pantheon360.render.cutting import cut_picture
-
-    pictures = enumerate(spheres)
-
-    def recolour(frame: Frame, number: int, second: bool) -> Frame:
-        if not second:
-            panorama = next(picture for index, picture in pictures if index == number)
-            frame = replace(frame, colour=cut_picture(panorama, path.camera_at(number, camera)))
-        return retouch(frame, number, second)
-
-    yield from reproject(cache, path, camera, recolour)
-    deque(pictures, 0)  # lets `spheres` finish its work
 
 
 def _along(path: CameraPath, renderer: "Renderer", retouch: Retouch) -> Iterator[Frame]:

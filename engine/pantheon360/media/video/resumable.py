@@ -14,7 +14,7 @@ from av.container import OutputContainer
 
 from pantheon360.arrays import Bytes
 from pantheon360.choices import Quality
-from pantheon360.files import inside, locked, partial_of, replacing
+from pantheon360.files import inside, locked, partial_of, remove, replacing
 from pantheon360.media.camera import Camera
 from pantheon360.media.frame_folder import RECORD, Take, earlier_take
 from pantheon360.media.video.read import opened
@@ -85,7 +85,7 @@ class Reel:
     def clear(self) -> None:
         record = self.folder / RECORD
         for path in (record, partial_of(record), *self.folder.glob("piece-*.mp4"), *self.folder.glob(".piece-*")):
-            path.unlink(missing_ok=True)
+            remove(path)
         with suppress(OSError):  # it is not there, or holds something else
             self.folder.rmdir()
 

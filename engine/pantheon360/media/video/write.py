@@ -13,7 +13,7 @@ from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTr
 from pantheon360.arrays import Bytes
 from pantheon360.choices import Quality
 from pantheon360.errors import UserError
-from pantheon360.files import check_replaceable, locked, partial_of, replacing
+from pantheon360.files import check_replaceable, locked, partial_of, remove, replacing
 from pantheon360.media.camera import ASPECTS, Camera
 from pantheon360.media.video.soundtrack import Music, Soundtrack
 from pantheon360.media.video.spherical_tags import VIEW_MARKS, Marks, is_tagged_by_us, write_tagged
@@ -131,13 +131,13 @@ def tagging(path: Path, marks: Marks = VIEW_MARKS["sphere"]) -> Iterator[OutputC
     """When the block ends, `path` is written as a tagged MP4 of what the container was given."""
     untagged = partial_of(path)
     try:
-        untagged.unlink(missing_ok=True)
+        remove(untagged)
         # An absolute name, so that FFmpeg takes no part of it for a protocol.
         with av.open(str(untagged.absolute()), "w", "mp4", options={"movflags": "faststart"}) as container:
             yield container
         write_tagged(untagged, path, marks)
     finally:
-        untagged.unlink(missing_ok=True)
+        remove(untagged)
 
 
 @contextmanager

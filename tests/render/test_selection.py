@@ -1,0 +1,65 @@
+"""Which photos a pose draws, in two rooms with a door between them, and in groups."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+import synthetic
+from pantheon360 import sphere
+from pantheon360.cache.model import Cache, View
+from pantheon360.pixels import Pixels
+from pantheon360.render.reproject import Reprojector
+from pantheon360.render.selection import ViewSelector
+
+WIDTH = 128
+RED, BLUE = np.uint8([200, 0, 0]), np.uint8([0, 0, 200])
+
+
+def home_view(x, y):
+    """The room is parted at x = 0 into a red and a blue one, with a door where y is over 1.5."""
+    pose = synthetic.pose_at(x, y, yaw=x)
+    distance, points, _ = synthetic.cast(pose, WIDTH, pillar=False)
+    share = x / (x - points[..., 0])
+    blocked = (points[..., 0] * x < 0) & (y + share * (points[..., 1] - y) < 1.5)
+    photo = np.where(np.where(blocked, x, points[..., 0])[..., None] < 0, RED, BLUE)
+    # Low confidence lets what lies behind a surface show through it.
+    pixels = Pixels(photo, None, np.where(blocked, share * distance, distance), np.full_like(distance, 0.3))
+    return View(f"{x} {y}", pose, WIDTH, lambda: pixels)
+
+
+# One photo of the red room, and four of the blue one that stand just behind the wall.
+HOME = [home_view(-2.5, -1.5), *(home_view(0.5, y) for y in (-2.2, -1.6, -1.0, -0.4)), home_view(1.5, 2)]
+
+
+def test_photos_behind_a_wall_take_nothing_from_the_one_in_the_room():
+    pose = synthetic.pose_at(-0.5, -1.3)
+    assert 0 not in ViewSelector(HOME, by_sight=False).select(pose[:3, 3])[0]
+    chosen, nearness, _ = ViewSelector(HOME).select(pose[:3, 3])
+    assert chosen[0] == 0 and nearness[0] > 0.95 and not {1, 2, 3} & set(chosen)
+    assert (Reprojector(Cache(HOME), WIDTH).render(pose).colour[..., 2] > 20).mean() < 0.01
+
+
+def test_a_doorway_is_crossed_without_a_pop_and_each_photo_has_all_the_weight_at_home():
+    selector, stops = ViewSelector(HOME), [HOME[0].pose[:3, 3], (-0.8, 2, 1.6), (0.8, 2, 1.6), HOME[4].pose[:3, 3]]
+
+    def weights(position):
+        chosen, nearness, presence = selector.select(position)
+        return np.array([np.bincount(chosen, each, len(HOME)) for each in (nearness, presence)])
+
+    along = [weights(position) for leg in pairwise(stops) for position in np.linspace(*leg, 400)]
+    assert (np.abs(np.diff(along, axis=0)).max((0, 2)) < [0.05, 0.15]).all()
+    for index, view in enumerate(HOME):
+        assert weights(view.pose[:3, 3])[:, index] == pytest.approx(1, abs=1e-4)
+
+
+def test_a_pose_draws_only_its_nearest_group():
+    first, second = synthetic.room_cache(synthetic.POSES[::2], WIDTH).views
+    white = Pixels(np.full((32, 64, 3), 255, np.uint8), distance=np.full((32, 64), 9, np.float32))
+    invented = View("", second.pose, 64, lambda: white, invented=True, group=1)
+    both = Reprojector(Cache([first, replace(second, group=1), invented]), WIDTH)
+    pose = sphere.make_pose(first.pose[:3, :3], np.array([-0.2, 1.9, 1.5]))
+    alone = Reprojector(Cache([first]), WIDTH).render(pose)
+    assert not alone.seen.all() and np.array_equal(both.render(pose).colour, alone.colour)
+    assert np.abs(both.render(second.pose).colour.astype(int) - second.read().photo).max() <= 1
