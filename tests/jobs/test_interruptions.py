@@ -131,7 +131,9 @@ def test_frames_that_were_queued_when_the_disk_filled_do_not_crash_the_muxer(tmp
     with (
         pytest.raises(UserError, match="cannot be written"),
         files_up_to(0),
-        writing_retake(tmp_path / "a.mp4", 64, source, stamps, overwrite=False) as writer,
+        writing_retake(
+            tmp_path / "a.mp4", 64, source, stamps, np.tile(np.eye(3), (30, 1, 1)), (0, 0, 0), False
+        ) as writer,
     ):
         for picture in pictures:
             with suppress(OSError):

@@ -13,7 +13,7 @@ from pantheon360.pixels import Pixels
 from pantheon360.render.reproject import Reprojector
 from pantheon360.render.selection import ViewSelector
 
-WIDTH = 128
+WIDTH = 256
 RED, BLUE = np.uint8([200, 0, 0]), np.uint8([0, 0, 200])
 
 
@@ -48,8 +48,13 @@ def test_a_doorway_is_crossed_without_a_pop_and_each_photo_has_all_the_weight_at
         chosen, nearness, presence = selector.select(position)
         return np.array([np.bincount(chosen, each, len(HOME)) for each in (nearness, presence)])
 
-    along = [weights(position) for leg in pairwise(stops) for position in np.linspace(*leg, 400)]
-    assert (np.abs(np.diff(along, axis=0)).max((0, 2)) < [0.05, 0.15]).all()
+    def steps(places):
+        return np.abs(np.diff([weights(position) for position in places], axis=0)).max((1, 2))
+
+    # A jump would stay as large however finely its step is divided.
+    places = np.vstack([np.linspace(*leg, 100) for leg in pairwise(stops)])
+    for largest in np.argsort(steps(places))[-8:]:
+        assert steps(np.linspace(places[largest], places[largest + 1], 30)).max() < 0.05
     for index, view in enumerate(HOME):
         assert weights(view.pose[:3, 3])[:, index] == pytest.approx(1, abs=1e-4)
 

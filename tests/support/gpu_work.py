@@ -28,6 +28,7 @@ def frames(backend, width):
     """Two photos of unlike exposure with a hole that neither saw, loose points of all sizes, and an invented view."""
     first, second, third = synthetic.room_cache(width=width).views
     ceiling = np.indices((width // 2, width))[0] < width // 8
+    ceiling[-width // 16 :] = True  # and a tripod
     masked = [
         replace(view.read(), mask=mask) for view, mask in ((first, ~ceiling), (second, ~ceiling), (third, ceiling))
     ]
@@ -42,7 +43,7 @@ def frames(backend, width):
     results = {}
     for name, renderer in (
         ("reprojection", Reprojector(Cache(views), width, backend)),
-        ("flat", Reprojector(Cache(views), Camera("flat", width - 1, width // 2 + 1, 120, (0.1, 0.2)), backend)),
+        ("flat", Reprojector(Cache(views), Camera("flat", width // 2 - 1, width // 2 + 1, 120, (0.1, -0.4)), backend)),
         ("splat", Scaffold(Cache([], cloud), width, backend)),
     ):
         results |= {f"{name} {part}": image for part, image in vars(renderer.render(POSE)).items()}

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import pantheon360 as engine
-from pantheon360.choices import DEFAULT_FPS, DEFAULT_SMOOTHING
+from pantheon360.choices import DEFAULT_SMOOTHING
 from pantheon360.cli import options
 from pantheon360.cli.export import export
 from pantheon360.cli.job import job
@@ -150,7 +150,8 @@ def write_path(
     cache: options.CacheFolder,
     output: options.PathOut,
     move: options.Move,
-    fps: options.Fps = DEFAULT_FPS,
+    fps: options.Fps = None,
+    view: options.View = "sphere",
     check: options.Check = False,
     erase: options.Erase = None,
     proxy: options.Proxy = None,
@@ -163,6 +164,7 @@ def write_path(
         request,
         output,
         fps=fps,
+        view=view,
         check=check,
         edits=engine.Edits(erase, proxy=proxy),
         overwrite=overwrite,

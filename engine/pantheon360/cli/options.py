@@ -83,7 +83,9 @@ Layers = Annotated[bool, Option("--layers", help="Also write masks/ and depth/."
 Erase = Annotated[Path | None, Option(metavar="FILE.npz", help="Leave out the surfaces at these deleted points.")]
 Proxy = Annotated[Path | None, Option(metavar="MESH.ply", help="Take these faces as the true surface.")]
 Overlay = Annotated[Path | None, Option(metavar="DIR", help="Rendered 3D objects to composite by depth.")]
-Check = Annotated[bool, Option("--check", help="Add each frame's unseen share, and whether it crosses a surface.")]
+Check = Annotated[
+    bool, Option("--check", help="Add each frame's unseen and likely wrong shares, and if it crosses a surface.")
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result. Other files are never replaced.")]
 
 FramesOut = Annotated[Path, Option("--output", "-o", metavar="OUT", help="A .mp4 file, or else a folder for PNGs.")]

@@ -212,4 +212,4 @@ def path_for(request: PathRequest, cache: Cache, output: Output) -> CameraPath:
     # Planning loads much of SciPy, which would be a good part of the wait for a single frame.
     from pantheon360.paths.resolving import resolve_path
 
-    return resolve_path(request, cache, output.fps or DEFAULT_FPS)
+    return resolve_path(request, cache, output.fps or DEFAULT_FPS, view=output.view)
