@@ -9,7 +9,6 @@ from bpy.props import (
     CollectionProperty,
     EnumProperty,
     FloatProperty,
-    FloatVectorProperty,
     IntProperty,
     IntVectorProperty,
     PointerProperty,
@@ -91,7 +90,6 @@ class PhotoEntry(bpy.types.PropertyGroup):
     group: IntSetting()
     strength: FloatSetting(default=-1)  # of its strongest link, from 0 to 1; negative without one
     marker: PointerProperty(type=bpy.types.Object)
-    listed_matrix: FloatVectorProperty(size=16, options=set())  # the marker's before the artist moved it
     painting: PointerProperty(type=bpy.types.Image)
 
 

@@ -10,6 +10,7 @@ from mathutils import Matrix
 from ..common import folders, images, viewport
 from ..common.datablocks import settings_of
 from ..common.geometry import Array, rigid
+from ..errors import UserError
 from . import cache_files, cache_object
 from .cache_files import Photo
 
@@ -18,6 +19,7 @@ _MAX_NAMED_MARKERS = 12
 _PAINT_WIDTH = 2048  # pixels
 _LEAST_PAINT = 0.06  # change in a channel, from 0 to 1, that counts as painted
 _LEAST_MOVE, _LEAST_TURN = 2e-3, 1e-3  # metres and radians; less is rounding
+_last_poses: dict[tuple[Any, ...], dict[str, Array]] = {}
 
 
 def list_photos(cache: Any) -> None:
@@ -45,7 +47,6 @@ def list_photos(cache: Any) -> None:
         entry.file = photo.files["file_path"].relative_to(folder).as_posix()
         entry.use = entry.is_in_cache = len(entries) <= len(used)
         entry.strength = strength if photo.strength is None else photo.strength
-        entry.listed_matrix = np.array(marker.matrix_basis).ravel()
     bpy.data.batch_remove([marker for marker in markers if settings_of(marker).role == "MARKER"])
 
 
@@ -72,16 +73,37 @@ def select_marker(cache: Any) -> None:
 
 
 def is_moved(entry: Any) -> bool:
-    if not entry.marker:
+    listed = _listed_poses(entry.id_data).get(entry.name)
+    if not entry.marker or listed is None:
         return False
-    change = np.abs(rigid(np.array(entry.marker.matrix_basis)) - np.reshape(entry.listed_matrix, (4, 4)))
+    change = np.abs(rigid(_in_cache(entry.marker)) - listed)
     return bool(change[:3, 3].max() > _LEAST_MOVE or change[:3, :3].max() > _LEAST_TURN)
 
 
 def marker_pose(cache: Any, entry: Any) -> Array:
     """[4, 4] in the engine's space."""
-    in_cache = np.array(entry.marker.matrix_parent_inverse @ entry.marker.matrix_basis, float)
-    return rigid(np.linalg.solve(cache_object.engine_to_object(cache), in_cache))
+    return rigid(np.linalg.solve(cache_object.engine_to_object(cache), _in_cache(entry.marker)))
+
+
+def _in_cache(marker: Any) -> Array:
+    return np.array(marker.matrix_parent_inverse @ marker.matrix_basis, float)
+
+
+def _listed_poses(cache: Any) -> dict[str, Array]:
+    """Where the files have each photo, in the object's space. Kept between redraws until the mesh is transformed."""
+    folder, vertices = cache_object.cache_folder(cache), cache.data.vertices
+    key = cache.session_uid, folder, *(tuple(vertices[index].co) for index in range(min(4, len(vertices))))
+    if key not in _last_poses:
+        if cache.mode == "EDIT":  # reading the mesh then changes data, which Blender forbids while it draws
+            return {}
+        _last_poses.clear()
+        try:
+            to_object, listed = cache_object.engine_to_object(cache), cache_files.read_photos(folder)
+            listed += cache_files.read_left_out(folder)
+        except (UserError, OSError):  # which Apply Changes will report
+            return {}
+        _last_poses[key] = {photo.name: rigid(to_object @ photo.pose) for photo in listed}
+    return _last_poses[key]
 
 
 def is_changed(entry: Any) -> bool:

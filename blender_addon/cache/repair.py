@@ -26,6 +26,8 @@ Frame = dict[str, Any]  # as in a transforms.json
 def apply_changes(scene: bpy.types.Scene) -> Job[None]:
     cache = cache_object.require_cache(scene)
     entries, old_folder = settings_of(cache).photos, cache_object.cache_folder(cache)
+    if cache.mode == "EDIT":
+        raise UserError("Leave Edit Mode first.")
     if not any(map(photos.is_changed, entries)):
         raise UserError("No photo has changed. Leave one out, add one, paint on one or move its marker first.")
     if not any(entry.use for entry in entries):

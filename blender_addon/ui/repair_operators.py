@@ -54,7 +54,8 @@ class PANTHEON360_OT_paint_mask(Action):
         # From 5.0 the colour that all brushes share belongs to the paint mode.
         tools: Any = context.tool_settings
         shared = getattr(tools.image_paint, "unified_paint_settings", None) or tools.unified_paint_settings
-        shared.color, shared.use_unified_color = _PAINT, True
+        for owner in filter(None, (shared, tools.image_paint.brush)):
+            owner.color = _PAINT
 
 
 class PANTHEON360_OT_apply_changes(JobAction):

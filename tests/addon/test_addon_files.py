@@ -1,5 +1,6 @@
 """What the .blend keeps, and what the add-on leaves behind."""
 
+import json
 import shutil
 import zipfile
 from pathlib import Path
@@ -74,6 +75,42 @@ def test_blend_of_release_0_1_still_opens_and_renders_the_same(room, scene, addo
     assert np.allclose(poses[:, :3, 3], [pose.translation for pose in studio.PHOTOS], atol=1e-3)
     bpy.ops.pantheon360.generate()
     assert studio.psnr(studio.frames(tmp_path / "shot/360_takes/take_001")[1], studio.read(FIXTURE / "00002.png")) > 22
+
+
+def test_blend_of_release_0_3_keeps_its_settings_and_gains_a_list_of_photos(scene, addon):
+    """Saved by Blender 4.2, with a heading of 0.5 and the older fixture's cache. Never regenerate it."""
+    bpy.ops.wm.open_mainfile(filepath=str(FIXTURE.with_name("shot-0.3") / "shot.blend"))
+    scene = bpy.context.scene
+    settings, markers = scene.pantheon360, [item for item in scene.objects if item.type == "EMPTY"]
+    assert (settings.preset, settings.view, settings.sampling, settings.width) == ("rise", "sphere", "draft", 128)
+    assert settings.with_objects
+    poses = studio.poses(scene, [1, 3])
+    assert np.allclose(addon.common.geometry.headings(poses), 0.5)
+    bpy.ops.pantheon360.fit_path()
+    assert np.allclose(studio.poses(scene, [1, 3]), poses, atol=1e-6)
+    bpy.ops.pantheon360.list_photos()
+    assert [entry.marker for entry in settings.cache.pantheon360.photos] == markers
+    assert not any(map(addon.cache.photos.is_changed, settings.cache.pantheon360.photos))
+
+
+def test_a_cache_in_map_coordinates_is_brought_to_the_origin(room, scene, addon, tmp_path):
+    folder, far = shutil.copytree(room.cache, tmp_path / "cache"), np.array([500_000.25, 5_400_000.75, 300])
+    points = np.array(addon.cache.cache_files.read_points(folder))
+    points = points.astype([(name, "<f8" if name in "xyz" else points.dtype[name]) for name in points.dtype.names])
+    header = b"".join((folder / "points.ply").read_bytes().partition(b"end_header\n")[:2])
+    for axis, offset in zip("xyz", far, strict=True):
+        points[axis] += offset
+        header = header.replace(f"float {axis}\n".encode(), f"double {axis}\n".encode())
+    (folder / "points.ply").write_bytes(header + points.tobytes())
+    index = json.loads((folder / "transforms.json").read_bytes())
+    for frame in index["frames"]:
+        frame["transform_matrix"] = (frame["transform_matrix"] + np.outer([*far, 0], [0, 0, 0, 1])).tolist()
+    (folder / "transforms.json").write_text(json.dumps(index))
+    bpy.ops.pantheon360.import_cache(filepath=str(folder / "transforms.json"))
+    marker = scene.pantheon360.cache.pantheon360.photos[1].marker
+    assert marker.location.length < 10
+    studio.keyed_camera([marker.matrix_basis])
+    assert np.allclose(studio.poses(scene, [1])[0], index["frames"][1]["transform_matrix"], rtol=0, atol=1e-4)
 
 
 def test_another_cache_in_the_folder_is_noticed(cache, addon, tmp_path):

@@ -17,10 +17,11 @@ def index_of(addon):
 def test_leaving_out_and_painting_keep_the_shot_and_the_erased_points_and_can_be_undone(room, cache, scene, addon):
     scene.pantheon360.path = addon.camera.rig.new_curve(cache, "Path", np.array([[0, -1, 1], [1, 1, 2]]), closed=False)
     cache.location.z = 1
+    cache.select_set(True)
     bpy.ops.object.transform_apply()
-    scene.cursor.location = (1, 1, 0)
+    assert not cache.location.z
+    scene.cursor.location = (1, 1, 1)
     bpy.ops.pantheon360.add_eraser()
-    bpy.context.active_object.location = cache.matrix_world.translation + studio.Vector((1, 1, 0))
     bpy.context.view_layer.update()
     bpy.ops.pantheon360.erase()
     poses = studio.poses(scene, [1, 3])
