@@ -67,13 +67,15 @@ def show_image(image: bpy.types.Image, paint: bool = False) -> None:
     if bpy.app.background:
         return
 
-    def editors() -> list[Any]:
+    def editors() -> list[tuple[Any, Any]]:
         windows = bpy.context.window_manager.windows
-        return [
-            area.spaces.active for window in windows for area in window.screen.areas if area.ui_type == "IMAGE_EDITOR"
-        ]
+        return [(window, area) for window in windows for area in window.screen.areas if area.ui_type == "IMAGE_EDITOR"]
 
     if not editors():
         bpy.ops.render.view_show("INVOKE_DEFAULT")
-    for editor in editors()[:1]:
+    for window, area in editors()[:1]:
+        editor = area.spaces.active
         editor.image, editor.ui_mode = image, "PAINT" if paint else "VIEW"
+        if paint:
+            with bpy.context.temp_override(window=window, area=area, region=area.regions[-1]):
+                bpy.ops.image.view_all(fit_view=True)
