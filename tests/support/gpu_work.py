@@ -43,7 +43,7 @@ def frames(backend, width):
     results = {}
     for name, renderer in (
         ("reprojection", Reprojector(Cache(views), width, backend)),
-        ("flat", Reprojector(Cache(views), Camera("flat", width // 2 - 1, width // 2 + 1, 120, (0.1, -0.4)), backend)),
+        ("flat", Reprojector(Cache(views), Camera("flat", width // 2 - 1, width // 2 + 1, 120, (0.1, 0.2)), backend)),
         ("splat", Scaffold(Cache([], cloud), width, backend)),
     ):
         results |= {f"{name} {part}": image for part, image in vars(renderer.render(POSE)).items()}

@@ -21,6 +21,7 @@ FADE = 0.25  # a view fades out while it is within this share of the distance of
 # A photo fades out as its overlap with the surroundings falls through these shares of the best photo's.
 LEAST_OVERLAP = (0.1, 0.4)
 UNSIGHTED = 1e-4  # the say of a photo without a clear line; where none has one, distance decides
+ROUND_A_CORNER = 0.5  # what such a photo counts for, since the photos of one room see much the same
 REMEMBERED = 128  # positions, since reading ahead asks for each several times
 
 Selection = tuple[list[int], Floats, Floats]
@@ -54,14 +55,14 @@ class ViewSelector:
         return self._remembered[key]
 
     def _relevant(self, members: Ints, position: Floats) -> tuple[Ints, Floats]:
-        """The nearest of `members`, and the share of the surroundings of `position` [3] that each sees."""
+        """The nearest of `members`, and how much of the surroundings of `position` [3] each has to offer."""
         gaps = np.linalg.norm(self.positions[members] - position, axis=1) + 1e-9
         nearest, presence = _nearest(gaps, CANDIDATES)
         members = members[nearest]
         clear = np.array([self._sight(each).reaches(position) for each in members])
         says = presence * (clear**2 + UNSIGHTED) / gaps[nearest] ** 2
         overlaps = np.array([[self._overlap(own, other) for other in members] for own in members])
-        return members, presence * (says @ overlaps / says.sum() + 1e-9)
+        return members, presence * (says @ overlaps / says.sum() + 1e-9) * np.interp(clear, [0, 1], [ROUND_A_CORNER, 1])
 
 
 def _nearest(gaps: Floats, count: int) -> tuple[Ints, Floats]:
