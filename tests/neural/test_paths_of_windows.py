@@ -26,7 +26,7 @@ from pantheon360.events import SILENT
 from pantheon360.media.camera import Camera
 from pantheon360.render.reproject import Reprojector
 
-SETTINGS = Settings(width=128, frames=5, steps=2, guidance=(1, 1), anchors=2)
+SETTINGS = Settings(width=128, frames=5, steps=2, guidance=(1, 1), anchors=2, repairs=False)
 START = synthetic.pose_at(0.0, 0.3)
 
 
@@ -271,6 +271,30 @@ def test_key_poses_lead_from_a_photo_along_the_whole_path_in_whole_windows(cache
     assert {len(each.poses) for each in windows} == {25}
     assert keys[0] == pytest.approx(START[:3, 3]) and keys[-1] == pytest.approx(corners[-1])
     assert np.linalg.norm(np.diff(keys, axis=0), axis=1).max() <= 1.001 * KEY_SPACING * stage.depth_at(poses[0])
+
+
+def test_a_trained_model_repaints_what_wrong_depth_doubles_and_leaves_the_photos_alone(tmp_path, heard):
+    ends, path = line(2, -0.8, 0.8), line(17, -0.8, 0.8)
+    cache = synthetic.room_cache(ends, 256, pillar=False)
+    for number, view in enumerate(cache.views):  # the wall ahead is taken for half as far
+        pixels = replace(view.read(), confidence=np.ones((128, 256), np.float32))
+        pixels.distance[30:90, 90:166] *= 0.5
+        pixels.confidence[30:90, 90:166] = 0.2
+        cache.views[number] = replace(view, read=lambda pixels=pixels: pixels)
+    settings = SETTINGS.model_copy(update={"width": 256, "repairs": True})
+    keys = [pose for each in key_windows(Stage(cache, 256), path, 5) for pose in each.poses]
+    truths = [synthetic.render(pose, pillar=False).photo for pose in [*keys, path[9]]]
+    save_cache(invent(KnowingPainter(settings, truths[:-1]), cache, path, None, SILENT), tmp_path)
+    mended = load_cache(tmp_path)
+    filled = replace(mended, views=[view for view in mended.views if not view.repairs])
+    (before, photo), (after, same_photo) = (reprojected(each, path[[9, 0]], 256) for each in (filled, mended))
+    wall = np.s_[40:80, 110:146]
+    assert gap(after[wall], truths[-1][wall]) < 0.5 * gap(before[wall], truths[-1][wall])
+    assert np.array_equal(same_photo, photo) and np.array_equal(after[:, :40], before[:, :40])
+    assert invent(Echo(settings=settings), mended, path, None, heard) is mended and "nothing to" in heard.notes[0]
+    assert invent(Echo(settings=settings), cache, path, None, SILENT).views == cache.views
+    untrained = KnowingPainter(settings.model_copy(update={"repairs": False}), truths)
+    assert not any(view.repairs for view in invent(untrained, cache, path, None, SILENT).views)
 
 
 class TestKeyViews:

@@ -159,7 +159,9 @@ def shot(folder: str, cache: str, path: str, steps: int, every_frame: bool, scra
     Painter.paint = counted
     copy = shutil.copytree(cache, Path(scratch, "cache"))
     options = engine.Diffusion(Path(folder), steps=steps, every_frame=bool(every_frame))
-    output = engine.Output(Path(scratch, "shot.mp4"), open_checkpoint(Path(folder)).settings.width)
+    settings = open_checkpoint(Path(folder)).settings
+    # At the model's own rate it paints every frame, as in the paper.
+    output = engine.Output(Path(scratch, "shot.mp4"), settings.width, settings.fps)
     costs["all"] = seconds(partial(engine.generate, copy, engine.PathRequest(path), output, diffusion=options))
     if not costs["flop"]:
         raise ValueError("The photos cover this path, so nothing was painted.")

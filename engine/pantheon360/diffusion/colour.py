@@ -21,14 +21,18 @@ def disagreement(picture: Bytes, reference: Bytes, enlargement: float = 1) -> Fl
     return sphere.blur(cv2.absdiff(picture, reference).max(-1).astype(np.float32), SPREAD * enlargement)
 
 
+def agreement(picture: Bytes, reference: Bytes, enlargement: float = 1) -> Floats:
+    """[H, W]: 1 where the two show the same, and 0 where they plainly differ."""
+    return ((DISAGREES - disagreement(picture, reference, enlargement)) / (DISAGREES - AGREES)).clip(0, 1)
+
+
 def with_detail(painted: Bytes, coarse: Bytes, fine: Bytes, enlargement: float) -> Bytes:
     """`painted` plus what `fine` has over `coarse`, wherever the model agrees with `coarse`. All are [H, W, 3].
 
     `fine` is drawn from the photos, and `coarse` is the same after it has gone the way of the model's pictures.
     """
-    agreement = ((DISAGREES - disagreement(painted, coarse, enlargement)) / (DISAGREES - AGREES)).clip(0, 1)
-    detail = fine.astype(np.float32) - coarse
-    return (painted + agreement[..., None] * detail).round().clip(0, 255).astype(np.uint8)
+    detail = (fine.astype(np.float32) - coarse) * agreement(painted, coarse, enlargement)[..., None]
+    return (painted + detail).round().clip(0, 255).astype(np.uint8)
 
 
 def match_tones(picture: Bytes, guide: Guide) -> Bytes:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pantheon360 import sphere
+from pantheon360 import limits, sphere
 from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.cache.model import Cache, View
 from pantheon360.diffusion.colour import disagreement, match_surroundings, match_tones
 from pantheon360.diffusion.fill_depth import fill_behind
 from pantheon360.diffusion.guides import Guide
+from pantheon360.diffusion.repairing import Repairer, repaired_pixels
 from pantheon360.diffusion.stage import Stage, TracedStage
 from pantheon360.diffusion.windows import KEY_SPACING, Paints, plan_windows
 from pantheon360.errors import UserError
@@ -38,55 +39,81 @@ class KeyWindow:
     ends_on_anchor: bool
     kept: int  # see `Window`
     on_path: Mask  # [T] False on the way from the photo to the path's start
+    spacing: float  # metres: the most between two poses
 
 
 def invent(
     painter: Paints, cache: Cache, poses: Floats, keep: Keep | None, report: Reporter, optional: bool = False
 ) -> Cache:
-    """`cache` with views that cover what no photo saw from `poses` [N, 4, 4]. `keep` gets each window's.
+    """`cache` with views that cover what no photo saw from `poses` [N, 4, 4], and mend what is likely wrong.
 
-    If the painter is `optional` and fails, the cache is returned as far as it got.
+    `keep` gets each window's. If the painter is `optional` and fails, the cache is returned as far as it got.
     """
     settings = painter.settings
-    stage = Stage(cache, settings.width)
+    stage, repairer = Stage(cache, settings.width), Repairer(cache, settings.repairs)
     runs = [key_windows(stage, poses[run], settings.frames) for run in stage.runs(poses)]
-    needed = _with_work(stage, runs, report)
+    needed = _with_work(stage, repairer, runs, report)
     if not needed:
         report.note("The cache covers this path, so there is nothing to invent.")
         return cache
     painter.announce([window.ends_on_anchor for _, window in needed])
     before = len(cache.views)
     for number, window in report.track("Diffusing windows", needed):
-        traced = TracedStage(cache, settings.width)
+        count = len(cache.views) - len(cache.photos)
+        if count + 2 * window.kept > limits.PHOTOS:
+            report.warning(f"The cache is full, with {count} invented views. `pantheon360 discard` removes them.")
+            break
+        # Repairs are judged against the photos, and not against earlier repairs, which fade with distance.
+        traced = TracedStage(replace(cache, views=[view for view in cache.views if not view.repairs]), settings.width)
         drawn = [traced.draw(pose) for pose in window.poses]
-        if not any(_worth_inventing(drawing) for drawing, _ in drawn):  # an earlier window passed the same place
-            continue
+        doubts = _doubts(repairer, window)
+        if not doubts and not any(_worth_inventing(drawing) for drawing, _ in drawn):
+            continue  # an earlier window passed the same place
         # An anchor needs no frame from the last window: the cache has what that invented.
         guides = [traced.guide(pose, drawing) for pose, (drawing, _) in zip(window.poses, drawn, strict=True)]
         try:
-            pictures = painter.paint(guides, window.ends_on_anchor, number)
+            pictures = list(map(match_tones, painter.paint(guides, window.ends_on_anchor, number), guides))
         except UserError as error:
             if not optional:
                 raise
             report.note(f"Going on without diffusion. {error}")
             break
-        views: list[View] = []
-        so_far = None
-        # The widest open first, so that a hole is filled from one picture and not strip by strip from many.
-        for index in sorted(range(window.kept), key=lambda index: guides[index].known.sum()):
-            (drawing, seen), pose, guide = drawn[index], window.poses[index], guides[index]
-            if so_far:
-                drawing = drawing.over(so_far.draw(pose))
-            picture = match_tones(pictures[index], guide)
-            if _worth_inventing(drawing) and (pixels := invented_pixels(picture, guide, drawing, seen < 1)):
-                name = f"invented {len(cache.views) - len(cache.photos) + len(views)}"
-                view = View(name, pose, settings.width, _constant(pixels), invented=True, sources=traced.sources)
-                views.append(replace(view, group=stage.group_at(pose[:3, 3])))
-                so_far = ViewWarper(views, settings.width)
+        views = _fills(window, pictures, guides, drawn)
+        for index, weights in doubts.items():
+            if pixels := repaired_pixels(pictures[index], guides[index], drawn[index][0], weights):
+                views.append(replace(_view(window.poses[index], pixels), repairs=True))
+                repairer.mended.append(window.poses[index, :3, 3])
+        group, sources = stage.group_at(window.poses[0, :3, 3]), traced.sources
+        views = [
+            replace(view, name=f"invented {i}", group=group, sources=sources) for i, view in enumerate(views, count)
+        ]
         if views:
             cache = keep(views) if keep else replace(cache, views=cache.views + views)
     report.note(f"Added {len(cache.views) - before} invented views to the cache.")
     return cache
+
+
+def _fills(
+    window: KeyWindow, pictures: list[Bytes], guides: list[Guide], drawn: list[tuple[Drawing, Floats]]
+) -> list[View]:
+    views: list[View] = []
+    so_far = None
+    # The widest open first, so that a hole is filled from one picture and not strip by strip from many.
+    for index in sorted(range(window.kept), key=lambda index: guides[index].known.sum()):
+        (drawing, seen), pose = drawn[index], window.poses[index]
+        if so_far:
+            drawing = drawing.over(so_far.draw(pose))
+        if _worth_inventing(drawing) and (pixels := invented_pixels(pictures[index], guides[index], drawing, seen < 1)):
+            views.append(_view(pose, pixels))
+            so_far = ViewWarper(views, views[0].width)
+    return views
+
+
+def _doubts(repairer: Repairer, window: KeyWindow) -> dict[int, Floats]:
+    """What to repaint in each key view that needs it. Repairs show only nearby, so none is made off the path."""
+    on_path = np.flatnonzero(window.on_path[: window.kept]).tolist()
+    weights = {index: repairer.weights(window.poses[index], window.spacing) for index in on_path}
+    return {index: each for index, each in weights.items() if each is not None}
 
 
 def key_windows(stage: Stage, poses: Floats, length: int) -> list[KeyWindow]:
@@ -99,22 +126,25 @@ def key_windows(stage: Stage, poses: Floats, length: int) -> list[KeyWindow]:
         positions = np.column_stack([np.interp(window.places, travelled, axis) for axis in corners.T])
         on_path = window.places >= travelled[1] - spacing / 2
         windows.append(
-            KeyWindow(sphere.make_pose(sphere.LEVEL, positions), window.ends_on_anchor, window.kept, on_path)
+            KeyWindow(sphere.make_pose(sphere.LEVEL, positions), window.ends_on_anchor, window.kept, on_path, spacing)
         )
     return windows
 
 
-def _with_work(stage: Stage, runs: list[list[KeyWindow]], report: Reporter) -> list[tuple[int, KeyWindow]]:
-    """The windows that have holes, each with its number. The way to a run that has none of its own is left out."""
+def _with_work(
+    stage: Stage, repairer: Repairer, runs: list[list[KeyWindow]], report: Reporter
+) -> list[tuple[int, KeyWindow]]:
+    """The windows with holes or doubts, each with its number. The way to a run that has none is left out."""
     windows = [(run, window) for run, windows in enumerate(runs) for window in windows]
-    holed, needed_runs = [], set()
+    found, needed_runs = [], set()
     for number, (run, window) in enumerate(report.track("Looking for holes", windows)):
-        open_keys = [index for index in range(window.kept) if _worth_inventing(stage.draw(window.poses[index])[0])]
-        if open_keys:
-            holed.append((run, number, window))
-        if window.on_path[open_keys].any():
+        keys = [index for index in range(window.kept) if _worth_inventing(stage.draw(window.poses[index])[0])]
+        keys += _doubts(repairer, window)
+        if keys:
+            found.append((run, number, window))
+        if window.on_path[keys].any():
             needed_runs.add(run)
-    return [(number, window) for run, number, window in holed if run in needed_runs]
+    return [(number, window) for run, number, window in found if run in needed_runs]
 
 
 def invented_pixels(picture: Bytes, guide: Guide, drawing: Drawing, unseen: Mask) -> Pixels | None:
@@ -145,5 +175,5 @@ def _worth_inventing(drawing: Drawing) -> bool:
     return bool((holes * areas).mean() / areas.mean() > LEAST_HOLES)
 
 
-def _constant(pixels: Pixels) -> Callable[[], Pixels]:
-    return lambda: pixels
+def _view(pose: Floats, pixels: Pixels) -> View:
+    return View("", pose, pixels.photo.shape[1], lambda: pixels, invented=True)

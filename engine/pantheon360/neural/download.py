@@ -13,7 +13,7 @@ from typing import Any
 
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
-from pantheon360.files import locked_folder
+from pantheon360.files import locked_folder, rename
 from pantheon360.neural.catalogue import Model, gigabytes, require_libraries
 
 MEGABYTE = 1_000_000
@@ -42,7 +42,7 @@ def download(model: Model, report: Reporter = SILENT) -> None:
             show_progress()
             _fetch(urls[file], partials[file], facts.size, show_progress)
             _check_sum(partials[file], facts.etag or "", file)
-            partials[file].replace(file)
+            rename(partials[file], file)
             _drop_partials(file)
         show_progress()
 

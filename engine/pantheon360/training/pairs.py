@@ -14,7 +14,7 @@ from pantheon360.diffusion.guides import Guide
 from pantheon360.diffusion.stage import Stage
 from pantheon360.errors import UserError
 from pantheon360.evaluation.clips import Clip, Photos
-from pantheon360.files import inside, partial_of
+from pantheon360.files import inside, partial_of, rename
 from pantheon360.media import images, transforms
 from pantheon360.paths.camera_path import read_path
 from pantheon360.training.curation import Curation
@@ -54,7 +54,7 @@ def write_pair(folder: Path, clip: Clip) -> None:
         guides = list(map(Stage(clip.cache_of(photos), width).guide, clip.poses))
         images.write_png(staging / f"{photos}.png", np.concatenate([guide.colour for guide in guides]))
         images.write_png(staging / f"{photos}.masks.png", np.block([[each.known, each.solid] for each in guides]))
-    staging.replace(folder)
+    rename(staging, folder)
 
 
 @dataclass(frozen=True)
