@@ -44,9 +44,9 @@ def test_faces_are_read_as_programs_save_them(tmp_path, style, faces, area):
     assert normals[:, 2].sum() == np.abs(normals).sum() == area
 
 
-def test_windows_line_ends_are_read(tmp_path):
+def test_windows_line_ends_and_comments_in_any_language_are_read(tmp_path):
     file = save(tmp_path / "mesh.ply", L_SHAPE, [range(6)], text=True)
-    file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
+    file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n").replace(b"Blender", "Küche".encode()))
     assert area_normals(read_mesh(file))[:, 2].sum() == 3
 
 

@@ -10,6 +10,7 @@ from plyfile import PlyData, PlyElement, PlyElementParseError
 from pantheon360 import limits
 from pantheon360.arrays import Array, Floats, Ints
 from pantheon360.cache.model import Mesh
+from pantheon360.cache.ply import with_ascii_header
 from pantheon360.errors import UserError
 from pantheon360.files import reading, replacing
 
@@ -41,7 +42,7 @@ def read_mesh(path: Path) -> Mesh:
         vertices = np.column_stack([data["vertex"][axis] for axis in "xyz"]).astype(float)
         if vertices.shape[1:] != (3,) or not (np.abs(vertices) < limits.COORDINATE).all():
             raise UserError(f"{path}: a vertex is not a finite position within {limits.COORDINATE:,.0f} metres.")
-        triangles = [np.zeros((0, 3), np.int32)]
+        triangles: list[Ints] = [np.zeros((0, 3), np.int32)]
         for polygons in _by_size(data["face"][names[0]]):
             limits.check(path, polygons.shape[1], MOST_CORNERS, "corners in one face")
             if polygons.dtype.kind not in "iu" or polygons.min() < 0 or polygons.max() >= len(vertices):
@@ -60,9 +61,9 @@ def _read_elements(path: Path) -> PlyData:
         if count > path.stat().st_size:
             raise ValueError("early end-of-file")
     try:
-        return PlyData.read(str(path), known_list_len={"face": dict.fromkeys(INDEX_NAMES, 3)})
+        return PlyData.read(with_ascii_header(path, header), known_list_len={"face": dict.fromkeys(INDEX_NAMES, 3)})
     except PlyElementParseError:  # not all faces are triangles, so they are read one by one
-        return PlyData.read(str(path))
+        return PlyData.read(with_ascii_header(path, header))
 
 
 def _by_size(faces: Array) -> list[Ints]:

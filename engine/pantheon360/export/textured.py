@@ -36,7 +36,8 @@ def textured(
     cameras = np.array([view.pose[:3, 3] for view in cache.photos])
     groups = np.array([view.group for view in cache.photos])
     homes = groups[meshes.nearest_camera(mesh, cameras)]
-    domes, textures = [], {}
+    domes: list[Part] = []
+    textures = {}
     for group, sky in skies.items():
         centre = cameras[groups == group].mean(0)
         reach = np.linalg.norm(mesh.vertices[mesh.triangles[homes == group]] - centre, axis=2).max(initial=0)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from pantheon360 import sphere
@@ -28,6 +29,8 @@ SPECK = 0.001  # steradians: a loose piece with less surface is noise
 SHELL = 0.25  # steradians: unseen backs up to this size close furniture; larger ones wrap the place
 WEB = 0.6  # share of its distance: a longer triangle that no view meets only spans a gap
 SIGHT_WIDTH = 256
+GRAZING = 0.1  # a cosine
+GRAZING_MISMATCH = 0.2  # share of the distance; a pixel of far ground spans about as much
 LEEWAY = 0.006  # share of its distance by which denoising may move a vertex
 
 
@@ -56,7 +59,7 @@ def _fuse_group(views: list[View]) -> Mesh:
         return meshes.NO_MESH
     if len(samples.views) > GROUP_SAMPLES:
         chosen = np.sort(np.random.default_rng(0).permutation(len(samples.views))[:GROUP_SAMPLES])
-        samples = Samples(*(part[chosen] for part in samples))
+        samples = Samples._make(part[chosen] for part in samples)
     mesh = Mesh(samples.positions.astype(float), cut_surface(samples, maps))
     if not len(mesh.triangles):
         return meshes.NO_MESH
@@ -76,7 +79,7 @@ def _worth_keeping(mesh: Mesh, samples: Samples, maps: PackedMaps) -> Mask:
 
     def angle_of_piece(among: Mask) -> Floats:
         pieces = meshes.components(len(among), pairs[among[pairs].all(1)])
-        return np.bincount(pieces, angles * among)[pieces]
+        return np.bincount(pieces, angles * among).astype(float)[pieces]
 
     seen = _in_view(mesh, maps)
     backs = ~seen & ((offsets * normals[:, None]).sum(2) < 0).all(1)
@@ -87,10 +90,17 @@ def _worth_keeping(mesh: Mesh, samples: Samples, maps: PackedMaps) -> Mask:
 
 def _in_view(mesh: Mesh, maps: PackedMaps) -> Mask:
     """[T]: the triangles that a view meets first where it sees no sky. Without one of them it would see a hole."""
-    caster, rays, seen = RayCaster(mesh), sphere.ray_grid(SIGHT_WIDTH), np.zeros(len(mesh.triangles) + 1, bool)
+    caster, rays, seen = RayCaster(mesh), sphere.ray_grid(SIGHT_WIDTH), np.zeros(len(mesh.triangles), bool)
+    normals = sphere.normalized(meshes.area_normals(mesh))
     for start, width, to_camera, centre in zip(maps.starts, maps.widths, maps.to_camera, maps.centres, strict=True):
-        pixels = slice(start, start + width * width // 2)
-        no_sky = ((maps.inverse[pixels] > 0) | (maps.weight[pixels] == 0)).reshape(-1, width)
-        directions = sphere.rotate(rays[sphere.resize_mask(no_sky, SIGHT_WIDTH)], to_camera[:3, :3].T)
-        seen[caster.cast(centre, directions).triangle] = True
-    return seen[:-1]
+        inverse, weight = (
+            sphere.resize(layer[start : start + width**2 // 2].reshape(-1, width), SIGHT_WIDTH, cv2.INTER_NEAREST_EXACT)
+            for layer in (maps.inverse, maps.weight)
+        )
+        directions = sphere.rotate(rays, to_camera[:3, :3].T)
+        distance, triangle = caster.cast(centre, directions)
+        # A web along the line of sight covers next to nothing.
+        covers = np.abs((normals[triangle] * directions).sum(-1)) > GRAZING
+        confirmed = np.abs(distance * inverse - 1) < GRAZING_MISMATCH
+        seen[triangle[(triangle >= 0) & ((inverse > 0) | (weight == 0)) & (covers | confirmed)]] = True
+    return seen

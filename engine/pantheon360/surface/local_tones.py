@@ -38,7 +38,7 @@ class LocalTones:
         rank = min(COMPONENTS, int((sizes > 1e-6).sum()))
         self._basis = np.zeros((COMPONENTS, *self._mean.shape))
         self._basis[:rank] = np.tensordot((left[:, :rank] / sizes[:rank]).T, curves - self._mean, 1)
-        self.at_vertices = np.zeros((len(mesh.vertices), COMPONENTS))
+        self.at_vertices: Floats = np.zeros((len(mesh.vertices), COMPONENTS))
         if rank:
             cameras = np.array([view.pose[:3, 3] for view in photos])
             self.at_vertices = _glide(mesh, caster, cameras, np.array([self._reduced(curve) for curve in curves]))

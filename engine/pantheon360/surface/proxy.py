@@ -39,7 +39,7 @@ def with_proxy(cache: Cache, file: Path) -> Cache:
     if not cache.photos:
         raise UserError(f"{file}: a proxy takes its colour from photos, and this cache holds only points.")
     mesh = read_mesh(file)
-    mesh = meshes.part_of(mesh, meshes.area_normals(mesh).any(1))
+    mesh = meshes.part_of(mesh, np.linalg.norm(meshes.area_normals(mesh), axis=1) > 0)
     if not len(mesh.triangles):
         raise UserError(f"{file}: has no face with any area.")
     proxy, digest = _Proxy(mesh), hashlib.sha256(mesh.vertices.tobytes() + mesh.triangles.tobytes()).digest()

@@ -58,9 +58,9 @@ def sample_view(depth: DepthMap, view: int, budget: int) -> Samples:
         bent, confidence = _on_creases(points, convexity, solid, leaves & ~flat, side), weight[leaves & ~flat]
         for positions, chosen in bent:
             parts.append((positions[chosen], np.zeros((chosen.sum(), 3)), confidence[chosen]))
-    positions, normals, confidence = (np.concatenate(part).astype(np.float32) for part in zip(*parts, strict=True))
-    normals = sphere.rotate(normals, depth.pose[:3, :3])
-    return Samples(sphere.to_world(positions, depth.pose), normals, confidence, np.full(len(normals), view, np.int64))
+    places, local_normals, trust = (np.concatenate(part).astype(np.float32) for part in zip(*parts, strict=True))
+    normals = sphere.rotate(local_normals, depth.pose[:3, :3])
+    return Samples(sphere.to_world(places, depth.pose), normals, trust, np.full(len(normals), view, np.int64))
 
 
 class _Planes(NamedTuple):
