@@ -14,7 +14,6 @@ from pantheon360.export.settings import DEFAULT_TEXTURE_SIZE, DEFAULT_TRIANGLES,
 Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="A .glb mesh, or a .png floor plan.")]
 Triangles = Annotated[int, Option(metavar="N", help="The most that the mesh may have.")]
 TextureSize = Annotated[int, Option(metavar="N", help="The most pixels on a side of the texture.")]
-Proxy = Annotated[Path | None, Option(metavar="MESH.ply", help="Take these faces as the true surface.")]
 Sky = Annotated[Path | None, Option(metavar="FILE.jpg", help="Write the sky as a panorama, not as a dome in the mesh.")]
 
 
@@ -26,7 +25,7 @@ def export(
     texture_size: TextureSize = DEFAULT_TEXTURE_SIZE,
     sky: Sky = None,
     erase: options.Erase = None,
-    proxy: Proxy = None,
+    proxy: options.Proxy = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a cache as a textured mesh or a floor plan."""
