@@ -22,6 +22,7 @@ from pantheon360.render.reproject import Reprojector
 from pantheon360.render.scaffold import Scaffold
 
 POSE = synthetic.pose_at(0.3, 0.4, 1.3, yaw=0.7, pitch=0.4)
+TOWARDS_HOLE = synthetic.pose_at(0.3, 0.4, 1.3, yaw=-2, pitch=0.3)
 
 
 def frames(backend, width):
@@ -43,10 +44,13 @@ def frames(backend, width):
     results = {}
     for name, renderer in (
         ("reprojection", Reprojector(Cache(views), width, backend)),
-        ("flat", Reprojector(Cache(views), Camera("flat", width // 2 - 1, width // 2 + 1, 120, (0.1, 0.2)), backend)),
+        ("flat", Reprojector(Cache(views), Camera("flat", width // 2 - 1, width // 2 + 1, 120, (0.1, -0.1)), backend)),
         ("splat", Scaffold(Cache([], cloud), width, backend)),
     ):
-        results |= {f"{name} {part}": image for part, image in vars(renderer.render(POSE)).items()}
+        results |= {
+            f"{name} {part}": image
+            for part, image in vars(renderer.render(TOWARDS_HOLE if name == "flat" else POSE)).items()
+        }
     return results
 
 
