@@ -27,7 +27,7 @@ HOLE_WIDTH = 256  # pixels, at which the distance of what no photo saw is guesse
 def stereo_pair(frame: Frame, camera: Camera) -> Frame:
     """Both eyes of the sphere `frame`, laid out as the stereo `camera` has them."""
     height, width = frame.seen.shape
-    latitudes = sphere.latitudes(np.arange(height), width)
+    latitudes = sphere.latitudes(np.arange(height, dtype=float), width)
     fade = np.cos(np.pi / 2 * np.interp(np.abs(latitudes), POLE_FADE, [0, 1])) ** 2
     radii = (EYE_DISTANCE / 2 * fade / np.cos(latitudes)).astype(np.float32)
     inverse, eyes = _inverse_with_holes(frame), []

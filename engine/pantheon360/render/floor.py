@@ -117,7 +117,7 @@ def _synthesised(plan: Bytes, known: Mask, inside: Floats) -> Floats:
     offsets, copied = np.zeros((count, count, 2), np.int64), np.zeros(plan.shape, np.float32)
     _quilt(plan.astype(np.float32), known.astype(np.float32), penalties, missing, draws, offsets, copied)
     cells[..., OFFSET:TINT] = offsets[..., ::-1] / STRIDE
-    cells[..., TINT:OPACITY] = _tints(plan, known, copied, offsets.any(-1))
+    cells[..., TINT:OPACITY] = _tints(plan, known, copied, np.abs(offsets).sum(-1) > 0)
     cells[1:-1, 1:-1, OPACITY] = inside[1:-1, 1:-1]
     return cells
 
@@ -126,7 +126,7 @@ def _penalties(plan: Bytes, whole: Mask) -> Floats:
     """The factor on the cost of copying each window [n, n] of `plan`, or 0 if it is not to be copied."""
     size = len(whole)
 
-    def by_window(values: Floats) -> Floats:
+    def by_window(values: Floats) -> Array:
         return cv2.blur(values, (2 * STRIDE, 2 * STRIDE), anchor=(0, 0))[:size, :size]
 
     # Far from the nadir the photo is blurred, and a blur fits anywhere.
@@ -145,7 +145,7 @@ def _tints(plan: Bytes, known: Mask, copied: Floats, moved: Mask) -> Floats:
     """What to add to each cell [G, G, 3], so that the copies meet the floor around them in its own light."""
     count = len(moved)
 
-    def by_cell(values: Floats) -> Floats:
+    def by_cell(values: Floats) -> Array:
         margin = STRIDE // 2
         return cv2.resize(values[margin:-margin, margin:-margin], (count, count), interpolation=cv2.INTER_AREA)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 
 from pantheon360 import sphere
-from pantheon360.arrays import Bytes, Floats, Mask
+from pantheon360.arrays import Array, Bytes, Floats, Mask
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class Frame:
 
 def dissolve(first: Frame, second: Frame, weight: float) -> Frame:
     """`second` over `first` with `weight`. Inverse distances are mixed too, so that stereo depth does not jump."""
-    colour = cv2.addWeighted(first.colour, 1 - weight, second.colour, weight, 0)
-    inverse = cv2.addWeighted(sphere.inverted(first.distance), 1 - weight, sphere.inverted(second.distance), weight, 0)
+    colour: Array = cv2.addWeighted(first.colour, 1 - weight, second.colour, weight, 0)
+    inverse: Array = cv2.addWeighted(
+        sphere.inverted(first.distance), 1 - weight, sphere.inverted(second.distance), weight, 0
+    )
     return Frame(colour, (first if weight <= 0.5 else second).seen, sphere.inverted(inverse))

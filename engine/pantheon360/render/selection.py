@@ -46,7 +46,7 @@ class ViewSelector:
         if key not in self._remembered:
             if len(self._remembered) == REMEMBERED:
                 del self._remembered[next(iter(self._remembered))]
-            members = np.flatnonzero(self.groups == self.group_at(position))
+            members: Ints = np.flatnonzero(self.groups == self.group_at(position))
             relevance = None
             if self._by_sight and len(members) > 1:
                 members, relevance = self._relevant(members, position)

@@ -59,9 +59,10 @@ def _at_nadir(logo: Image.Image, camera: Camera) -> tuple[tuple[slice, slice], F
     """The logo lies on a level plane, and reads upright to a viewer who looks down from the frame's centre."""
     flat = _scaled(logo, 2 * math.tan(NADIR_ANGLE) * camera.focal / max(logo.size))
     top = camera.height - math.ceil(math.atan(math.sqrt(2) * math.tan(NADIR_ANGLE)) * camera.focal) - 1
-    rays = sphere.pixels_to_rays(np.arange(camera.width), np.arange(top, camera.height)[:, None], camera.width)
+    steps = np.arange(camera.width, dtype=float)
+    rays = sphere.pixels_to_rays(steps, steps[top : camera.height, None], camera.width)
     columns, rows = (
         (rays[..., axis] / -rays[..., 1] * camera.focal + size / 2 - 0.5).astype(np.float32)
         for axis, size in ((0, flat.shape[1]), (2, flat.shape[0]))
     )
-    return (slice(top, None), slice(None)), cv2.remap(flat, columns, rows, cv2.INTER_LINEAR)
+    return (slice(top, None), slice(None)), np.asarray(cv2.remap(flat, columns, rows, cv2.INTER_LINEAR), np.float32)
