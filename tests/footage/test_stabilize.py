@@ -81,6 +81,21 @@ def test_smoothing_stays_near_a_path_round_a_corner(period, seed):
     assert jolts[1] < jolts[0] / 20
 
 
+def test_the_sway_of_a_walk_is_removed_whole():
+    seconds = np.arange(300) / 30
+    poses = np.array([synthetic.pose_at(time, 0.15 * np.sin(2 * np.pi * time)) for time in seconds])
+    assert np.abs(smooth_poses(poses, seconds, np.ones(300), 2)[90:-90, 1, 3]).max() < 0.15 / 40
+
+
+def test_a_wide_shift_beside_an_edge_keeps_the_rest_in_place():
+    own, target, after = (synthetic.pose_at(x, -0.5) for x in (0.0, 0.35, 0.4))
+    source, truth, neighbour = (synthetic.render(pose, 512) for pose in (own, target, after))
+    soft = sphere.resize(sphere.inverted(source.distance), 256)
+    shown = show_from(target, 512, source.photo, own, soft, [(neighbour.photo, after)])
+    flow = cv2.calcOpticalFlowFarneback(grey(truth.photo), grey(shown), None, 0.5, 3, 15, 3, 5, 1.1, 0)
+    assert np.median(np.linalg.norm(flow, axis=-1)) < 0.15
+
+
 @given(st.tuples(*[st.floats(-0.1, 0.1)] * 3), st.floats(-3.1, 3.1), st.floats(-1.5, 1.5))
 def test_a_frame_is_shown_from_a_pose_nearby(shift, yaw, pitch):
     here, there = synthetic.pose_at(0, 0), synthetic.pose_at(shift[0], shift[1], 1.6 + shift[2], yaw, pitch)

@@ -7,8 +7,9 @@ from scipy.spatial.transform import Rotation
 from pantheon360 import sphere
 from pantheon360.arrays import Floats
 
-MOST_SHIFT = 0.05  # of the distance to the surroundings; farther, and a frame would not have seen enough
+MOST_SHIFT = 0.25  # of the distance to the surroundings; farther, and a frame would not have seen enough
 ROUNDS = 12
+PASSES = 2  # one would leave a seventeenth of a sway of half the period, and two leave a sixtieth
 
 
 def smooth_poses(poses: Floats, seconds: Floats, typical: Floats, period: float) -> Floats:
@@ -35,12 +36,15 @@ def smooth_poses(poses: Floats, seconds: Floats, typical: Floats, period: float)
 
 
 def _low_pass(values: Floats, seconds: Floats, weights: Floats, period: float) -> Floats:
-    """Whittaker's smoother on `values` [N, D] at uneven times: it halves a wave of that `period`."""
+    """Whittaker's smoother on `values` [N, D] at uneven times. Its passes together halve a wave of that `period`."""
     steps = np.diff(seconds)
     before, after, spans = 1 / steps[:-1], 1 / steps[1:], np.gradient(seconds)
     bend = sparse.diags_array([before, -before - after, after], offsets=[0, 1, 2], shape=(len(steps) - 1, len(seconds)))
-    stiffness = bend.T @ sparse.diags_array((period / (2 * np.pi)) ** 4 / spans[1:-1]) @ bend
+    strength = (2 ** (1 / PASSES) - 1) * (period / (2 * np.pi)) ** 4
+    stiffness = bend.T @ sparse.diags_array(strength / spans[1:-1]) @ bend
     system = sparse.diags_array(weights * spans) + stiffness
     bands = [np.pad(system.diagonal(offset), (offset, 0)) for offset in (2, 1, 0)]
     # Solving for the change keeps the digits that a long path would take up.
-    return values - linalg.solveh_banded(bands, stiffness @ values)
+    for _ in range(PASSES):
+        values = values - linalg.solveh_banded(bands, stiffness @ values)
+    return values

@@ -15,7 +15,7 @@ from pantheon360.media.video.read import Video
 from pantheon360.render.frame import Frame
 
 REACH = 6  # frames to each side that may serve as neighbours
-BASELINE = 0.05  # of the distance to the surroundings: enough to measure by, and little enough for optical flow
+BASELINE = 0.05  # of the distance to the surroundings: a neighbour this far off is far enough to measure by
 
 Nearby = dict[int, tuple[av.VideoFrame, Bytes]]  # by frame number: as decoded, and grey at FLOW_WIDTH
 
@@ -28,8 +28,8 @@ def steady_frames(video: Video, shaky: Trajectory, poses: Floats, width: int) ->
     for number, nearby in enumerate(_with_neighbours(video)):
         if shaky.lost[number]:
             depth.restart()
-        others = _neighbours(number, [other for other in nearby if shots[other] == shots[number]], shaky)
         own, target = shaky.poses[number], poses[number]
+        others = _neighbours(number, [other for other in nearby if shots[other] == shots[number]], shaky, target[:3, 3])
         greys = [(nearby[other][1], shaky.poses[other]) for other in others]
         soft = depth.advance(nearby[number][1], own, float(shaky.typical[number]), greys)
         picture, *pictures = (
@@ -54,12 +54,13 @@ def _with_neighbours(video: Video) -> Iterator[Nearby]:
         yield nearby
 
 
-def _neighbours(number: int, candidates: list[int], shaky: Trajectory) -> list[int]:
-    """The frame before and the frame after whose distance from this one is nearest BASELINE."""
+def _neighbours(number: int, candidates: list[int], shaky: Trajectory, target: Floats) -> list[int]:
+    """A frame before and a frame after that stand near `target` [3], and so see what the shift there uncovers."""
+    positions, baseline = shaky.poses[:, :3, 3], BASELINE / shaky.typical[number]
 
     def unfitness(other: int) -> float:
-        gap = np.linalg.norm(shaky.poses[other, :3, 3] - shaky.poses[number, :3, 3])
-        return abs(float(gap * shaky.typical[number]) - BASELINE)
+        too_near = max(0.0, float(baseline - np.linalg.norm(positions[other] - positions[number])))
+        return float(np.linalg.norm(positions[other] - target)) + 3 * too_near
 
     sides = [other for other in candidates if other < number], [other for other in candidates if other > number]
     return [min(side, key=unfitness) for side in sides if side]

@@ -12,7 +12,7 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.footage.depth import FLOW_WIDTH
-from pantheon360.footage.warping import carry, enlarged, warp
+from pantheon360.footage.warping import carry, carry_once, enlarged, warp
 from pantheon360.geometry.visibility import colour_difference
 
 BLUR = 5  # pixels of the soft map over which it spreads an edge, to each side
@@ -60,9 +60,9 @@ def _find_gaps(
         still |= better
 
     # Looked up from the front, a pixel settles on the nearest surface. In a gap it swings between the two sides.
-    first = warp(sharp, enlarged(sphere.dilate(carried, BLUR), width), motion)
-    second = warp(sharp, first, motion)
-    third = warp(sharp, second, motion)
+    first = carry_once(sharp, enlarged(sphere.dilate(carried, BLUR), width), motion)
+    second = carry_once(sharp, first, motion)
+    third = carry_once(sharp, second, motion)
     gap = sphere.blur((np.abs(third - second) * pixels > LEAST_GAP).astype(np.float32), 0.7)
     inverse = np.where(gap > 0.2, sphere.erode(np.minimum(second, third), 1), third)
     own, rim = warp(photo, inverse, motion), (gap < 0.2) * (inverse < sphere.blur(inverse, 3))

@@ -10,7 +10,7 @@ from pantheon360.arrays import Array, Floats
 from pantheon360.kernels.jit import HALF, f32, kernel, move, pixel_ray, project, read_motion, spread
 
 PIECE = 1 << 19  # pixels worth handing to another core
-_angle_table = cache(sphere.angle_table)
+_angle_table, _ray_grid = cache(sphere.angle_table), cache(sphere.ray_grid)
 
 
 def enlarged(small: Floats, width: int) -> Floats:
@@ -37,10 +37,16 @@ def carry(inverse: Floats, motion: Floats) -> Floats:
     """The inverse distances [h, w] of a source for the camera that `motion` [4, 4] leads from."""
     carried = np.full_like(inverse, inverse.mean())
     for _ in range(3):
-        carried = warp(inverse, carried, motion)
-    # Moving towards a surface brings it nearer.
-    toward = sphere.ray_grid(inverse.shape[1]) @ (motion[:3, :3].T @ motion[:3, 3])
-    return carried / np.maximum(1 - carried * toward, 0.5)
+        carried = carry_once(inverse, carried, motion)
+    return carried
+
+
+def carry_once(inverse: Floats, guess: Floats, motion: Floats) -> Floats:
+    """One fixed-point step of `carry`, from a `guess` [h, w] at its result."""
+    found, shift = warp(inverse, guess, motion), motion[:3, :3].T @ motion[:3, 3]
+    # The law of cosines turns the distance from the source into the distance from this camera.
+    toward = found * (_ray_grid(guess.shape[1]) @ shift)
+    return found / np.maximum(np.sqrt((1 + toward**2 - found**2 * (shift @ shift)).clip(0)) - toward, 0.3)
 
 
 @kernel
