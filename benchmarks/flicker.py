@@ -17,7 +17,7 @@ from cross_fade import CrossFade
 from pantheon360.cache.store import load_cache
 from pantheon360.evaluation.warping import Warp, inverse_with_fills
 from pantheon360.paths.camera_path import PathRequest
-from pantheon360.paths.resolving import resolve_path
+from pantheon360.paths.resolving import cuts_in, resolve_path
 from pantheon360.render.reproject import Reprojector
 
 
@@ -29,7 +29,8 @@ def main() -> None:
     options = parser.parse_args()
     cache = load_cache(options.cache)
     renderer, fade = Reprojector(cache, options.width), CrossFade(cache, options.width)
-    poses = resolve_path(PathRequest(frames=options.frames), cache).poses
+    path = resolve_path(PathRequest(frames=options.frames), cache)
+    poses, cuts = path.poses, cuts_in(path, cache)
     frames = zip(poses, map(renderer.render, poses), strict=True)
     steps = []
     known = ((pose, f, inverse_with_fills(f.distance, f.seen), fade.render(pose)) for pose, f in frames)
@@ -38,7 +39,7 @@ def main() -> None:
         warp = Warp.by_distance(inverse, pose, next_inverse, next_pose)
         ours = [warp.change(frame.colour, next_frame.colour, where) for where in (None, ~frame.seen)]
         steps.append([*ours, warp.change(faded, next_faded)])
-    whole, fills, peer = np.transpose(steps, (1, 2, 0))
+    whole, fills, peer = np.transpose(np.array(steps)[~cuts[1:]], (1, 2, 0))
     print(f"median step {np.median(whole[0] / whole[1]):.2f}, worst step {np.max(whole[0] / whole[1]):.2f}", end="")
     print(f", in fills {fills[0].sum() / fills[1].sum():.2f}; cross-fade's median {np.median(peer[0] / peer[1]):.2f}")
 

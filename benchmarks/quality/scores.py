@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from pantheon360 import sphere
-from pantheon360.arrays import Bytes, Floats
+from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.cache.model import Cache, View
 from pantheon360.media import transforms
 
@@ -102,27 +102,41 @@ def score_depth(scene: Path, views: Sequence[View], scale: float) -> Scores:
     return {"depth_right": np.mean([depth_share(scene, view.name, view.read().distance / scale) for view in views])}
 
 
-def compare(picture: Bytes, truth: Bytes) -> Floats:
-    """PSNR in dB, SSIM, sharpness over the truth's, and the share that is plainly wrong. Exposure is forgiven."""
+def compared_areas(width: int) -> Floats:
+    """Each pixel's weight [width/2, width] in a score, summing to 1."""
+    compared = sphere.latitudes(np.arange(width // 2), width)[:, None] > LOWEST_COMPARED
+    areas = sphere.solid_angles(width) * compared * np.ones(width)
+    return areas / areas.sum()
+
+
+def comparable(picture: Bytes, truth: Bytes) -> tuple[Floats, Floats]:
+    """Both at COMPARED_WIDTH, with the picture's exposure matched to the truth's."""
     made, true = (sphere.resize(each, COMPARED_WIDTH).astype(np.float32) for each in (picture, truth))
-    compared = sphere.latitudes(np.arange(len(true)), COMPARED_WIDTH)[:, None] > LOWEST_COMPARED
-    weights = sphere.solid_angles(COMPARED_WIDTH) * compared * np.ones(COMPARED_WIDTH)
+    made_mean, true_mean = (np.tensordot(compared_areas(COMPARED_WIDTH), each, 2) for each in (made, true))
+    return (made * np.float32(true_mean / np.maximum(made_mean, 1))).clip(0, 255), true
+
+
+def broken_map(made: Floats, true: Floats) -> Mask:
+    return np.abs(sphere.blur(made - true, BROKEN_BLUR)).mean(-1) > BROKEN_LEVELS
+
+
+def compare(picture: Bytes, truth: Bytes) -> Floats:
+    """PSNR in dB, SSIM, sharpness over the truth's, and the share that is plainly wrong."""
+    (made, true), areas = comparable(picture, truth), compared_areas(COMPARED_WIDTH)
 
     def mean(values: Floats) -> Floats:
-        return np.tensordot(weights, values, 2) / weights.sum()
+        return np.tensordot(areas, values, 2)
 
     def local(values: Floats) -> Floats:
         return sphere.blur(values, 1.5)
 
-    made = (made * np.float32(mean(true) / np.maximum(mean(made), 1))).clip(0, 255)
     a, b = made.mean(-1), true.mean(-1)
     product, squares = local(a) * local(b), local(a) ** 2 + local(b) ** 2
     ssim = (2 * product + 2.55**2) / (squares + 2.55**2)
     ssim *= (2 * (local(a * b) - product) + 7.65**2) / (local(a * a + b * b) - squares + 7.65**2)
     sharpness = mean(np.hypot(*np.gradient(a))) / mean(np.hypot(*np.gradient(b)))
-    broken = np.abs(sphere.blur(made - true, BROKEN_BLUR)).mean(-1) > BROKEN_LEVELS
     psnr = 10 * np.log10(255**2 / max(mean((made - true) ** 2).mean(), 1e-9))
-    return np.array([psnr, mean(ssim), sharpness, 100 * mean(broken)])
+    return np.array([psnr, mean(ssim), sharpness, 100 * mean(broken_map(made, true))])
 
 
 def score_pictures(triples: Iterable[tuple[Bytes, Bytes, Bytes]]) -> Scores:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pantheon360 import Capture, make_cache
 from pantheon360.arrays import Bytes, Floats
-from pantheon360.cache.model import Cache
+from pantheon360.cache.model import Cache, View
 from pantheon360.media import images, transforms
 from pantheon360.render.reproject import Reprojector
 
@@ -49,16 +49,23 @@ def score_cache(scene: Path, cache: Cache, pictures: bool = True) -> Scores:
     row |= scores.score_depth(scene, group, row["scale"])
     if not pictures:
         return row
-    alignment = scores.pose_errors(true, solved)[2]
     renderer, fade = Reprojector(cache, group[0].width), CrossFade(cache, group[0].width)
+    return row | scores.score_pictures(
+        (renderer.render(pose).colour, fade.render(pose), images.read_colour(scene / "truth" / name)[0])
+        for name, pose in true_views(scene, group).items()
+    )
 
-    def triple(name: str, pose: Floats) -> tuple[Bytes, Bytes, Bytes]:
-        # Relative to the nearest photo, so that slow drift is scored once, under poses.
-        nearest = min(solved, key=lambda photo: np.linalg.norm(true[photo][:3, 3] - pose[:3, 3]))
-        pose = solved[nearest] @ np.linalg.inv(alignment(true[nearest])) @ alignment(pose)
-        return renderer.render(pose).colour, fade.render(pose), images.read_colour(scene / "truth" / name)[0]
 
-    return row | scores.score_pictures(triple(*view) for view in scores.true_poses(scene, "truth").items())
+def true_views(scene: Path, group: list[View]) -> dict[str, Floats]:
+    """Their poses in the cache, each relative to its nearest photo, so that slow drift is scored only under poses."""
+    true, solved = scores.true_poses(scene), {view.name: view.pose for view in group}
+    alignment = scores.pose_errors(true, solved)[2]
+
+    def carried(pose: Floats) -> Floats:
+        nearest = min(solved, key=lambda name: np.linalg.norm(true[name][:3, 3] - pose[:3, 3]))
+        return solved[nearest] @ np.linalg.inv(alignment(true[nearest])) @ alignment(pose)
+
+    return {name: carried(pose) for name, pose in scores.true_poses(scene, "truth").items()}
 
 
 def score_photos(folder: Path, work: Path, pictures: bool = True) -> Scores:
