@@ -13,7 +13,7 @@ from ..common.nodes import add_node, empty_shader_tree
 
 WORLD_MARK = "pantheon360_sky"
 # A photo is clipped where lamps and windows are, so near-white (linear) gives this many times its light.
-_CLIPPED, _CLIPPED_GAIN = 0.93, 5.0
+_CLIPPED, _CLIPPED_GAIN = 0.93, 3.0
 _CONTACT_METRES = 1.0  # how far an object darkens the photographs around it in Blender's own renders
 # W/m². Cameras expose so that white in full sun is nearly white, and this strength renders it so.
 SUN_STRENGTH = 3.0

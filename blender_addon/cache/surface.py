@@ -16,7 +16,7 @@ from ..engine.status import status
 from . import cache_object, edits, lighting
 
 _IMPORTER = "io_scene_gltf2"
-_OPEN_SKY = 0.05  # share of the sphere; less is a window, whose glare is no sun
+_OPEN_SKY = 1 / 8  # share of the sphere; less is a window, whose glare is no sun
 
 
 def export_mesh(scene: bpy.types.Scene, file: Path, *options: object) -> Job[dict[str, Any]]:

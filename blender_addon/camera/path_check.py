@@ -16,16 +16,19 @@ from ..engine.status import status
 from . import path_files, sampling
 
 _MARK = "pantheon360_path_check"
-_MOST_BEADS = 80
+# A long path needs more beads, or the step from one to the next would cut through corners.
+_FEWEST_BEADS, _FRAMES_PER_BEAD, _MOST_BEADS = 80, 8, 500
 # Shares of the sphere that are likely to look wrong, and their sRGB colours.
 _SHARES, _COLOURS = [0.03, 0.1, 0.25], np.array([[40, 200, 90], [250, 210, 40], [240, 50, 30]])
 _CROSSING_COLOUR = (255, 0, 255)
+_LARGEST_RADIUS = 0.15  # metres, which keeps the beads under a ceiling
 
 
 def check_path(scene: bpy.types.Scene) -> Job[None]:
     cache = cache_object.require_cache(scene)
     find_cache = remember(cache, "objects")
-    frames = np.unique(np.linspace(scene.frame_start, scene.frame_end, _MOST_BEADS).round().astype(int)).tolist()
+    count = min(max(_FEWEST_BEADS, len(sampling.frame_range(scene)) // _FRAMES_PER_BEAD), _MOST_BEADS)
+    frames = np.unique(np.linspace(scene.frame_start, scene.frame_end, count).round().astype(int)).tolist()
     path, _ = sampling.sample_camera(scene, frames)
     with folders.scratch() as scratch:
         checked = scratch / "checked.json"
@@ -59,7 +62,9 @@ def _show_beads(cache: bpy.types.Object, positions: Array, wrong: Array, crossin
     positions = transform_points(cache_object.engine_to_object(cache), positions)
     colours = np.stack([np.interp(wrong, _SHARES, channel) for channel in _COLOURS.T], -1)
     colours[crossing] = _CROSSING_COLOUR
-    radii = np.where(crossing, 2.5, 1) * 0.015 * float(np.linalg.norm(np.ptp(positions, axis=0)) or 1)
+    radii = np.where(crossing, 2.5, 1) * min(
+        _LARGEST_RADIUS, 0.015 * float(np.linalg.norm(np.ptp(positions, axis=0)) or 1)
+    )
     mesh = point_display.new_point_mesh("360 Path Check", positions, colours, radii)
     beads = cache_object.add_child(cache, mesh.name, mesh, "BEADS")
     beads[_MARK] = beads.hide_render = beads.hide_select = True
