@@ -56,7 +56,7 @@ def dataset(
         overwrite=overwrite,
         report=report,
     )
-    report.done([output], pairs=len(listing.pairs), rejected=[each.model_dump() for each in listing.rejected])
+    report.done([output], pairs=len(listing.pairs or ()), rejected=[each.model_dump() for each in listing.rejected])
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def evaluate(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Score frames against the truth, or a checkpoint on a dataset."""
-    shared = {"rebuild_with": rebuild_with, "overwrite": overwrite, "report": report}
+    shared: dict[str, Any] = {"rebuild_with": rebuild_with, "overwrite": overwrite, "report": report}
     experiment = engine.Experiment(
         checkpoint, between, ablation, seed, steps, sampling, checkpoint_kind, tuple(guidance or ()), keep_guidance
     )

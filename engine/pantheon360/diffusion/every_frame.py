@@ -146,7 +146,8 @@ def paint_path(
     windows = shot.windows(fps)
     if missing := [each.ends_on_anchor for number, each in enumerate(windows) if not store.file(number).exists()]:
         painter.announce(missing)
-    opening = previous = None  # the path's first picture, and the one that the last window ended on
+    opening: Bytes | None = None  # the path's first picture
+    previous: Bytes | None = None  # the one that the last window ended on
     latest = OFF_PATH
     for number, window in enumerate(report.track("Diffusing windows", windows)):
         pictures = store.get(number)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from pantheon360 import limits, sphere
 from pantheon360.arrays import Floats
@@ -35,7 +35,7 @@ class _PosedPhoto(transforms.Posed, transforms.PhotoFiles):
     pass
 
 
-class _Listed(transforms.PhotoSet):
+class _Listed(BaseModel):
     frames: list[_PosedPhoto] = Field(min_length=1, max_length=limits.FRAMES)
 
 

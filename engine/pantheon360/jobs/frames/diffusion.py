@@ -59,7 +59,7 @@ class Diffusion:
         return self.paints_frames or self.checkpoint is not None or self.checkpoint_kind != "auto"
 
 
-DEFAULT_DIFFUSION = Diffusion()
+DEFAULT_DIFFUSION: Diffusion = Diffusion()
 
 
 def choose_painter(generator: str, options: Diffusion, output: Output, report: Reporter) -> "Painter | None":
