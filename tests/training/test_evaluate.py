@@ -62,6 +62,15 @@ def test_flicker_shows_in_the_warp_and_loop_errors(truth, tmp_path, by):
     assert steady.loop_error == 0 and flickering.loop_error == pytest.approx(20)
 
 
+def test_the_truths_depth_is_read_in_its_stated_unit(truth, tmp_path):
+    scaled = synthetic.write_room(tmp_path, LOOP, WIDTH)
+    for file in tmp_path.glob("depth/*.npy"):
+        np.save(file, 100 * np.load(file))
+    scaled.write_text(json.dumps(json.loads(scaled.read_text()) | {"depth_unit_scale_factor": 0.01}))
+    in_metres, in_centimetres = (evaluate(each, each).scores["frames"].warp_error for each in (truth, scaled))
+    assert in_centimetres == pytest.approx(in_metres, rel=0.01)
+
+
 def test_the_poles_count_by_their_area_and_not_in_the_crops():
     truth = np.zeros((90, 180, 3), np.uint8)
     capped = truth.copy()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from pantheon360 import limits, sphere
 from pantheon360.arrays import Floats
@@ -16,7 +16,7 @@ from pantheon360.evaluation.scores import Truth
 from pantheon360.evaluation.warping import inverse_with_fills
 from pantheon360.media import transforms
 from pantheon360.media.frame_folder import numbered_frames
-from pantheon360.media.photos import open_photo
+from pantheon360.media.photos import DepthFiles, open_photo
 from pantheon360.media.projection import same_shape
 from pantheon360.media.video.read import is_video, open_video
 from pantheon360.pixels import Pixels
@@ -35,8 +35,8 @@ class _PosedPhoto(transforms.Posed, transforms.PhotoFiles):
     pass
 
 
-class _Listed(BaseModel):
-    frames: list[_PosedPhoto] = Field(min_length=1, max_length=limits.FRAMES)
+class _Listed(transforms.PhotoSet):
+    frames: list[_PosedPhoto] = Field(min_length=1, max_length=limits.FRAMES)  # type: ignore[assignment]
 
 
 def open_frames(path: Path) -> Frames:
@@ -45,16 +45,18 @@ def open_frames(path: Path) -> Frames:
         video = open_video(path, "sphere")
         _check_shape(path, video.aspect)
         return Frames(video.count, video.width, None, lambda: (Pixels(video.colour(each)) for each in video.frames()))
-    files: list[tuple[Path, Path | None]]  # each picture, and its depth
+    files: list[tuple[Path, DepthFiles | None]]  # each picture, and its depth
     listing = path / transforms.FILE_NAME if path.is_dir() else path
     if path.is_dir() and (not listing.exists() or transforms.has_key(listing, transforms.PATH_KEY)):
         files, poses = [(file, None) for file in numbered_frames(path)], None
     else:
-        listed = transforms.parse(listing, transforms.read_json(listing), _Listed).frames
-        beside, poses = listing.parent, np.array([frame.pose for frame in listed])
+        listed, beside = transforms.parse(listing, transforms.read_json(listing), _Listed), listing.parent
+        units = listed.depth_unit_scale_factor, listed.integer_depth_scale
+        poses = np.array([frame.pose for frame in listed.frames])
         files = [
-            (beside / each.file_path, beside / each.depth_file_path if each.depth_file_path else None)
-            for each in listed
+            (beside / each.file_path, DepthFiles(beside / depth, None, *units) if depth else None)
+            for each in listed.frames
+            for depth in [each.depth_file_path]
         ]
     photos = [open_photo(file, "sphere", None, depth) for file, depth in files]
     for photo in photos:
