@@ -114,3 +114,22 @@ def test_the_sun_is_where_the_turned_world_shows_it(scene, addon, tmp_path, over
         scene.world = addon.cache.lighting.new_world("World", sky, surface)
         picture = studio.photograph(studio.pose(0, 0, 0), tmp_path / "sky.png", 1)
         assert picture[studio.pixel_of(surface.matrix_world @ towards, studio.pose(0, 0, 0))].min() > 240
+
+
+def test_a_stereo_dissolve_with_an_object_resumes_in_the_middle_of_cycles(place, addon, advance_until, tmp_path):
+    settings, place.cycles.samples, place.cycles.use_denoising = place.pantheon360, 2, False
+    settings.view, settings.width, settings.with_objects = "stereo", 128, True
+    camera = studio.keyed_camera(studio.VIEWS[:1] * 2).pantheon360
+    camera.dissolve_to, camera.dissolve = studio.add("Second", matrix=studio.VIEWS[1]), 0.5
+    bpy.ops.mesh.primitive_uv_sphere_add(radius=0.4, location=(0.5, 1, 1.5))
+    bpy.context.object.data.materials.append(studio.glowing((255, 20, 255)))
+    bpy.ops.pantheon360.generate(in_background=True)
+    advance_until(lambda: addon.engine.status.status.latest_frame)
+    bpy.ops.pantheon360.cancel()
+    bpy.data.objects.remove(bpy.context.object)
+    bpy.ops.pantheon360.resume_take()
+    frames = np.array(studio.frames(tmp_path / "takes" / "take_001"))
+    assert frames.shape == (2, 128, 128, 3)
+    # In each frame and eye, half of the ball is ahead, before the green wall, and half a quarter turn to the right.
+    assert (frames[:, [32, 96], 64, 0] > 120).all() and (frames[:, [32, 96], 96, 2] > 140).all()
+    assert (frames[:, [32, 96], 64, 0] < 245).all()
