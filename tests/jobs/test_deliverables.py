@@ -201,6 +201,7 @@ def test_hevc_pieces_join(make, monkeypatch):
         ("--width 64 --height 64 -o a.mp4", "twice as wide"),
         ("--view flat --height 0 -o a.mp4", "--height is 0"),
         ("--view flat --height 16000 -o a.mp4", "--height is 16000"),
+        ("--view flat --width 9000 --height 16 -o a.mp4", "too narrow"),
         ("--view flat --fov 180 -o a.mp4", "--fov is 180"),
         ("--view flat --fov nan -o a.mp4", "--fov is nan"),
         ("--view flat --path wide.json -o a.mp4", "field of view of frame 0 is 200"),

@@ -8,6 +8,7 @@ from pantheon360.media.camera import ASPECTS, Camera
 from pantheon360.media.video.write import encodable
 
 SMALLEST = {"width": 32, "height": 16}  # pixels
+MOST_ASPECT = 32  # encoders refuse a long thin strip
 SHAPES = {"sphere": "twice as wide as high", "vr180": "twice as wide as high", "stereo": "as wide as high"}
 
 
@@ -23,6 +24,8 @@ def check_size(view: ViewKind, width: int | None, height: int | None, fov: float
             f"A {view} frame is {SHAPES[view]}, so it cannot be {width}x{height}. "
             "Leave out --height, or pass --view flat for an ordinary video."
         )
+    if width and height and max(width, height) > MOST_ASPECT * min(width, height):
+        raise UserError(f"A frame of {width}x{height} is too narrow. Keep its sides within {MOST_ASPECT}:1.")
     if fov is not None and view != "flat":
         raise UserError(f"A {view} frame has no field of view to set. Pass --view flat with --fov.")
     if fov is not None:
