@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from pantheon360.events import Reporter
+
 # Seeded and untimed, so that a run fails only for what the code does.
 settings.register_profile(
     "quick",
@@ -63,3 +65,18 @@ def command():
         return events[-1] | {"events": events}
 
     return run
+
+
+@pytest.fixture
+def heard():
+    """A reporter that keeps its messages."""
+
+    class Listener(Reporter):
+        def __init__(self):
+            self.notes, self.warnings, self.steps = [], [], []
+            self.note, self.warning = self.notes.append, self.warnings.append
+
+        def progress(self, stage, done, total):
+            self.steps.append((stage, done, total))
+
+    return Listener()

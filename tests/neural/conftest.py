@@ -3,7 +3,6 @@ from importlib.util import find_spec
 
 import pytest
 
-from pantheon360.events import Reporter
 from pantheon360.neural.catalogue import FOLDER_VARIABLE, LIBRARIES
 
 WITHOUT_TORCH = {"test_crop_fusion.py", "test_rendered_scenes.py", "test_weight_free.py"}
@@ -18,21 +17,6 @@ def pytest_ignore_collect(collection_path):
 def models_folder(tmp_path, monkeypatch):
     monkeypatch.setenv(FOLDER_VARIABLE, str(tmp_path / "models"))
     return tmp_path / "models"
-
-
-@pytest.fixture
-def heard():
-    """A reporter that keeps its messages."""
-
-    class Listener(Reporter):
-        def __init__(self):
-            self.notes, self.warnings, self.steps = [], [], []
-            self.note, self.warning = self.notes.append, self.warnings.append
-
-        def progress(self, stage, done, total):
-            self.steps.append((stage, done, total))
-
-    return Listener()
 
 
 @pytest.fixture

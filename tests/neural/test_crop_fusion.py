@@ -1,3 +1,6 @@
+from functools import partial
+
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,17 +13,18 @@ from pantheon360 import sphere
 from pantheon360.cache.model import View
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT
+from pantheon360.geometry.pose_graph import moved
 from pantheon360.inpaint import inpaint
 from pantheon360.pixels import Pixels
 from pantheon360.reconstruct.crops import disparities, pointmaps
 from pantheon360.reconstruct.crops.cutting import Crops
 from pantheon360.reconstruct.crops.disparities import fuse_disparities
 from pantheon360.reconstruct.crops.groups import fuse_in_groups
-from pantheon360.reconstruct.crops.merging import merge
-from pantheon360.reconstruct.crops.multiview import reconstruct_multiview
+from pantheon360.reconstruct.crops.multiview import propose_multiview
 from pantheon360.reconstruct.crops.pointmaps import find_edges, fuse_point_maps
-from pantheon360.reconstruct.crops.singleview import reconstruct_singleview
-from pantheon360.reconstruct.scene import Panorama
+from pantheon360.reconstruct.crops.singleview import propose_singleview
+from pantheon360.reconstruct.pipeline import STAGES, Scene
+from pantheon360.reconstruct.scene import Panorama, Proposal
 
 PI3_CROPS, MONOCULAR_CROPS = (Crops(96, each.CROPS.rings) for each in (pointmaps, disparities))
 
@@ -32,6 +36,16 @@ def views():
 
 def unposed(views):
     return [Panorama(view.name, view.read().photo, None) for view in views]
+
+
+def run(panoramas, network, report=SILENT):
+    scene = Scene(panoramas, 1.6, report, network)
+    for stage in STAGES:
+        stage(scene)
+
+
+def reconstruct_multiview(panoramas, report, network, most):
+    run(panoramas, partial(propose_multiview, network=network, crops=PI3_CROPS, most=most), report)
 
 
 def courtyard(sky_above):
@@ -101,7 +115,7 @@ def test_points_count_from_a_confidence_of_a_quarter_and_a_stray_crop_does_not_t
 
 def test_unposed_photos_in_groups_come_out_level_in_metres_with_a_ceiling(views):
     oracle, panoramas = Oracle(views, PI3_CROPS), unposed(views)
-    reconstruct_multiview(panoramas, 1.6, SILENT, oracle.point_maps, PI3_CROPS, 2)
+    reconstruct_multiview(panoramas, SILENT, oracle.point_maps, 2)
     assert oracle.calls == [0, 1, 1, 2]
     for panorama, view in zip(panoramas, views, strict=True):
         true, solved = sphere.relative(view.pose, views[0].pose), sphere.relative(panorama.pose, panoramas[0].pose)
@@ -114,7 +128,7 @@ def test_unposed_photos_in_groups_come_out_level_in_metres_with_a_ceiling(views)
 def test_one_photo_keeps_its_given_pose_and_gets_the_ceiling_that_no_crop_saw(views):
     (panorama,), truth = unposed(views[:1]), views[0].read().distance
     panorama.pose = views[0].pose
-    reconstruct_multiview([panorama], 1.6, SILENT, Oracle(views, PI3_CROPS).point_maps, PI3_CROPS, 1)
+    reconstruct_multiview([panorama], SILENT, Oracle(views, PI3_CROPS).point_maps, 1)
     assert panorama.pose is views[0].pose
     assert median_error(panorama.inverse, truth * (np.arange(128) < 28)[:, None]) < 0.02
 
@@ -122,13 +136,13 @@ def test_one_photo_keeps_its_given_pose_and_gets_the_ceiling_that_no_crop_saw(vi
 def test_outdoors_a_near_wall_goes_on_up_to_the_skyline():
     view = courtyard(2.79)
     (panorama,), truth = unposed([view]), view.read().distance
-    reconstruct_multiview([panorama], 1.6, SILENT, Oracle([view], PI3_CROPS).point_maps, PI3_CROPS, 1)
+    reconstruct_multiview([panorama], SILENT, Oracle([view], PI3_CROPS).point_maps, 1)
     assert (sphere.resize(panorama.inverse, 512) > 0)[truth == 0].mean() < 0.02
     overhead = truth * (np.arange(256) < 63)[:, None]
     assert overhead.any() and median_error(panorama.inverse, overhead) < 0.03
 
 
-def test_a_photo_whose_crops_disagree_is_left_out_with_a_warning(views, heard):
+def test_a_photo_whose_crops_disagree_is_placed_without_the_network(views, heard):
     oracle = Oracle(views, PI3_CROPS)
 
     def network(crops):
@@ -137,11 +151,11 @@ def test_a_photo_whose_crops_disagree_is_left_out_with_a_warning(views, heard):
         return maps
 
     panoramas = unposed(views[:2])
-    reconstruct_multiview(panoramas, 1.6, heard, network, PI3_CROPS, 2)
-    assert panoramas[0].pose is not None and panoramas[1].pose is None
-    assert "01.png" in heard.warnings[0]
+    reconstruct_multiview(panoramas, heard, network, 2)
+    assert panoramas[0].proposal and not panoramas[1].proposal
+    assert [each.group for each in panoramas] == [0, 0] and any("01.png" in each for each in heard.notes)
     with pytest.raises(UserError, match=r"00\.png: Pi3 found no consistent geometry"):
-        reconstruct_multiview(unposed(views[:1]), 1.6, SILENT, network, PI3_CROPS, 1)
+        reconstruct_multiview(unposed(views[:1]), SILENT, network, 1)
 
 
 @given(st.integers(1, 20), st.integers(2, 6))
@@ -167,7 +181,10 @@ def test_crops_of_any_scale_and_shift_become_one_seamless_map_in_metres(views, o
     view = courtyard(2.2) if outdoors else views[0]
     (panorama,), truth = unposed([view]), view.read().distance
     panorama.pose = view.pose
-    reconstruct_singleview([panorama], 1.6, SILENT, Oracle([view], MONOCULAR_CROPS).disparities, MONOCULAR_CROPS)
+    run(
+        [panorama],
+        partial(propose_singleview, network=Oracle([view], MONOCULAR_CROPS).disparities, crops=MONOCULAR_CROPS),
+    )
     assert median_error(panorama.inverse, truth) < 0.02
     assert ((sphere.resize(panorama.inverse, truth.shape[1]) > 0) != (truth > 0)).mean() < 0.02
     errors = (panorama.inverse * synthetic.cast(view.pose, MONOCULAR_CROPS.width, pillar=not outdoors)[0])[-60:]
@@ -179,15 +196,32 @@ def test_crops_with_no_surface_give_no_map():
     assert fuse_disparities(MONOCULAR_CROPS, nothing, nothing == 0, np.array([0, 1, 0])) is None
 
 
-def test_the_network_fills_only_what_stereo_is_unsure_of_and_takes_its_scale():
-    pixels = synthetic.render(synthetic.POSES[0], pillar=False)
-    truth, unsure = sphere.inverted(pixels.distance), np.zeros((128, 256), bool)
-    unsure[40:70, -15:] = unsure[40:70, :15] = True
-    stereo = Panorama("", pixels.photo, None, inverse=np.where(unsure, np.float32(9), truth))
-    stereo.confidence = np.where(unsure, 0.74, 0.75).astype(np.float32)
-    estimate = truth * 7 * np.exp(0.2 * sphere.ray_grid(256)[..., 0])
-    inverse, confidence = merge(stereo, estimate)
-    assert np.abs(inverse / truth - 1)[unsure].max() < 0.05
-    assert (inverse == truth)[~unsure].mean() > 0.8 and confidence[unsure].max() < 0.75
-    stereo.confidence[:] = 0.5
-    assert merge(stereo, estimate) is None
+def test_a_networks_rough_poses_are_refined_and_its_rubbish_depth_is_ignored():
+    views, random = synthetic.room_cache(width=512).views, np.random.default_rng(0)
+
+    def network(panoramas, report):
+        for panorama, view in zip(panoramas, views, strict=True):
+            error = np.append(np.radians(1) * sphere.normalized(random.normal(size=3)), random.normal(0, 0.05, 3))
+            rubbish = np.exp(sphere.resize(random.normal(0, 0.5, (8, 16)).astype(np.float32), 512, cv2.INTER_CUBIC))
+            panorama.proposal = Proposal(rubbish / 2, moved(view.pose[None], error)[0])
+
+    panoramas = unposed(views)
+    run(panoramas, network)
+    solved, true = (sphere.relative(each[2].pose, each[0].pose) for each in (panoramas, views))
+    assert Rotation.from_matrix(solved[:3, :3].T @ true[:3, :3]).magnitude() < np.radians(0.1)
+    assert np.quantile(np.abs(panoramas[0].inverse * views[0].read().distance - 1), 0.9) < 0.03
+
+
+def test_a_network_joins_photos_that_features_cannot_and_gives_them_their_walls():
+    poses = synthetic.POSES[::2]
+    truths = [sphere.inverted(synthetic.cast(pose, 256)[0]) for pose in poses]
+
+    def network(panoramas, report):
+        for panorama, pose, truth in zip(panoramas, poses, truths, strict=True):
+            panorama.proposal = Proposal(truth / 3, sphere.make_pose(pose[:3, :3], 3 * pose[:3, 3]))
+
+    panoramas = [Panorama(name, np.full((128, 256, 3), 120, np.uint8), None) for name in "ab"]
+    run(panoramas, network)
+    assert [each.group for each in panoramas] == [0, 0]
+    assert sphere.relative(panoramas[0].pose, panoramas[1].pose) == pytest.approx(sphere.relative(*poses), abs=0.06)
+    assert median_error(panoramas[0].inverse, 1 / truths[0]) < 0.03

@@ -1,6 +1,7 @@
 """Both fusions on the Cycles scenes, at the networks' own crop sizes. Opt-in: about three minutes."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,9 +13,10 @@ from pantheon360.events import SILENT
 from pantheon360.media.images import read_colour
 from pantheon360.pixels import Pixels
 from pantheon360.reconstruct.crops import disparities, pointmaps
-from pantheon360.reconstruct.crops.multiview import reconstruct_multiview
-from pantheon360.reconstruct.crops.singleview import reconstruct_singleview
+from pantheon360.reconstruct.crops.multiview import propose_multiview
+from pantheon360.reconstruct.crops.singleview import propose_singleview
 from pantheon360.reconstruct.inputs import gather_inputs
+from pantheon360.reconstruct.pipeline import STAGES, Scene
 from pantheon360.reconstruct.scene import Panorama
 from pantheon360.render.reproject import Reprojector
 
@@ -38,9 +40,16 @@ def test_disturbed_true_geometry_renders_nearly_as_well_as_true_depth(full_size,
     truths = [shot.read() for shot in shots]
     panoramas = [Panorama(shot.name, truth.photo, None, shot.pose) for shot, truth in zip(shots, truths, strict=True)]
     if network == "pi3":
-        reconstruct_multiview(panoramas, 1.6, SILENT, Oracle(shots, pointmaps.CROPS).point_maps, pointmaps.CROPS, 3)
+        propose = partial(
+            propose_multiview, network=Oracle(shots, pointmaps.CROPS).point_maps, crops=pointmaps.CROPS, most=3
+        )
     else:
-        reconstruct_singleview(panoramas, 1.6, SILENT, Oracle(shots, disparities.CROPS).disparities, disparities.CROPS)
+        propose = partial(
+            propose_singleview, network=Oracle(shots, disparities.CROPS).disparities, crops=disparities.CROPS
+        )
+    state = Scene(panoramas, 1.6, SILENT, propose)
+    for stage in STAGES:
+        stage(state)
     error = max(median_error(each.inverse, truth.distance) for each, truth in zip(panoramas, truths, strict=True))
     made = [Pixels(each.photo, None, sphere.inverted(each.inverse), each.confidence) for each in panoramas]
     ours, best = score(scene, shots, made), score(scene, shots, truths)

@@ -7,7 +7,7 @@ import synthetic
 from pantheon360 import sphere
 from pantheon360.events import SILENT
 from pantheon360.media.photos import open_photo
-from pantheon360.reconstruct.layout import reconstruct_layout
+from pantheon360.reconstruct.pipeline import STAGES, Scene
 from pantheon360.reconstruct.scene import Panorama
 
 WIDTH = 1024
@@ -28,7 +28,9 @@ def furnished(pose):
 
 def lay_out(photo, height=1.6, pose=None, mask=None):
     panorama = Panorama("photo", photo, mask, pose)
-    reconstruct_layout([panorama], height, SILENT)
+    scene = Scene([panorama], height, SILENT)
+    for stage in STAGES:
+        stage(scene)
     assert panorama.inverse.dtype == np.float32 and (panorama.inverse >= 0).all()
     return panorama
 

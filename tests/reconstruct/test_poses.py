@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import combinations
 
 import cv2
 import numpy as np
@@ -11,17 +12,16 @@ import synthetic
 from pantheon360 import sphere
 from pantheon360.events import SILENT
 from pantheon360.geometry.bundle_adjustment import adjust_photos
+from pantheon360.geometry.pose_graph import PoseGraph, moved
 from pantheon360.geometry.tracks import link
-from pantheon360.kernels.jit import in_parallel
 from pantheon360.media.photos import open_photo
-from pantheon360.reconstruct.layout import lay_out
-from pantheon360.reconstruct.layout.measured import NOTHING
-from pantheon360.reconstruct.poses.features import THOROUGH, Features, add_features, find_features
+from pantheon360.reconstruct import pipeline
+from pantheon360.reconstruct.poses.features import Features, find_features
 from pantheon360.reconstruct.poses.matching import match_guided
-from pantheon360.reconstruct.poses.pairs import relate
-from pantheon360.reconstruct.poses.solve import solve_poses
-from pantheon360.reconstruct.scene import Panorama
-from pantheon360.reconstruct.stereo.sparse import measure
+from pantheon360.reconstruct.poses.two_view import Matches, find_motions
+from pantheon360.reconstruct.scene import Panorama, poses_of
+from pantheon360.reconstruct.upright import find_camera_axes, find_lines
+from synthetic import CONVENTIONS
 
 BAY = 1.5  # metres
 
@@ -47,25 +47,89 @@ def in_first_steps(poses):
     return positions / np.linalg.norm(positions[1])
 
 
-@pytest.fixture
-def in_corridor(monkeypatch):
+def place(photos, poses=None, approximate=(), report=SILENT):
+    panoramas = [
+        Panorama(f"{k}.jpg", photo, None, poses and poses[k], approximate=k in approximate)
+        for k, photo in enumerate(photos)
+    ]
+    scene = pipeline.Scene(panoramas, 1.6, report)
+    pipeline.survey(scene)
+    pipeline.place(scene)
+    return scene.panoramas
+
+
+def features_of(photo):
+    lines = find_lines(photo, None)
+    return find_features(photo, None, lines, find_camera_axes(lines, None)[0])
+
+
+@pytest.fixture(scope="module")
+def photos():
+    return [synthetic.render(pose, 512).photo for pose in synthetic.POSES]
+
+
+def test_photos_along_a_repeating_corridor_are_placed_in_their_own_bays(monkeypatch):
     monkeypatch.setattr(synthetic, "ROOM", np.array([[-1.3, -20, 0], [1.3, 20, 2.8]]))
-    return lambda poses: in_parallel(lambda pose: find_features(corridor(pose), None), poses)
-
-
-def test_photos_along_a_repeating_corridor_are_placed_in_their_own_bays(in_corridor):
     # The first and the last look most alike, and each step is over half a bay, so the nearest look-alike lies behind.
     truth = np.array([synthetic.pose_at(0.05 * (k % 2), y, yaw=k) for k, y in enumerate([0, 0.95, 2.0, 3.1])])
-    features = in_corridor(truth)
-    solution = solve_poses(features, features.__getitem__, SILENT)
-    assert solution.placed == [0, 1, 2, 3]
-    assert in_first_steps(solution.poses) == pytest.approx(in_first_steps(truth), abs=0.1)
+    pictures = [corridor(pose) for pose in truth]
+    placed = place(pictures)
+    assert [each.group for each in placed] == [0] * 4
+    assert in_first_steps(poses_of(placed)) == pytest.approx(in_first_steps(truth), abs=0.1)
 
-    # Given out of order, a photo is in its own bay or left out.
-    order = [2, 0, 3, 1]
-    solution = solve_poses([features[k] for k in order], lambda k: features[order[k]], SILENT)
-    truth, made = truth[order][solution.placed], solution.poses[solution.placed]
-    assert in_first_steps(made) == pytest.approx(in_first_steps(truth), abs=0.1)
+
+def test_two_photos_alone_get_their_baseline_in_metres(photos):
+    solved = poses_of(place([photos[0], photos[2]]))
+    assert sphere.relative(*solved) == pytest.approx(sphere.relative(*synthetic.POSES[::2]), abs=0.05)
+
+
+def test_exact_poses_are_kept_rough_ones_refined_and_missing_ones_solved(photos):
+    rough = synthetic.pose_at(1.3, 0.25, 1.5, yaw=2.0 + np.radians(14))
+    extra = synthetic.pose_at(-0.3, -1.0, yaw=0.5)
+    given = [*synthetic.POSES[:2], rough, None]
+    solved = poses_of(place([*photos, synthetic.render(extra, 512).photo], given, approximate=[2]))
+    assert np.array_equal(solved[:2], given[:2])
+    assert solved[2:] == pytest.approx(np.array([synthetic.POSES[2], extra]), abs=0.02)
+
+
+def test_an_exact_pose_that_the_photos_contradict_is_kept_and_named(photos, heard):
+    given = [*synthetic.POSES[:2], synthetic.pose_at(1.0, -0.1, yaw=2.6)]
+    assert np.array_equal(poses_of(place(photos, given, report=heard)), given)
+    assert [each.partition(":")[0] for each in heard.warnings] == ["2.jpg"]
+
+
+@pytest.mark.parametrize("convention", sorted(CONVENTIONS))
+def test_a_convention_that_is_wrong_for_all_poses_is_converted(photos, convention):
+    given = [CONVENTIONS[convention](pose) for pose in synthetic.POSES]
+    assert poses_of(place(photos, given)) == pytest.approx(np.array(synthetic.POSES), abs=1e-6)
+
+
+def test_a_mirrored_photo_is_named_and_not_joined(photos, heard):
+    placed = place([photos[0], np.ascontiguousarray(photos[1][:, ::-1]), photos[2]], report=heard)
+    assert [each.group for each in placed] == [0, 1, 0] and heard.warnings[0].startswith("1.jpg:")
+
+
+@given(st.integers(0, 10**6))
+def test_true_matches_agree_with_their_motion_and_not_with_its_mirror_or_another_size(seed):
+    motion, a, b = synthetic.matched_rays(np.random.default_rng(seed), 50, 1.5)
+    rotation, way = motion[:3, :3], motion[None, :3, 3]
+    growth = np.log(np.linalg.norm(np.cross(b, way), axis=1) / np.linalg.norm(np.cross(a @ rotation.T, way), axis=1))
+    matches = Matches(None, None, np.stack([a, b], 1), None, growth)
+    assert matches.agreeing(rotation, way, 1e-3).all()
+    assert not matches.agreeing(rotation, -way, 1e-3).any()
+    assert not replace(matches, growth=growth + 0.7).agreeing(rotation, way, 1e-3).any()
+
+
+@given(st.integers(0, 10**6))
+def test_a_pose_graph_closes_a_loop_and_ignores_a_false_edge(seed):
+    random = np.random.default_rng(seed)
+    truth = sphere.make_pose(Rotation.random(6, rng=random).as_matrix(), 3 * np.eye(6, 3) - 3 * np.eye(6, 3, -3))
+    edges = np.array([*combinations(range(6), 2)])
+    motions = np.linalg.inv(truth[edges[:, 1]]) @ truth[edges[:, 0]]
+    motions[3, :3, 3] *= -1
+    start = moved(truth, random.normal(0, 0.03, (6, 6)) * (np.arange(6) > 0)[:, None])
+    solved = PoseGraph(edges, motions, np.full(len(edges), 0.05), np.arange(6) == 0).relaxed(start)
+    assert np.array_equal(solved[0], truth[0]) and solved == pytest.approx(truth, abs=0.02)
 
 
 @given(st.integers(0, 10**6))
@@ -75,7 +139,10 @@ def test_guided_matching_finds_each_true_match_among_look_alikes(seed):
     looks = np.tile(sphere.normalized(random.normal(size=(100, 128)).astype(np.float32)), (3, 1))
     looks = [sphere.normalized(looks + np.float32(random.normal(0, 0.01, looks.shape))) for _ in range(2)]
     matches = match_guided(
-        Features(a, looks[0], None, None, False), Features(b, looks[1], None, None, False), motion, 1e-3
+        Features(a, looks[0], None, None, None, None, False),
+        Features(b, looks[1], None, None, None, None, False),
+        motion,
+        1e-3,
     )
     assert len(matches) > 280 and (matches[:, 0] == matches[:, 1]).mean() > 0.99
 
@@ -98,47 +165,19 @@ def test_adjusting_recovers_poses_and_verticals_settle_a_roll_that_matches_leave
     assert error(down_the_hall, 0.006, truth[:, 2, :3]) < 0.5 < error(down_the_hall, 0.006, np.zeros((2, 3)))
 
 
-def test_a_layout_takes_in_what_matched_features_measure():
-    def photo(pose):
-        """The pillar is redder than the room."""
-        picture = synthetic.render(pose, 384).photo
-        picture[on_pillar(pose), 1:] //= 3
-        return picture
-
-    def on_pillar(pose):
-        return synthetic.cast(pose, 384)[0] < synthetic.cast(pose, 384, pillar=False)[0] - 0.01
-
-    here, there = synthetic.pose_at(0.5, 0, yaw=1), synthetic.pose_at(1.1, 0)
-    features = in_parallel(lambda pose: find_features(photo(pose), None), [here, there])
-    measured = measure(*features, sphere.relative(here, there))
-    assert measured.cameras == pytest.approx(sphere.to_camera(there[None, :3, 3], here), abs=1e-5)
-    panorama = Panorama("", photo(here), None, here)
-    lay_out(panorama, 1.6, measured)
-    errors = np.abs(sphere.resize(panorama.inverse, 384) * synthetic.cast(here, 384)[0] - 1)
-    assert np.median(errors) < 0.05 and np.median(errors[on_pillar(here)]) < 0.1
-
-
-def test_a_layout_leaves_the_way_open_to_a_camera_in_sight():
-    pose, far = synthetic.pose_at(0, 0), np.array([[1.0, 0, -7]])
-    panorama = Panorama("", synthetic.render(pose).photo, None, pose)
-    lay_out(panorama, 1.6, replace(NOTHING, cameras=far))
-    beside = far + np.array([[-0.25, 0, 0], [0, 0, 0], [0.25, 0, 0]])
-    assert (sphere.look_up(panorama.inverse, beside) < 1 / 7.1).all()
-
-
-def test_bare_rooms_far_apart_are_all_placed_and_not_taken_for_a_corridor(outside_data):
-    photos = [
-        sphere.resize(open_photo(path).read().photo, 2048)
-        for path in sorted(outside_data.glob("scenes/white-house/*.jpg"))
-    ]
-    features = [add_features(find_features(photo, None), photo, None, THOROUGH) for photo in photos]
-    assert solve_poses(features, features.__getitem__, SILENT).placed == [0, 1, 2, 3]
-
-
-def test_a_great_many_matches_overrule_lines_that_mislead():
-    first, second = (find_features(synthetic.render(pose, 512).photo, None) for pose in synthetic.POSES[:2])
+def test_a_great_many_matches_overrule_lines_that_mislead(photos):
+    first, second = map(features_of, photos[:2])
     level = sphere.LEVEL.T
-    pair = relate(
-        replace(first, axes=level, upright=True), replace(second, axes=sphere.look(0, 0.2) @ level, upright=True)
+    first, second = (
+        replace(first, axes=level, upright=True),
+        replace(second, axes=sphere.look(0, 0.2) @ level, upright=True),
     )
-    assert pair.motion[:3, :3] == pytest.approx(sphere.relative(*synthetic.POSES[:2])[:3, :3], abs=0.01)
+    best = find_motions(first, second, Matches.between(first, second))[0]
+    assert best.matrix[:3, :3] == pytest.approx(sphere.relative(*synthetic.POSES[:2])[:3, :3], abs=0.01)
+
+
+@pytest.mark.parametrize("tour", ["white-house", "showflat/inputs"])
+def test_real_tours_are_placed_whole(outside_data, tour):
+    files = sorted(outside_data.glob(f"scenes/{tour}/*.jpg"))
+    placed = place([sphere.resize(open_photo(path).read().photo, 2048) for path in files])
+    assert [each.group for each in placed] == [0] * len(files)

@@ -3,8 +3,6 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 import synthetic
@@ -16,7 +14,6 @@ from pantheon360.pixels import Pixels
 from pantheon360.reconstruct.build import build_cache
 from pantheon360.reconstruct.ground import stand
 from pantheon360.reconstruct.inputs import Inputs, Shot
-from pantheon360.reconstruct.poses.pairs import agrees
 from pantheon360.reconstruct.scene import Panorama, poses_of
 from pantheon360.reconstruct.stereo.filters import without_specks, without_tears
 from pantheon360.reconstruct.upright import find_camera_axes, find_lines
@@ -64,9 +61,16 @@ def test_tilted_photos_come_out_level_to_scale_and_a_stranger_is_named():
     shots = [shot(pose, f"{index}.jpg", edit=with_panels) for index, pose in enumerate(truth)]
     report = Warnings()
     cache = build_cache(Inputs([shots[0], shot(BETWEEN, "other.jpg", seed=5), *shots[1:]]), report=report)
-    assert [view.name for view in cache.views] == ["0.jpg", "1.jpg", "2.jpg"]
+    assert [(view.name, view.group) for view in cache.views] == [
+        ("0.jpg", 0),
+        ("other.jpg", 1),
+        ("1.jpg", 0),
+        ("2.jpg", 0),
+    ]
+    assert {name for link in cache.links for name in (link.first, link.second)} == {"0.jpg", "1.jpg", "2.jpg"}
     assert len(report.messages) == 1 and report.messages[0].startswith("other.jpg:")
-    solved = np.array([view.pose for view in cache.views])
+    solved = np.array([view.pose for view in cache.views if view.group == 0])
+    assert np.linalg.norm(solved[:, :3, 3] - cache.views[1].pose[:3, 3], axis=1).min() > 50
     assert solved[:, 2, :3] == pytest.approx(truth[:, 2, :3], abs=np.radians(1))
     assert solved[:, 2, 3] == pytest.approx([1.6] * 3, abs=0.05)
     for index in (1, 2):
@@ -79,19 +83,23 @@ def test_tilted_photos_come_out_level_to_scale_and_a_stranger_is_named():
 def test_unrelated_or_blank_photos_are_never_joined():
     blank = {"edit": lambda photo, pose: np.full_like(photo, 200)}
     for first, second in (({}, {"seed": 1}), (blank, blank)):
-        with pytest.raises(UserError, match=r"a\.jpg, b\.jpg: no two"):
-            build_cache(
-                Inputs([shot(synthetic.POSES[0], "a.jpg", **first), shot(synthetic.POSES[1], "b.jpg", **second)])
-            )
+        shots = [shot(synthetic.POSES[0], "a.jpg", **first), shot(synthetic.POSES[1], "b.jpg", **second)]
+        cache = build_cache(Inputs(shots))
+        assert [view.group for view in cache.views] == [0, 1] and not cache.links
 
 
-def test_photos_from_one_spot_are_recognised():
+def test_brackets_and_a_small_copy_of_one_spot_become_one_photo():
+    def exposed(gain):
+        return lambda photo, pose: (photo * gain).clip(0, 255).astype(np.uint8)
+
+    small = Pixels(synthetic.render(synthetic.pose_at(0, 0, yaw=1), WIDTH * 3 // 4).photo)
+    shots = [shot(synthetic.pose_at(0, 0, yaw=gain), f"{gain}.jpg", edit=exposed(gain)) for gain in (0.6, 1.0, 1.7)]
     report = Warnings()
-    cache = build_cache(Inputs([shot(synthetic.pose_at(0, 0, yaw=yaw)) for yaw in (0, 1)]), report=report)
-    first, second = (view.pose for view in cache.views)
+    (view,) = build_cache(Inputs([Shot("small.jpg", WIDTH * 3 // 4, lambda: small), *shots]), report=report).views
     assert "no parallax" in report.messages[0]
-    assert first[:3, 3] == pytest.approx([0, 0, 1.6]) and second[:3, 3] == pytest.approx(first[:3, 3])
-    assert first[:3, :3].T @ second[:3, :3] == pytest.approx(sphere.look(1), abs=2e-3)
+    assert (view.name, view.width) == ("1.0.jpg", WIDTH) and view.pose[:3, 3] == pytest.approx([0, 0, 1.6])
+    fused, plain = view.read().photo, shots[1].read().photo
+    assert not np.array_equal(fused, plain) and np.corrcoef(fused.ravel(), plain.ravel())[0, 1] > 0.95
 
 
 def test_given_poses_are_kept_and_depth_is_measured():
@@ -102,7 +110,7 @@ def test_given_poses_are_kept_and_depth_is_measured():
     assert synthetic.psnr(Reprojector(cache, WIDTH).render(BETWEEN).colour, synthetic.render(BETWEEN, WIDTH).photo) > 30
 
 
-def test_a_blank_ceiling_is_carried_across_and_a_blue_sky_is_infinite():
+def test_a_blank_ceiling_is_carried_across_and_an_open_sky_is_infinite():
     def painted(colour):
         def edit(photo, pose):
             photo[synthetic.cast(pose, WIDTH)[1][..., 2] > 2.79] = colour
@@ -175,14 +183,6 @@ def test_a_recorded_tilt_decides_without_lines_and_lines_overrule_it():
     assert find_camera_axes(find_lines(panelled, None), recorded)[0][:, 2] == pytest.approx([0, 1, 0], abs=0.01)
     single = build_cache(Inputs([replace(shot(BETWEEN, edit=lambda photo, pose: blank), recorded_up=recorded)]))
     assert single.views[0].pose[2] == pytest.approx([*recorded, 1.6])
-
-
-@given(st.integers(0, 10**6))
-def test_true_matches_agree_with_their_motion_and_not_with_its_mirror(seed):
-    random = np.random.default_rng(seed)
-    motion, a, b = synthetic.matched_rays(random, 50, 1.5)
-    assert agrees(a, b, motion, 1e-4).all()
-    assert not agrees(a, b, sphere.make_pose(motion[:3, :3], -motion[:3, 3]), 1e-4).any()
 
 
 def test_specks_go_and_thin_poles_stay():

@@ -11,11 +11,13 @@ from pantheon360.cache.model import Cache
 from pantheon360.cache.points import view_points
 from pantheon360.kernels.backend import CudaBackend
 from pantheon360.media.camera import Camera
-from pantheon360.reconstruct.stereo.cube import make_cube
+from pantheon360.reconstruct.stereo.cube import make_cube, with_inverse
 from pantheon360.reconstruct.stereo.edges import snap_edges
 from pantheon360.reconstruct.stereo.patchmatch import POLISH, Rig, sweep
-from pantheon360.reconstruct.stereo.plane_labelling import Labelling
+from pantheon360.reconstruct.stereo.plane_labelling import Labelling, Room
 from pantheon360.reconstruct.stereo.pyramid import State
+from pantheon360.reconstruct.stereo.segments import find_segments
+from pantheon360.reconstruct.stereo.settings import Settings
 from pantheon360.render import backdrop
 from pantheon360.render.drawing import Drawing
 from pantheon360.render.reproject import Reprojector
@@ -74,13 +76,17 @@ def reuse(card):
 def stereo(backend, width):
     own, other = (synthetic.render(pose, width) for pose in synthetic.POSES[:2])
     usable, random = np.ones(own.distance.shape, bool), np.random.default_rng(0)
-    cubes = [backend.put(make_cube(each.photo, usable)) for each in (own, other)]
+    cubes = [
+        backend.put(with_inverse(make_cube(each.photo, usable), 0.9 / each.distance, usable / 2))
+        for each in (own, other)
+    ]
     rig = Rig(cubes[0], cubes[1:], sphere.relative(*synthetic.POSES[:2])[None], np.float32([0, 1, 0]), 4.0, backend)
     inverse = (random.uniform(0.9, 1.1, usable.shape) / own.distance).astype(np.float32)
     planes, zero = sphere.ray_grid(width) * inverse[..., None], np.zeros_like(inverse)
-    state = State(own.photo, usable, planes.copy(), zero, zero, zero + 0.3, zero, zero, zero)
+    state = State(own.photo, usable, planes.copy(), inverse, inverse, zero, zero, zero + 0.3, zero, zero, inverse, zero)
+    room = Room(sphere.LEVEL.T, 0.6, 0.8)
     results = {
-        "segment costs": Labelling(rig, state, None).costs,
+        "segment costs": Labelling(rig, state, find_segments(own.photo), room, Settings()).costs,
         "snapped": snap_edges(planes, inverse * 0, own.photo, zero, zero + 1, random.random(zero.shape) < 0.1, rig),
     }
     for turn in (2, 3):

@@ -24,6 +24,12 @@ def pose_at(x, y, z=1.6, yaw=0.0, pitch=0.0):
 
 
 POSES = [pose_at(-1.0, -0.2, yaw=0.3), pose_at(0.0, 0.1, yaw=-1.1), pose_at(1.0, -0.1, yaw=2.0)]
+# How other programs write one of our poses.
+CONVENTIONS = {
+    "world to camera": np.linalg.inv,
+    "OpenCV's axes": lambda pose: pose @ np.diag([1.0, -1, -1, 1]),
+    "Y up": lambda pose: sphere.make_pose(sphere.LEVEL.T, np.zeros(3)) @ pose,
+}
 
 
 @cache

@@ -28,5 +28,10 @@ def conversion(source: Floats, target: Floats) -> Floats:
 
 def to_common(photo: Bytes, exposure: Floats) -> Bytes:
     """`photo` [H, W, 3] in the common tones."""
-    table = conversion(tone_curve(exposure), tone_curve(NEUTRAL))
+    return in_tones_of(photo, exposure, NEUTRAL)
+
+
+def in_tones_of(photo: Bytes, exposure: Floats, target: Floats) -> Bytes:
+    """`photo` [H, W, 3] as a camera with the exposure `target` would have taken it."""
+    table = conversion(tone_curve(exposure), tone_curve(target))
     return np.asarray(cv2.LUT(photo, table.round().clip(0, 255).astype(np.uint8)[:, None]), np.uint8)

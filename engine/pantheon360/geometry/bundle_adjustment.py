@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.transform import Rotation
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints
+from pantheon360.geometry.pose_graph import PoseGraph, moved, solved_step
 from pantheon360.geometry.tracks import Tracks, triangulate
 
 NEAREST = 8  # times the typical inverse distance
@@ -19,6 +19,7 @@ MOTION_DAMPING = 1e-3  # of one observation's pull; holds a frame that sees noth
 MOST_POINTS_PER_PHOTO = 1200
 FINEST = np.radians(0.3)  # the last tolerance for photos
 STEPS = 8
+CORRELATED = 3.0  # neighbouring residuals err alike, so an observation is this much less sure than their size suggests
 # A photo's own vertical weighs as much as one observation when residuals are usually this large. Stitching bends whole
 # regions alike, so the worse the observations fit, the less their number is worth.
 UP_PARITY = np.radians(0.1)
@@ -43,10 +44,13 @@ class Landmarks:
         return self.directions - self.inverses[:, None] * (positions - self.origins)
 
 
-def adjust_photos(tracks: Tracks, poses: Floats, ups: Floats, tolerance: float) -> Floats:
+def adjust_photos(
+    tracks: Tracks, poses: Floats, ups: Floats, tolerance: float, graph: PoseGraph | None = None
+) -> Floats:
     """Better `poses` [N, 4, 4], from the observations that now meet within `tolerance` radians.
 
-    `ups` [N, 3] are the photos' own verticals, or zero. Photos with no observations stay where they are.
+    `ups` [N, 3] are the photos' own verticals, or zero. `graph` holds what the observations leave open, such as the
+    length of a baseline that no third photo overlaps. Without it, photos with no observations stay where they are.
     """
     tracks, points = triangulate(tracks, poses, tolerance)
     if not len(points):
@@ -62,7 +66,8 @@ def adjust_photos(tracks: Tracks, poses: Floats, ups: Floats, tolerance: float) 
     inverses = 1 / np.linalg.norm(points - origins, axis=1)
     landmarks = Landmarks(np.arange(len(points)), origins, sphere.normalized(points - origins), inverses)
     ups = ups * np.isin(np.arange(len(poses)), tracks.photo)[:, None]
-    return adjust(poses, 0, landmarks, tracks, np.quantile(inverses, 0.9), np.geomspace(tolerance, FINEST, STEPS), ups)
+    tolerances = np.geomspace(tolerance, FINEST, STEPS)
+    return adjust(poses, 0, landmarks, tracks, np.quantile(inverses, 0.9), tolerances, ups, graph)
 
 
 def locate(pose: Floats, landmarks: Landmarks, rays: Floats, typical: float, tolerances: Floats) -> Floats:
@@ -71,7 +76,7 @@ def locate(pose: Floats, landmarks: Landmarks, rays: Floats, typical: float, tol
         residuals, by_pose, _, _ = _linearise(pose[:3, 3], landmarks, rays @ pose[:3, :3].T, tolerance)
         jacobians = by_pose.reshape(-1, 6)
         step = np.linalg.solve(jacobians.T @ jacobians + np.diag(_damping(typical)), -jacobians.T @ residuals.ravel())
-        pose = _moved(pose[None], step[None])[0]
+        pose = moved(pose[None], step[None])[0]
     return pose
 
 
@@ -83,6 +88,7 @@ def adjust(
     typical: float,
     tolerances: Floats,
     ups: Floats | None = None,
+    graph: PoseGraph | None = None,
 ) -> Floats:
     """Better `poses` [F, 4, 4], but for the first `fixed`; `landmarks`, which `tracks` number, improve in place.
 
@@ -122,10 +128,15 @@ def adjust(
             pull[:, :3] += np.einsum("fij,fi->fj", by_turn, leans)
         own_normal += np.diag(_damping(typical))
         normal = (sparse.bsr_array((own_normal, diagonal[:-1], diagonal)) - coupling.T @ weighted).tocsc()
-        step, free = np.zeros(6 * frames), np.s_[6 * fixed :]
-        step[free] = sparse.linalg.spsolve(normal[free, free], (point_pull.ravel() @ weighted - pull.ravel())[free])
+        gradient, free = pull.ravel() - point_pull.ravel() @ weighted, np.arange(frames) >= fixed
+        if graph:
+            graph_normal, graph_gradient = graph.normal_equations(poses)
+            variance = (CORRELATED * noise) ** 2
+            normal, gradient = normal + variance * graph_normal, gradient + variance * graph_gradient
+            free &= ~graph.fixed
+        step = solved_step(normal, gradient, free)
 
-        poses = _moved(poses, step.reshape(frames, 6))
+        poses = moved(poses, step.reshape(frames, 6))
         change = -np.einsum("pij,pj->pi", inverse_normal, point_pull + (coupling @ step).reshape(-1, 3))
         nearer = (change * along).sum(1)
         landmarks.directions = sphere.normalized(along + change - nearer[:, None] * along)
@@ -172,8 +183,3 @@ def _by_turn(rays: Floats) -> Floats:
 
 def _dot(a: Floats, b: Floats) -> Floats:
     return np.einsum("...i,...i", a, b)[..., None]
-
-
-def _moved(poses: Floats, steps: Floats) -> Floats:
-    turns = Rotation.from_rotvec(steps[:, :3]).as_matrix()
-    return sphere.make_pose(turns @ poses[:, :3, :3], poses[:, :3, 3] + steps[:, 3:])

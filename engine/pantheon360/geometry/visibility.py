@@ -72,20 +72,24 @@ def _sight(inverse: Floats, other: Floats, to_other: Floats, angles: Floats, map
 def neighbours(poses: Floats, most: int) -> list[list[int]]:
     """For each of `poses` [N, 4, 4], the `most` nearest others that stand apart from it."""
     gaps = np.linalg.norm(poses[:, None, :3, 3] - poses[:, :3, 3], axis=-1)
-    apart = gaps > 1e-3 * gaps.max()
+    # Not the largest gap, which one far photo would set.
+    apart = gaps > 1e-3 * np.median(np.sort(gaps, 1)[:, min(3, len(gaps) - 1)])
     return [
         [j for j in np.argsort(row, kind="stable").tolist() if ok[j]][:most]
         for row, ok in zip(gaps, apart, strict=True)
     ]
 
 
-def confidences(photos: list[Bytes], inverses: list[Floats], usable: list[Mask], poses: Floats) -> list[Floats]:
+def confidences(
+    photos: list[Bytes], inverses: list[Floats], usable: list[Mask], poses: Floats, nearby: list[list[int]]
+) -> list[Floats]:
     """How far each point [h, w] is borne out, from 0 to 1. Maps are of one size, and exposures are matched.
+
+    Each photo is judged by those that are `nearby` it.
 
     Near 1, another photo has the same surface and colour there. At UNSEEN none can tell. Below that, another photo
     sees through the point: it is a floater, the rim of a thing that stereo made too fat, or someone who moved.
     """
-    nearby = neighbours(poses, 3)
 
     def of(view: int) -> Floats:
         support, clashes, alike, opposed = np.zeros((4, *inverses[view].shape), np.float32)

@@ -1,6 +1,8 @@
 """Each photo's exposure and white balance, from the tones of the surfaces that two photos both see."""
 
 import numpy as np
+from scipy.sparse import csc_array
+from scipy.sparse.linalg import spsolve
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
@@ -10,7 +12,8 @@ WIDTH = 256
 KNOTS = 9
 DARKEST, BRIGHTEST = 12, 252  # levels outside these are clipped, and say nothing of exposure
 LEAST_PIXELS = 200
-STIFFNESS = 0.7
+AMPLE = 0.25  # the share of the sphere in common that gives a pair full weight
+STIFFNESS, NEUTRAL_PULL = 0.7, 0.02
 QUANTILES = (np.arange(100) + 0.5) / 100
 
 
@@ -22,29 +25,35 @@ def match_exposures(photos: list[Bytes], inverses: list[Floats], usable: list[Ma
         colour[sphere.dilate(~sphere.resize_mask(mask, WIDTH), 2)] = np.nan
     inverses = [sphere.resize(inverse, WIDTH) for inverse in inverses]
     areas = np.broadcast_to(sphere.solid_angles(WIDTH), inverses[0].shape)
-    # Least squares on log gains. Curves are kept smooth, and a faint pull towards 1 settles their mean.
+    # Least squares on log gains. Curves are kept smooth, and a faint pull towards 1 holds what few pixels tie.
     slopes = STIFFNESS * np.diff(np.eye(KNOTS), axis=0)
-    normal = np.tile(np.kron(np.eye(count), slopes.T @ slopes + 1e-5 * np.eye(KNOTS)), (3, 1, 1))
+    own_block = slopes.T @ slopes + NEUTRAL_PULL * np.eye(KNOTS)
+    blocks = [(np.arange(KNOTS) + i * KNOTS, np.tile(own_block, (3, 1, 1))) for i in range(count)]
     targets = np.zeros((3, count * KNOTS))
-    for i, others in enumerate(neighbours(poses, 3)):
+    for i, others in enumerate(neighbours(poses, 5)):
         for j in others:
             seen = sight(inverses[i], poses[i], inverses[j], poses[j])
             both = np.stack([small[i], sphere.fetch(small[j], seen.columns, seen.rows)])
+            alike = np.abs(np.log((both[0] + 20) / (both[1] + 20))).max(-1) < 0.9
             # Blank sky is often at the wrong distance and still the right colour.
-            alike = np.abs(np.log((both[0] + 20) / (both[1] + 20))).max(-1) < 0.6
-            shared = alike & ((np.abs(seen.gap) < 1) | (_is_blank(both[0]) & _is_blank(both[1])))
+            shared = alike & (np.abs(seen.gap) < np.where(_is_blank(both[0]) & _is_blank(both[1]), 3, 1))
             if shared.sum() < LEAST_PIXELS:
                 continue
             # Comparing ranks, not pixels, keeps noise in the match from flattening the curve.
             tones = np.quantile(both[:, shared], QUANTILES, axis=1, weights=areas[shared], method="inverted_cdf")
             unknowns = np.concatenate([np.arange(KNOTS) + i * KNOTS, np.arange(KNOTS) + j * KNOTS])
+            block, weight = np.zeros((3, 2 * KNOTS, 2 * KNOTS)), min(areas[shared].sum() / areas.sum() / AMPLE, 1) ** 2
             for channel, pairs in enumerate(tones.transpose(2, 0, 1)):
                 own, theirs = pairs[((pairs > DARKEST) & (pairs < BRIGHTEST)).all(1)].T
                 hats = np.maximum(1 - np.abs(np.sqrt(own * theirs)[:, None] / 255 * (KNOTS - 1) - np.arange(KNOTS)), 0)
                 rows = np.hstack([hats, -hats])
-                normal[channel][np.ix_(unknowns, unknowns)] += rows.T @ rows
-                targets[channel, unknowns] += rows.T @ np.log(own / theirs)
-    return np.exp(np.linalg.solve(normal, targets[..., None])).reshape(3, count, KNOTS).transpose(1, 2, 0)
+                block[channel] = weight * rows.T @ rows
+                targets[channel, unknowns] += weight * rows.T @ np.log(own / theirs)
+            blocks.append((unknowns, block))
+    places = np.hstack([np.reshape(np.meshgrid(unknowns, unknowns), (2, -1)) for unknowns, _ in blocks])
+    values = np.hstack([block.reshape(3, -1) for _, block in blocks])
+    gains = [spsolve(csc_array((each, tuple(places))), target) for each, target in zip(values, targets, strict=True)]
+    return np.exp(gains).reshape(3, count, KNOTS).transpose(1, 2, 0)
 
 
 def _is_blank(colour: Floats) -> Mask:

@@ -13,17 +13,17 @@ from pantheon360.neural.catalogue import MONOCULAR, MONOCULAR_MEMORY
 from pantheon360.neural.device import Device, computing, find_device, finite
 from pantheon360.neural.loading import load_network
 from pantheon360.reconstruct.crops.disparities import CROPS
-from pantheon360.reconstruct.crops.singleview import reconstruct_singleview
+from pantheon360.reconstruct.crops.singleview import propose_singleview
 from pantheon360.reconstruct.scene import Panorama
 
 
-def reconstruct_monocular(panoramas: list[Panorama], camera_height: float, report: Reporter) -> None:
+def propose_monocular(panoramas: list[Panorama], report: Reporter) -> None:
     folder, device = MONOCULAR.require(), find_device()
     device.require(MONOCULAR_MEMORY, MONOCULAR.title)
     with computing(device):
         # Small enough for single precision, which keeps a smooth wall free of terraces.
         model = load_network(DepthAnythingForDepthEstimation, folder, torch.float32).to(device.kind)
-        reconstruct_singleview(panoramas, camera_height, report, partial(predict, model, device), CROPS)
+        propose_singleview(panoramas, report, partial(predict, model, device), CROPS)
 
 
 def predict(model: torch.nn.Module, device: Device, crops: Bytes) -> Floats:

@@ -1,5 +1,6 @@
 """What is known of the panoramas while they are being reconstructed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,25 +8,46 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.cache.tone import NEUTRAL
+from pantheon360.pixels import Pixels
+from pantheon360.reconstruct.layout import Layout
 
 WORK_WIDTH = 2048  # no stage reads a photo larger than this
 DEFAULT_CAMERA_HEIGHT = 1.6  # metres
 
 
-@dataclass
+@dataclass(frozen=True)
+class Proposal:
+    """What a network makes of a photo, at a scale of its own. It counts as far as the photos bear it out."""
+
+    inverse: Floats  # [h, w] float32 inverse distance; 0 is sky
+    pose: Floats | None = None  # [4, 4] in a world that all proposals share
+
+
+@dataclass(eq=False)
 class Panorama:
     """Maps are full spheres of any size."""
 
     name: str
     photo: Bytes  # [H, W, 3] sRGB, at most WORK_WIDTH wide
     mask: Mask | None  # True where the photo shows the scene, as the input gives it
-    pose: Floats | None = None  # [4, 4] camera to world; still None after reconstruction if it could not be placed
+    pose: Floats | None = None  # [4, 4] camera to world
     inverse: Floats | None = None  # float32 inverse distance in 1/m; 0 is sky
     confidence: Floats | None = None  # float32 in 0..1, the size of `inverse`
     recorded_up: Floats | None = None  # [3] in the camera's axes, as its tilt sensor had it
     tracked: Floats | None = None  # [4, 4] a first pose, from following a video
     tripod: Mask | None = None  # True on what carries the camera
     exposure: Floats = field(default_factory=NEUTRAL.copy)  # [K, 3] see `cache.tone`
+    approximate: bool = False  # `pose` is only a starting point
+    group: int = 0  # see `View.group`
+    width: int = 0  # of the original
+    height: float | None = None  # metres above its floor, roughly
+    axes: Floats = field(default_factory=sphere.LEVEL.T.copy)  # [3, 3] see `find_axes`
+    layout: Layout | None = None
+    proposal: Proposal | None = None
+    points: Floats = field(default_factory=lambda: np.zeros((0, 3)))  # [P, 3] of matched features, in its own axes
+    scan: Floats | None = None  # float32 inverse distances as they were given, at most WORK_WIDTH wide; 0 in holes
+    repair: Callable[[Pixels], Pixels] | None = None  # mends the given depth at its own size
+    brackets: list[tuple["Panorama", Floats]] = field(default_factory=list)  # each with its rotation [3, 3] from this
 
     def usable(self, width: int) -> Mask:
         """True [width/2, width] where neither the mask nor the tripod hides the scene."""

@@ -76,7 +76,6 @@ def find_axes(lines: Lines, up: Floats, most_tilt: float = MOST_TILT) -> tuple[F
     # Cameras are mostly held level, so a tilt has to be earned.
     prior = 1 - 0.4 * np.linalg.norm(tilts, axis=1) / MOST_TILT
     votes = few.support(frames[:, :, 2], np.radians(2)).sum(0) * prior
-    typical = np.median(votes / prior)
     candidates = []
     for _ in range(4):
         best = votes.argmax()
@@ -84,9 +83,7 @@ def find_axes(lines: Lines, up: Floats, most_tilt: float = MOST_TILT) -> tuple[F
         candidates.append((lines.support(axes.T, np.radians(1.5)).max(1, initial=0).sum() * prior[best], axes))
         votes[np.linalg.norm(tilts - tilts[best], axis=1) < np.radians(5)] = -1
     axes = max(candidates, key=lambda candidate: candidate[0])[1]
-    if few.support(axes.T[2:], np.radians(2)).sum() < LEAST_SUPPORT + 1.5 * typical:
-        return _turn_to_walls(few, start), False
-    return axes, True
+    return (axes, True) if shows_up(few, axes) else (_turn_to_walls(few, start), False)
 
 
 def find_camera_axes(lines: Lines, recorded_up: Floats | None) -> tuple[Floats, bool]:
@@ -94,6 +91,18 @@ def find_camera_axes(lines: Lines, recorded_up: Floats | None) -> tuple[Floats, 
     guesses = [CAMERA_UP] if recorded_up is None else [recorded_up, CAMERA_UP]
     found = [find_axes(lines, guess) for guess in guesses]
     return max(found, key=lambda each: each[1] * lines.support(each[0].T, np.radians(1.5)).sum())
+
+
+def shows_up(lines: Lines, axes: Floats) -> bool:
+    """Whether clearly more of the `lines` run along the third of `axes` [3, 3] than along directions near it."""
+    around = (
+        axes
+        @ Rotation.from_rotvec(
+            np.radians(20) * np.c_[np.cos(np.arange(12)), np.sin(np.arange(12)), np.zeros(12)]
+        ).as_matrix()
+    )
+    typical = np.median(lines.support(around[:, :, 2], np.radians(2)).sum(0))
+    return bool(lines.support(axes.T[2:], np.radians(2)).sum() > LEAST_SUPPORT + 1.5 * typical)
 
 
 def _turn_to_walls(lines: Lines, axes: Floats) -> Floats:

@@ -1,6 +1,5 @@
 """Completing a distance map whose crops never looked up, and were not confident of the sky."""
 
-import cv2
 import numpy as np
 from scipy import ndimage
 
@@ -13,15 +12,14 @@ RIM_ROWS = 0.012  # share of the height, in which a column's last measured surfa
 LEAST_SKY = 0.04  # share of the rim that must be open for there to be a sky
 LEAST_CEILING = 0.25  # share of the rim that must lie on one level surface for there to be a ceiling
 LOWEST_SKY = -0.05  # the sine of its elevation
-FAR = 0.3  # of the inverse distance of its frame, under which a hole looks out on the distance
 COLOUR_BINS = 32
 
 
-def complete(inverse: Floats, reached: Mask, photo: Bytes, pose: Floats, parallax: Floats | None = None) -> Floats:
+def complete(inverse: Floats, reached: Mask, photo: Bytes, pose: Floats) -> Floats:
     """`inverse` [H, W] with its zeros filled, other than the sky. `pose` [4, 4] is in a level world.
 
     `reached` [H, W] is True in the rows that the crops cover. Above them, walls go on up until they meet the ceiling
-    or the sky. `parallax` [h, w] is stereo's inverse distances, which tell a window from a mirror or a blank wall.
+    or the sky.
     """
     height, width = inverse.shape
     rise = sphere.ray_grid(width) @ pose[2, :3].astype(np.float32)
@@ -40,10 +38,6 @@ def complete(inverse: Floats, reached: Mask, photo: Bytes, pose: Floats, paralla
         sky[:top] = _sky_above(sphere.resize(photo, width), sky, known, top)
     else:
         above = np.maximum(above, rise[:top] / _ceiling_height(inverse, pose, rise[rim] / filled[rim]))
-    if parallax is not None:
-        far = sphere.resize(parallax, width, cv2.INTER_NEAREST) < FAR * filled
-        holes = ndimage.label(~known & (rows >= top))[0]
-        sky |= (holes > 0) & (ndimage.mean(far, holes, np.arange(holes.max() + 1)) > 0.5)[holes]
     filled[:top] = np.where(known[:top], inverse[:top], above)
     return np.where(sky & ~known, np.float32(0), filled)
 

@@ -32,8 +32,6 @@ PAIRED = 1.5  # for an edge at a wall's foot together with one at its head, whic
 ROUND = 0.12  # against a wall that is not straight
 LINED = 0.01  # with less of the picture on level edges than this, nothing says that the walls are straight
 CORNER, JUMP = 7.0, 0.5  # once for each change of wall, and for each step of distance that it skips
-BLOCKING = 12.0  # against wall between two cameras that see each other
-PASSAGE = 0.2  # to each side of the line between them
 STEEPEST = 0.17  # the change in log distance from column to column; a steeper wall would tear when drawn
 
 
@@ -43,16 +41,42 @@ class Plan:
     ceiling: float  # inverse height above the camera; 0 under the sky
 
 
-def find_plan(photo: Bytes, usable: Mask, sky: Mask | None, cameras: Floats) -> Plan:
-    """`photo` [H, W, 3] is level and faces a wall. The way to each of the other `cameras` [C, 3] stays open."""
+@dataclass(frozen=True)
+class WallScores:
+    """What one photo says of each column's wall, by its type and its inverse distance among LOG_INVERSES."""
+
+    lower: Floats  # [COLUMNS, 3, S] from below the horizon, and the prior
+    foot: Floats  # [COLUMNS, 3, S] the edge where it would meet the floor
+    upper: Floats | None  # [2, COLUMNS, 3, S + more] the same two from above, for all CEILINGS; None under the sky
+
+    def best(
+        self, shifts: Ints, evidence: Floats | float = 0.0, by_shift: Floats | float = 0.0, jump: float = JUMP
+    ) -> Plan:
+        """The best plan with a ceiling among `shifts` [K], given more scores for walls [COLUMNS, 1, S] and shifts."""
+        lower = self.lower.astype(np.float32) + evidence
+        if self.upper is None:
+            # One line has to pay for the corners that two would share.
+            return Plan(_best_walls(2 * lower[:, None], jump)[1], 0)
+        (upper, head), foot = self.upper.astype(np.float32), self.foot.astype(np.float32)
+        spans = [np.s_[..., start : start + len(LOG_INVERSES)] for start in shifts - CEILINGS[0]]
+        both = np.stack([lower + upper[span] + PAIRED * np.minimum(foot, head[span]) for span in spans], 1)
+        both += (by_shift - 0.7 * PRIOR * (shifts * STEP - np.log(USUAL_CEILING)) ** 2)[:, None, None]
+        best, walls = _best_walls(both, jump)
+        return Plan(walls, float(np.exp(-shifts[best] * STEP)))
+
+
+def shifts_around(ceiling: float, reach: int) -> Ints:
+    return np.unique((round(-np.log(ceiling) / STEP) + np.arange(-reach, reach + 1)).clip(CEILINGS[0], CEILINGS[-1]))
+
+
+def find_plan(photo: Bytes, usable: Mask, sky: Mask | None) -> tuple[Plan, WallScores]:
+    """`photo` [H, W, 3] is level and faces a wall."""
     cues = find_cues(photo, usable)
     solid = sphere.resize_mask(usable if sky is None else usable & ~sky, WIDTH)
     slopes = np.tan(sphere.latitudes(np.arange(WIDTH / 2), WIDTH))[:, None]
     plan = Plan(np.full(COLUMNS, 1 / USUAL_ROOM), 1 / USUAL_CEILING) if sky is None else Plan(_by_skyline(sky), 0)
     prior = PRIOR * (LOG_INVERSES - np.log(plan.walls)[:, None, None]).astype(np.float32) ** 2
-    in_the_way = _in_the_way(cameras)
-    prior += BLOCKING * in_the_way[:, None]
-    shifts = CEILINGS
+    shifts: Ints = CEILINGS
     # Each plan teaches the next how this place's floor, walls and ceiling look.
     for doubt in (0.6, 0.3, 0.2):
         walls = np.repeat(plan.walls, WIDTH // COLUMNS)
@@ -64,31 +88,14 @@ def find_plan(photo: Bytes, usable: Mask, sky: Mask | None, cameras: Floats) -> 
         lower, foot = _line_scores(cues, solid * likeness(cues.kinds, floor * weights, wall), solid, -1, LOG_INVERSES)
         scores = lower - prior
         scores[:, 2] -= ROUND * min(1, float(cues.level[:2].mean()) / LINED)
-        if sky is not None:
-            # One line has to pay for the corners that two would share.
-            plan = Plan(_best_walls(2 * scores[:, None])[1], 0)
-            continue
-        extended = LOG_INVERSES[0] + STEP * np.arange(shifts[0], len(LOG_INVERSES) + shifts[-1])
-        upper, head = _line_scores(cues, solid * likeness(cues.kinds, ceiling * weights, wall), solid, 1, extended)
-        spans = [np.s_[..., start : start + len(LOG_INVERSES)] for start in shifts - shifts[0]]
-        both = np.stack([scores + upper[span] + PAIRED * np.minimum(foot, head[span]) for span in spans], 1)
-        both -= 0.7 * PRIOR * ((shifts * STEP - np.log(USUAL_CEILING)) ** 2)[:, None, None]
-        best, walls = _best_walls(both)
-        plan = Plan(walls, float(np.exp(-shifts[best] * STEP)))
-        shifts = np.arange(shifts[best] - 8, shifts[best] + 9)
-    nearest = np.exp(np.where(in_the_way, LOG_INVERSES, np.inf).min(1))
-    return Plan(np.minimum(_without_tears(plan.walls), nearest), plan.ceiling)
-
-
-def _in_the_way(cameras: Floats) -> Mask:
-    """[COLUMNS, S]: whether a wall there would leave less than PASSAGE beside the way to one of `cameras` [C, 3]."""
-    around = sphere.pixels_to_rays(np.arange(COLUMNS, dtype=float), np.array(COLUMNS / 4 - 0.5), COLUMNS)
-    walls = around[:, None, ::2] / np.exp(LOG_INVERSES)[:, None]
-    blocked = np.zeros(walls.shape[:2], bool)
-    for end in cameras[:, ::2]:
-        along = (walls @ end / (end @ end + 1e-9)).clip(0, 1)
-        blocked |= np.linalg.norm(walls - along[..., None] * end, axis=-1) < PASSAGE
-    return blocked
+        upper = None
+        if sky is None:
+            extended = LOG_INVERSES[0] + STEP * np.arange(CEILINGS[0], len(LOG_INVERSES) + CEILINGS[-1])
+            upper = _line_scores(cues, solid * likeness(cues.kinds, ceiling * weights, wall), solid, 1, extended)
+        found = WallScores(scores, foot, upper)
+        plan = found.best(shifts)
+        shifts = shifts_around(plan.ceiling or 1, 4)
+    return Plan(_without_tears(plan.walls), plan.ceiling), found
 
 
 def _by_skyline(sky: Mask) -> Floats:
@@ -135,7 +142,7 @@ def _line_scores(cues: Cues, flat_likeness: Floats, solid: Mask, side: int, log_
     )
 
 
-def _best_walls(scores: Floats) -> tuple[int, Floats]:
+def _best_walls(scores: Floats, jump: float) -> tuple[int, Floats]:
     """Of the rival `scores` [COLUMNS, K, 3, S], the best one's index and its inverse distances [COLUMNS]."""
     count = scores.shape[-1]
     nearness = np.log(wall_nearness(sphere.longitudes(np.arange(COLUMNS, dtype=float), COLUMNS))).T / STEP
@@ -145,7 +152,7 @@ def _best_walls(scores: Floats) -> tuple[int, Floats]:
     # Going half as far again round the circle lets the two ends agree.
     lead = COLUMNS // 4
     order = np.arange(-lead, COLUMNS + lead) % COLUMNS
-    ramp = (JUMP * np.arange(count)).astype(np.float32)
+    ramp = (jump * np.arange(count)).astype(np.float32)
     totals = [scores[order[0]]]
     for column in order[1:]:
         best = totals[-1].max(1)
@@ -161,7 +168,7 @@ def _best_walls(scores: Floats) -> tuple[int, Floats]:
     for place in range(len(order) - 1, -1, -1):
         column = order[place]
         found[place] = LOG_INVERSES[step] + STEP * (nearness - whole)[column, kind]
-        before = totals[place - 1][rival] - CORNER - JUMP * np.abs(np.arange(count) - step)
+        before = totals[place - 1][rival] - CORNER - jump * np.abs(np.arange(count) - step)
         if 0 <= (same := step - moves[column, kind]) < count:
             before[kind, same] = totals[place - 1][rival, kind, same]
         kind, step = np.unravel_index(before.argmax(), before.shape)

@@ -42,6 +42,11 @@ def find_sky(photo: Bytes, usable: Mask) -> Mask | None:
     return ~sphere.joined_to(~sky & (usable | (degrees < 0)), np.broadcast_to(degrees < 0, sky.shape))
 
 
+def is_blue_overhead(photo: Bytes, up: Floats) -> bool:
+    """`up` [3] is in the photo's axes."""
+    return bool(np.median(to_lab(sphere.resize(photo, 128))[sphere.ray_grid(128) @ up > 0.8, 2]) < BLUE)
+
+
 def is_canopy(lines: Lines) -> bool:
     """Whether the many `lines` overhead run every which way, as branches do and ceilings do not."""
     angles = np.radians(np.arange(0, 180, 5))

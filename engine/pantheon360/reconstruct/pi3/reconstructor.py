@@ -8,20 +8,20 @@ from pantheon360.arrays import Bytes
 from pantheon360.events import Reporter
 from pantheon360.neural.catalogue import PI3
 from pantheon360.neural.device import Device, computing, find_device, finite
-from pantheon360.reconstruct.crops.multiview import reconstruct_multiview
+from pantheon360.reconstruct.crops.multiview import propose_multiview
 from pantheon360.reconstruct.crops.pointmaps import CROPS, PointMaps
 from pantheon360.reconstruct.pi3.memory import group_size
 from pantheon360.reconstruct.pi3.model import Pi3
 from pantheon360.reconstruct.scene import Panorama
 
 
-def reconstruct_pi3(panoramas: list[Panorama], camera_height: float, report: Reporter) -> None:
+def propose_pi3(panoramas: list[Panorama], report: Reporter) -> None:
     folder, device = PI3.require(), find_device()
     most = group_size(device, len(panoramas))
     report.note(f"Pi3 takes {most} at a time on: {device}. Its licence is {PI3.licence}.")
     with computing(device):
         network = partial(predict, Pi3.from_pretrained(folder).to(device.kind), device)
-        reconstruct_multiview(panoramas, camera_height, report, network, CROPS, most)
+        propose_multiview(panoramas, report, network, CROPS, most)
 
 
 def predict(model: Pi3, device: Device, crops: Bytes) -> list[PointMaps]:

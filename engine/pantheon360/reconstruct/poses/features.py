@@ -10,7 +10,7 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Array, Bytes, Floats, Mask
-from pantheon360.reconstruct.upright import CUBE_VIEWS, Lines, find_camera_axes, find_lines
+from pantheon360.reconstruct.upright import CUBE_VIEWS, Lines, shows_up
 
 WIDTH = 2048  # of the panorama in which features are found
 SHRINK = 0.6  # of each view, because OpenCV's SIFT starts by doubling its picture
@@ -40,6 +40,8 @@ THOROUGH = [Lens(WALLS, 56, 900, 1200, True), Lens(WALLS, 140, 1300, 1200, True)
 class Features:
     rays: Floats  # [N, 3] unit, in the camera's axes; the largest features come first
     descriptors: Floats  # [N, 128] unit length
+    sizes: Floats  # [N] radians; times a feature's distance, that is its size in the world
+    headings: Floats  # [N, 3] level unit vectors that turn with the scene: the view's axis, or on floors the gradient
     lines: Lines
     axes: Floats  # [3, 3] see `find_axes`
     upright: bool  # whether the lines bear `axes` out
@@ -50,12 +52,10 @@ class Features:
         return self.axes[:, 2] * self.upright
 
 
-def find_features(photo: Bytes, mask: Mask | None, recorded_up: Floats | None = None) -> Features:
-    lines = find_lines(photo, mask)
-    axes, upright = find_camera_axes(lines, recorded_up)
-    return add_features(
-        Features(np.zeros((0, 3)), np.zeros((0, 128), np.float32), lines, axes, upright), photo, mask, QUICK
-    )
+def find_features(photo: Bytes, mask: Mask | None, lines: Lines, axes: Floats) -> Features:
+    """`lines` and `axes` are the photo's own; see `upright`."""
+    none = np.zeros((0, 3)), np.zeros((0, 128), np.float32), np.zeros(0), np.zeros((0, 3))
+    return add_features(Features(*none, lines, axes, shows_up(lines, axes)), photo, mask, QUICK)
 
 
 def add_features(known: Features, photo: Bytes, mask: Mask | None, lenses: list[Lens]) -> Features:
@@ -63,17 +63,21 @@ def add_features(known: Features, photo: Bytes, mask: Mask | None, lenses: list[
     grey: Array = cv2.cvtColor(sphere.resize(photo, min(WIDTH, photo.shape[1])), cv2.COLOR_RGB2GRAY)
     usable = sphere.erode(sphere.resize_mask(mask, 512), 2)
     found = [_on_view(grey, known.axes @ sphere.LEVEL @ view, lens) for lens in lenses for view in lens.views]
-    rays, descriptors, sizes = (np.concatenate(column) for column in zip(*found, strict=True))
+    rays, descriptors, sizes, headings = (np.concatenate(column) for column in zip(*found, strict=True))
     order = np.argsort(-sizes, kind="stable")
     order = order[sphere.look_up(usable, rays[order])]
     descriptors = sphere.normalized(descriptors[order].astype(np.float32))
     return replace(
-        known, rays=np.vstack([known.rays, rays[order]]), descriptors=np.vstack([known.descriptors, descriptors])
+        known,
+        rays=np.vstack([known.rays, rays[order]]),
+        descriptors=np.vstack([known.descriptors, descriptors]),
+        sizes=np.append(known.sizes, sizes[order]),
+        headings=np.vstack([known.headings, headings[order]]),
     )
 
 
-def _on_view(grey: Bytes, view: Floats, lens: Lens) -> tuple[Floats, Floats, Floats]:
-    """Rays [N, 3], descriptors [N, 128] and sizes [N] in pixels."""
+def _on_view(grey: Bytes, view: Floats, lens: Lens) -> tuple[Floats, Floats, Floats, Floats]:
+    """The rays, descriptors, sizes and headings of `Features`."""
     # A small photo is enlarged less, since it has no finer detail.
     size, field_of_view = round(lens.size * min(1, 2 * grey.shape[1] / WIDTH)), np.radians(lens.degrees)
     image = sphere.sample(grey, sphere.rotate(sphere.perspective_rays(size, field_of_view), view), cv2.INTER_CUBIC)
@@ -86,7 +90,10 @@ def _on_view(grey: Bytes, view: Floats, lens: Lens) -> tuple[Floats, Floats, Flo
             {each.pt: cv2.KeyPoint(each.pt[0], each.pt[1], each.size, 0, octave=each.octave) for each in found}.values()
         )
     found, descriptors = sift.compute(image, sorted(found, key=lambda each: -each.size)[: lens.most])
-    table = np.array([(*each.pt, each.size) for each in found]).reshape(-1, 3)
+    table = np.array([(*each.pt, each.size, np.radians(each.angle)) for each in found]).reshape(-1, 4)
     rays = sphere.rotate(sphere.perspective_to_rays(table[:, :2] + 0.5, size, field_of_view), view)
+    sizes = table[:, 2] * (2 * np.tan(field_of_view / 2) / size) * (rays @ -view[:, 2])
+    gradients = np.column_stack([np.cos(table[:, 3]), -np.sin(table[:, 3])]) @ view[:, :2].T
+    headings = np.broadcast_to(-view[:, 2], rays.shape) if lens.upright else gradients
     # Square roots, as in RootSIFT, keep one strong edge from deciding a match.
-    return rays, np.sqrt(descriptors) if found else np.zeros((0, 128)), table[:, 2]
+    return rays, np.sqrt(descriptors) if found else np.zeros((0, 128)), sizes, headings

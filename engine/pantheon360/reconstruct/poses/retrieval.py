@@ -26,7 +26,7 @@ def shortlist(features: list[Features]) -> list[tuple[int, int]]:
     candidates = _best_pairs(signatures @ signatures.T, CANDIDATES)
     counts = np.full((len(photos),) * 2, -1.0)
     counts[tuple(np.transpose(candidates))] = in_parallel(
-        lambda ij: len(match(features[ij[0]], features[ij[1]], LARGEST)), candidates
+        lambda ij: (match(features[ij[0]], features[ij[1]], LARGEST)[1] ** 2).sum(), candidates
     )
     return sorted({*_best_pairs(np.maximum(counts, counts.T), PARTNERS), *pairwise(photos)})
 

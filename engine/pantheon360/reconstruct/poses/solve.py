@@ -1,7 +1,7 @@
-"""Poses for a set of panoramas, in a frame and at a scale of their own."""
+"""Poses for a set of panoramas: which pairs to match, how they join, and bundle adjustment."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from itertools import chain
 
 import numpy as np
@@ -9,162 +9,158 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from pantheon360 import sphere
-from pantheon360.arrays import Floats, Ints
+from pantheon360.arrays import Floats, Ints, Mask
 from pantheon360.events import Reporter
 from pantheon360.geometry.bundle_adjustment import adjust_photos
-from pantheon360.geometry.tracks import Tracks, link, triangulate
+from pantheon360.geometry.pose_graph import PoseGraph
+from pantheon360.geometry.tracks import link, triangulate
 from pantheon360.kernels.jit import in_parallel
-from pantheon360.reconstruct.poses.bays import settle_bays
+from pantheon360.reconstruct.poses.appearance import Appearance
+from pantheon360.reconstruct.poses.assembly import Assembly, Hypotheses, Pair
 from pantheon360.reconstruct.poses.features import Features
+from pantheon360.reconstruct.poses.hypotheses import Hypothesis, find_hypotheses, rotation_on_the_spot
 from pantheon360.reconstruct.poses.matching import match_guided
-from pantheon360.reconstruct.poses.pairs import TOLERANCE, Pair, Pairs, agrees, both_ways, relate, shared_points
-from pantheon360.reconstruct.poses.retrieval import PARTNERS, shortlist
+from pantheon360.reconstruct.poses.retrieval import PARTNERS
+from pantheon360.reconstruct.poses.two_view import TOLERANCE, Matches
 
-STRONG = 60  # evidence
-NEARBY = np.radians(2)  # features this close in one photo mostly lie at one distance
-GROWTH = 1.25  # all photos are adjusted each time their number has grown by this factor
-ENOUGH_SHARED = 20  # points, to carry the scale over to a new photo
-REPEATING = (
-    "The place repeats itself, so the order of the photos helped to place them. "
-    "Give them in the order they were taken, and less than one repeat apart."
-)
+STRONG = 16.0  # the score from which a pair needs no closer look
+CLOSER_LOOKS = 2  # for each photo, in each round
+ROUNDS = 2
+WIDE = 12.0  # the support from which two photos share enough to be matched again along their epipolar lines
+
+
+@dataclass
+class Matching:
+    """What is known of the pairs so far."""
+
+    features: list[Features]
+    looks: list[Appearance]
+    hypotheses: Hypotheses = field(default_factory=dict)
+    on_one_spot: dict[Pair, Floats] = field(default_factory=dict)  # the rotation [3, 3] from the first to the second
+    proposed: Hypotheses = field(default_factory=dict)  # by a network
+
+    def relate(self, pairs: list[Pair], report: Reporter, closer: bool = False) -> None:
+        def relate(pair: Pair) -> None:
+            (i, j), looks = pair, (self.looks[pair[0]], self.looks[pair[1]])
+            matches = Matches.between(self.features[i], self.features[j], level=closer)
+            if not closer and (rotation := rotation_on_the_spot(looks, matches)) is not None:
+                self.on_one_spot[pair] = rotation
+                return
+            found = find_hypotheses((self.features[i], self.features[j]), looks, matches)
+            # A closer look takes the cameras to be equally high, so on stairs the first may have been the better.
+            if max((each.score for each in found), default=-np.inf) >= self.best(pair):
+                self.hypotheses[pair] = found
+
+        in_parallel(relate, pairs, report, "Matching photos")
+        self.hypotheses = dict(sorted(self.hypotheses.items()))  # whichever thread was first
+
+    def best(self, pair: Pair) -> float:
+        return max((each.score for each in self.hypotheses.get(pair, [])), default=-np.inf)
+
+    def among(self, photos: list[int]) -> "Matching":
+        """For the ascending `photos` alone, numbered anew."""
+        numbers = {photo: number for number, photo in enumerate(photos)}
+        pairs = {(numbers[i], numbers[j]): each for (i, j), each in self.hypotheses.items() if {i, j} <= numbers.keys()}
+        return Matching([self.features[i] for i in photos], [self.looks[i] for i in photos], pairs)
+
+    def with_proposals(self) -> Hypotheses:
+        pairs = sorted({*self.hypotheses, *self.proposed})
+        return {pair: self.hypotheses.get(pair, []) + self.proposed.get(pair, []) for pair in pairs}
 
 
 @dataclass(frozen=True)
 class Solution:
-    placed: list[int]  # ascending
-    poses: Floats  # [N, 4, 4], meaningful where placed
+    poses: Floats  # [N, 4, 4] in camera heights; each cluster has axes of its own
+    clusters: Ints  # [N]
+    links: dict[Pair, float]  # each one's strength, from 0 to 1
+    joins: list[Pair]  # the links that hold each cluster together
+    points: list[Floats]  # [P, 3] that each photo shares with others, in its own axes
 
 
-def solve_poses(features: list[Features], look_closer: Callable[[int], Features], report: Reporter) -> Solution:
-    """`look_closer` gives more features of a photo, after those it has. It is slow, so only weak links use it."""
-    candidates = shortlist(features)
-    pairs = _relate_all(features, candidates, report)
-    group = _groups(len(features), [ij for ij, pair in pairs.items() if pair.evidence >= STRONG])
-    if weak := [(i, j) for i, j in candidates if group[i] != group[j]]:
-        photos = sorted(set(chain(*weak)))
-        closer = dict(zip(photos, in_parallel(look_closer, photos, report, "Looking closer"), strict=True))
-        features = [closer.get(index, each) for index, each in enumerate(features)]
-        pairs |= _relate_all(features, weak, report)
-    pairs, by_order = settle_bays(features, pairs)
-    if by_order:
-        report.warning(REPEATING)
-    poses: Floats = np.tile(np.eye(4), (len(features), 1, 1))
-    if not pairs:
-        return Solution([], poses)
-    placed, anchors = _grow(features, pairs, poses)
-    moved = [each for each in placed if each not in anchors]
-    if len(moved) > 1:
-        before, poses = poses, _refine(features, poses, moved, pairs, report)
-        for twin, anchor in anchors.items():
-            poses[twin] = poses[anchor] @ np.linalg.inv(before[anchor]) @ before[twin]
-    return Solution(placed, poses)
+def solve_poses(
+    matching: Matching, look_closer: Callable[[int], Features], given: dict[int, Floats], rough: Mask, report: Reporter
+) -> Solution:
+    """`look_closer` gives more features of a photo, after those it has. See `Assembly` for `given` and `rough`."""
+    count = len(matching.features)
+    done: set[Pair] = set()
+    zoomed: set[int] = set()
+    clusters = components(count, [pair for pair in matching.hypotheses if matching.best(pair) > STRONG])
+    for _ in range(ROUNDS):
+        if pairs := _worth_a_closer_look(matching, clusters, done):
+            photos = sorted(set(chain(*pairs)) - zoomed)
+            for photo, found in zip(photos, in_parallel(look_closer, photos, report, "Looking closer"), strict=True):
+                matching.features[photo] = found
+            matching.relate(pairs, report, closer=True)
+            done, zoomed = done | set(pairs), zoomed | set(photos)
+        assembly = Assembly(matching.looks, matching.with_proposals(), given, rough)
+        if not (clusters := assembly.clusters).any():
+            break
+    links, graph, poses = assembly.links(), assembly.graph(), assembly.poses
+    if links and not graph.fixed.all():
+        matches = {pair: each.inliers.indices[each.inliers.weights > 0.15] for pair, each in links.items()}
+        poses = _adjusted(matching.features, poses, matches, (6, 2), graph)
+        matches |= _rematched(matching.features, poses, [pair for pair in links if links[pair].support > WIDE], report)
+        poses = _adjusted(matching.features, poses, matches, (2, 1), graph)
+    strengths = {pair: assembly.strength(pair, each) for pair, each in links.items()}
+    return Solution(poses, clusters, strengths, list(assembly.joins), _shared_points(matching.features, poses, links))
 
 
-def solve_tracked(features: list[Features], poses: Floats, report: Reporter) -> Solution:
-    """Refine a video's own `poses` [N, 4, 4]. Matched by looks alone, one bay of a corridor passes for the next."""
-    photos = list(range(len(features)))
-    return Solution(photos, _refine(features, poses, photos, {}, report))
+def _shared_points(features: list[Features], poses: Floats, links: dict[Pair, Hypothesis]) -> list[Floats]:
+    """They show where doors are open, which dense matching between far photos seldom does."""
+    if not links:
+        return [np.zeros((0, 3))] * len(poses)
+    matches = {pair: each.inliers.indices[each.inliers.weights > 0.35] for pair, each in links.items()}
+    tracks, points = triangulate(link([each.rays for each in features], matches), poses, TOLERANCE)
+    return [sphere.to_camera(points[tracks.point[tracks.photo == photo]], pose) for photo, pose in enumerate(poses)]
 
 
-def _refine(features: list[Features], poses: Floats, photos: list[int], pairs: Pairs, report: Reporter) -> Floats:
-    tracks = link([each.rays for each in features], _rematch(features, poses, photos, pairs, report))
-    for tolerance in (2 * TOLERANCE, TOLERANCE):
-        poses = adjust_photos(tracks, poses, np.array([each.up for each in features]), tolerance)
-    return poses
+def solve_tracked(features: list[Features], poses: Floats, report: Reporter) -> Floats:
+    """Refine a video's own `poses` [N, 4, 4]. Matched by looks alone, one bay of a corridor may pass for the next."""
+    return _adjusted(features, poses, _rematched(features, poses, nearest_pairs(poses), report), (2, 1))
 
 
-def _relate_all(features: list[Features], candidates: list[tuple[int, int]], report: Reporter) -> Pairs:
-    related = in_parallel(lambda ij: relate(features[ij[0]], features[ij[1]]), candidates, report, "Matching photos")
-    return {ij: pair for ij, pair in zip(candidates, related, strict=True) if pair}
+def nearest_pairs(poses: Floats, count: int = PARTNERS) -> list[Pair]:
+    positions = poses[:, :3, 3]
+    near = KDTree(positions).query(positions, np.arange(min(count, len(poses))) + 1)[1].tolist()
+    return sorted({(min(a, b), max(a, b)) for a, row in enumerate(near) for b in row if a != b})
 
 
-def _groups(count: int, links: Iterable[tuple[int, int]]) -> Ints:
-    """The number [count] of the linked group that each photo is in."""
+def components(count: int, pairs: list[Pair]) -> Ints:
+    """The number [count] of the connected part that each photo is in."""
     linked = np.zeros((count, count), bool)
-    for ij in links:
-        linked[ij] = True
+    for pair in pairs:
+        linked[pair] = True
     return connected_components(linked, directed=False)[1]
 
 
-def _grow(features: list[Features], pairs: Pairs, poses: Floats) -> tuple[list[int], dict[int, int]]:
-    """Place the largest linked group, strongest link first, writing into `poses`.
-
-    Returns its photos, and for each that stands on the spot of an earlier one, that one.
-    """
-    rays, ups = [each.rays for each in features], np.array([each.up for each in features])
-    links = both_ways(pairs)
-    group = _groups(len(rays), pairs)
-    sizes = np.bincount(group)[group]
-    placed = {max(links, key=lambda ij: (sizes[ij[0]], links[ij].evidence))[0]}
-    anchors: dict[int, int] = {}
-    used: dict[tuple[int, int], Ints] = {}
-    adjusted = 1
-    while frontier := [(i, j) for i, j in links if i in placed and j not in placed]:
-        known, new = max(frontier, key=lambda ij: (links[ij].same_spot, links[ij].evidence))
-        pair = links[known, new]
-        step = np.linalg.inv(pair.motion)
-        if pair.same_spot:
-            anchors[new] = anchors.get(known, known)
-        elif used:
-            around = {photo for ij in used if anchors.get(known, known) in ij for photo in ij}
-            tracks = link(rays, {ij: matches for ij, matches in used.items() if around.intersection(ij)})
-            length = _baseline(rays, known, new, pair, triangulate(tracks, poses, 2 * TOLERANCE), poses)
-            if length is None:
-                del links[known, new]
-                continue
-            step[:3, 3] *= length
-        poses[new] = poses[known] @ step
-        placed.add(new)
-        if pair.same_spot:
-            continue
-        for other in sorted(placed):
-            if (other, new) in links and not links[other, new].same_spot:
-                matches = links[other, new].matches
-                a, b = rays[other][matches[:, 0]], rays[new][matches[:, 1]]
-                fits = agrees(a, b, sphere.relative(poses[other], poses[new]), 6 * TOLERANCE)
-                if fits.mean() > 0.5:
-                    used[other, new] = matches[fits]
-        if len(placed) >= GROWTH * adjusted:
-            adjusted = len(placed)
-            poses[:] = adjust_photos(link(rays, used), poses, ups, 4 * TOLERANCE)
-    return sorted(placed), anchors
+def _worth_a_closer_look(matching: Matching, clusters: Ints, done: set[Pair]) -> list[Pair]:
+    """Of the pairs between clusters: those taken one after the other, and each photo's most promising."""
+    chosen, photos = set(), range(len(clusters))
+    for photo in photos:
+        pairs = [(min(photo, other), max(photo, other)) for other in photos if clusters[other] != clusters[photo]]
+        pairs = sorted(set(pairs) - done, key=lambda pair: (-matching.best(pair), pair[1] - pair[0], pair))
+        chosen |= {*pairs[:CLOSER_LOOKS], *(pair for pair in pairs if pair[1] == pair[0] + 1)}
+    return sorted(chosen)
 
 
-def _baseline(
-    rays: list[Floats], known: int, new: int, pair: Pair, model: tuple[Tracks, Floats], poses: Floats
-) -> float | None:
-    """The distance between two photos at which what they share lies where the `model` has it."""
-    tracks, points = model
-    beside = np.linalg.norm(poses[tracks.photo, :3, 3] - poses[known, :3, 3], axis=1) < 1e-9
-    shared = shared_points(rays[known], rays[new], pair)
-    # What only other photos saw may be hidden from this one, so it counts only where little else is shared.
-    for chosen in (points[tracks.point[beside]], points):
-        seen = sphere.to_camera(chosen, poses[known])
-        gaps, nearest = KDTree(sphere.normalized(seen)).query(sphere.normalized(shared))
-        if (close := gaps < NEARBY).sum() >= ENOUGH_SHARED:
-            break
-    if close.sum() < 3:
-        return None
-    ratios = np.log(np.linalg.norm(seen[nearest[close]], axis=1) / np.linalg.norm(shared[close], axis=1))
-    agree = np.abs(ratios[:300, None] - ratios) < 0.06
-    return float(np.exp(np.median(ratios[agree[agree.sum(1).argmax()]])))
+def _adjusted(
+    features: list[Features],
+    poses: Floats,
+    matches: dict[Pair, Ints],
+    slacks: tuple[int, ...],
+    graph: PoseGraph | None = None,
+) -> Floats:
+    tracks, ups = link([each.rays for each in features], matches), np.array([each.up for each in features])
+    for slack in slacks:
+        poses = adjust_photos(tracks, poses, ups, slack * TOLERANCE, graph)
+    return poses
 
 
-def _rematch(
-    features: list[Features], poses: Floats, photos: list[int], pairs: Pairs, report: Reporter
-) -> dict[tuple[int, int], Ints]:
-    """Match near photos again along their epipolar lines, where repeated patterns have fewer rivals."""
-    positions = poses[photos, :3, 3]
-    near = KDTree(positions).query(positions, min(PARTNERS, len(photos)))[1]
-    chosen = {
-        (min(photos[a], photos[b]), max(photos[a], photos[b])) for a, row in enumerate(near) for b in row if a != b
-    }
-    ordered = sorted(chosen | {(i, j) for i, j in pairs if i in photos and j in photos})
+def _rematched(features: list[Features], poses: Floats, pairs: list[Pair], report: Reporter) -> dict[Pair, Ints]:
+    """Matches along epipolar lines, where repeated patterns have fewer look-alikes."""
 
-    def guided(ij: tuple[int, int]) -> Ints:
-        return match_guided(
-            features[ij[0]], features[ij[1]], sphere.relative(poses[ij[0]], poses[ij[1]]), 1.5 * TOLERANCE
-        )
+    def guided(pair: Pair) -> Ints:
+        i, j = pair
+        return match_guided(features[i], features[j], sphere.relative(poses[i], poses[j]), 1.5 * TOLERANCE)
 
-    return dict(zip(ordered, in_parallel(guided, ordered, report, "Refining poses"), strict=True))
+    return dict(zip(pairs, in_parallel(guided, pairs, report, "Refining poses"), strict=True))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pantheon360.arrays import Array, Floats, Ints
-from pantheon360.kernels.jit import HALF, ONE, TINY, ZERO, Motion, Vector, byte, dot, f32, index, inline, move
+from pantheon360.kernels.jit import HALF, ONE, TINY, ZERO, Motion, Vector, byte, clamp, dot, f32, index, inline, move
 from pantheon360.reconstruct.stereo.cube import (
     COLOUR,
     SHARP,
@@ -31,12 +31,12 @@ SCRATCH = 7 * SAMPLES
 
 NOISE = f32(6.0)  # variance of grey levels that counts as no texture
 COLOUR_SPREAD = f32(55.0)  # a sample this many levels from the centre's colour counts a quarter
-HIDDEN = f32(0.75)  # the cost of a view that cannot see the point: worse than a match, better than a clash
-WORST = f32(0.55)  # the most that unlike texture costs
-UNCLEAR = f32(0.45)  # the same, in a view that shows the window much smaller
+WORST = f32(0.7)  # the most that unlike texture costs
+BLANK = f32(0.4)  # the cost under which a blank window is borne out; lower, since blank matches almost anywhere
+VIOLATION, AGREEMENT = f32(0.5), f32(0.2)  # for standing in front of the other photo's surface, and for lying on it
+UNSEEN_BACK = f32(0.3)
 LIKE_CONTRAST = f32(0.4)  # 0 lets any contrast match, as correlation does; 1 asks for the same
 BRIGHTNESS_COST, HUE_COST = f32(0.1), f32(0.35)
-INTRUSION = f32(0.15)  # added where the point would stand in front of what the other view sees
 
 Window = tuple[Vector, Vector, Vector, Any, Any, int, int, Any]
 
@@ -95,7 +95,7 @@ def open_window(cube: Array, angles: Floats, x: int, y: int, scratch: Floats, ce
     for i in range(SAMPLES):
         nearest = cells[i] + np.int32(scratch[FRACTION_X + i] + HALF) + size * np.int32(scratch[FRACTION_Y + i] + HALF)
         cells[SAMPLES + i] = colours[nearest]
-    colour, tint, bound = look_up(cube, face, face_axes(ray, face))
+    colour, tint, bound, _ = look_up(cube, face, face_axes(ray, face))
     total, mean = ZERO, ZERO
     for i in range(SAMPLES):
         gap = colour_gap(cells[SAMPLES + i], colour) * (ONE / COLOUR_SPREAD)
@@ -113,20 +113,27 @@ def open_window(cube: Array, angles: Floats, x: int, y: int, scratch: Floats, ce
 
 
 @inline
-def view_cost(window: Window, plane: Vector, cube: Array, motion: Motion, scratch: Floats, cells: Ints) -> Any:
-    """0 for a perfect match of `window` on `plane` in the panorama `cube`, which `motion` leads to."""
+def view_cost(
+    window: Window, plane: Vector, cube: Array, motion: Motion, scratch: Floats, cells: Ints
+) -> tuple[Any, Any]:
+    """What the panorama `cube`, which `motion` leads to, says of `window` lying on `plane`.
+
+    The first number is a negative log-likelihood ratio: 0 if it cannot tell. The second is 0 for a perfect match.
+    """
     ray, east, north, mean, variance, colour, tint, _ = window
     inverse = dot(plane, ray)
     point = move(motion, ray, inverse)
     face = pick_face(point)
     centre = face_axes(point, face)
-    other_colour, other_tint, seen = look_up(cube, face, centre)
+    other_colour, other_tint, seen, belief = look_up(cube, face, centre)
     if byte(other_colour, 3) == 0:
-        return HIDDEN
-    # The other camera is behind the plane.
+        return ZERO, ONE
+    gap = depth_gap(seen, inverse, point, math.sqrt(dot(motion[3], motion[3])), cube, belief)
+    behind, before = clamp(-gap - ONE, ZERO, ONE), clamp(gap * HALF - HALF, ZERO, ONE)
     facing = ONE + dot(plane, (_column(motion, 0), _column(motion, 1), _column(motion, 2)))
     if facing <= f32(0.02):
-        return HIDDEN
+        # The other camera is behind the plane, so it must see some back in the way.
+        return before * (UNSEEN_BACK + belief * VIOLATION), ONE
     across = face_axes(move(motion, east, dot(plane, east)), face)
     frame = centre, across, face_axes(move(motion, north, dot(plane, north)), face)
     _fetch(cube, SOFT if dot(point, point) < f32(0.4) else SHARP, face, frame, scratch, cells)
@@ -142,18 +149,23 @@ def view_cost(window: Window, plane: Vector, cube: Array, motion: Motion, scratc
         variance * other_variance
     )
     cost = (scale - f32(2) * covariance) / (scale + NOISE)
-    shrink = facing / (dot(point, point) * math.sqrt(dot(point, point)))
-    cost = min(cost, UNCLEAR + (WORST - UNCLEAR) * min(shrink * f32(2), ONE))
+    cost = min(cost, WORST)
     cost += BRIGHTNESS_COST * min(abs(shift) / (f32(12) + f32(0.1) * mean), ONE)
     # Foliage matches only in its overall colour, and a pixel beside an edge only in its own.
     hue = min(hue_gap(colour, other_colour), hue_gap(tint, other_tint))
     cost += HUE_COST * min(hue / (f32(12) + f32(0.08) * mean), ONE)
-    if seen < 0:
-        return cost
-    gap = depth_gap(seen, inverse, point, math.sqrt(dot(motion[3], motion[3])), cube)
-    if gap < f32(-2):
-        return min(cost + INTRUSION, HIDDEN)
-    return cost + INTRUSION * min(abs(gap) * HALF, ONE)
+    textured = variance / (variance + f32(3) * NOISE)
+    evidence = cost - (BLANK + (WORST - BLANK) * textured)
+    shrink = facing / (dot(point, point) * math.sqrt(dot(point, point)))
+    clarity = min(f32(0.3) + f32(2) * shrink, ONE)
+    if evidence > 0:
+        evidence *= (ONE - behind * min(f32(4) * belief, ONE)) * (HALF + HALF * clarity)
+    else:
+        evidence *= (ONE - behind * belief) * clarity
+    # Texture that matches overrules what the other photo only inferred, and texture that does not gains nothing by it.
+    fits = clamp(f32(2) - cost * f32(3), ZERO, ONE)
+    violation = VIOLATION * before * (ONE - textured * fits * (ONE - belief))
+    return evidence + belief * (violation - AGREEMENT * fits * clamp(ONE - abs(gap) * HALF, ZERO, ONE)), cost
 
 
 @inline

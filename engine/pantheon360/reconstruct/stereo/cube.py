@@ -49,14 +49,15 @@ def make_cube(photo: Bytes, usable: Mask) -> Array:
     rgba[..., 3] = _faces(usable.view(np.uint8), cv2.INTER_NEAREST)
     soft = cv2.GaussianBlur(grey, (0, 0), 1.0)
     tint = cv2.GaussianBlur(rgba, (0, 0), 1.7)
-    unknown = np.full(grey.shape, -1, np.float32).view(np.int32)
+    unknown = np.zeros(grey.shape, np.int32)
     layers = [_quads(grey), _quads(soft), rgba.view(np.int32)[..., 0], tint.view(np.int32)[..., 0], unknown]
     return np.array(layers).reshape(5, 6, grey.shape[1], grey.shape[1])
 
 
-def with_inverse(cube: Array, inverse: Floats) -> Array:
-    """A copy of `cube` that holds the inverse distances [H, W] in 1/m; a negative one is unknown."""
-    layer = _faces(inverse, cv2.INTER_NEAREST).view(np.int32).reshape(cube[INVERSE:].shape)
+def with_inverse(cube: Array, inverse: Floats, belief: Floats) -> Array:
+    """A copy of `cube` that holds inverse distances [H, W] in 1/m, with the `belief` [H, W] in each in its low byte."""
+    packed = inverse.astype(np.float32).view(np.int32) & ~255 | (belief * 255).astype(np.uint8)
+    layer = _faces(packed.view(np.float32), cv2.INTER_NEAREST).view(np.int32).reshape(cube[INVERSE:].shape)
     return np.concatenate([cube[:INVERSE], layer])
 
 
@@ -90,12 +91,13 @@ def face_pixel(on_face: Vector, size: int) -> tuple[Any, Any]:
 
 
 @inline
-def look_up(cube: Array, face: int, on_face: Vector) -> tuple[int, int, Any]:
-    """The packed colour, that of its surroundings, and the inverse distance, in one direction."""
+def look_up(cube: Array, face: int, on_face: Vector) -> tuple[int, int, Any, Any]:
+    """The packed colour, that of its surroundings, the inverse distance and the belief in it, in one direction."""
     x, y = face_pixel(on_face, cube.shape[3])
     row, column = index(np.int32(y + HALF)), index(np.int32(x + HALF))
-    inverse = np.int32(cube[INVERSE, index(face), row, column]).view(np.float32)
-    return cube[COLOUR, index(face), row, column], cube[TINT, index(face), row, column], inverse
+    packed = cube[INVERSE, index(face), row, column]
+    inverse, belief = np.int32(packed & ~255).view(np.float32), byte(packed, 0) * f32(1 / 255)
+    return cube[COLOUR, index(face), row, column], cube[TINT, index(face), row, column], inverse, belief
 
 
 @inline
@@ -119,10 +121,10 @@ def pixels_per_radian(cube: Array) -> Any:
 
 
 @inline
-def depth_gap(seen: Any, inverse: Any, point: Vector, baseline: Any, cube: Array) -> Any:
+def depth_gap(seen: Any, inverse: Any, point: Vector, baseline: Any, cube: Array, belief: Any) -> Any:
     """How far a point is in front of (positive) or behind the surface `seen` (1/m) by a cube, in tolerances.
 
     `point` is in the cube's axes and scaled by `inverse`, the point's inverse distance from another camera.
     """
     own = inverse / math.sqrt(point[0] * point[0] + point[1] * point[1] + point[2] * point[2])
-    return (own - seen) / (f32(0.02) * own + ONE / (baseline * pixels_per_radian(cube)))
+    return (own - seen) / ((f32(0.07) - f32(0.05) * belief) * own + ONE / (baseline * pixels_per_radian(cube)))

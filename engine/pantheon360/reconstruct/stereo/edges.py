@@ -79,12 +79,11 @@ def snap_pixel(x: int, y: int, maps: Any, views: Any, voters: Floats, baseline: 
         for n in range(VOTERS):
             backing += votes[n] * _agree(inverses[k], inverses[n], pixel)
         cost = DISSENT * (ONE - backing / total) + (SKY_PULL * sky[y, x] if inverses[k] > 0 else ZERO)
+        plane = poll[0, k], poll[1, k], poll[2, k]
+        cost += plane_cost(window, plane, sources, to_sources, scratch, cells)[0]
         if cost < least:
-            plane = poll[0, k], poll[1, k], poll[2, k]
-            cost += plane_cost(window, plane, sources, to_sources, scratch, cells)
-            if cost < least:
-                least = cost
-                snapped[y, x, 0], snapped[y, x, 1], snapped[y, x, 2] = plane
+            least = cost
+            snapped[y, x, 0], snapped[y, x, 1], snapped[y, x, 2] = plane
 
 
 @kernel

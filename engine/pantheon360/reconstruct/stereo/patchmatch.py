@@ -34,10 +34,9 @@ from pantheon360.kernels.jit import (
 from pantheon360.reconstruct.stereo.cost import SAMPLES, Window, new_scratch, open_window, view_cost
 from pantheon360.reconstruct.stereo.cube import pixels_per_radian
 
-MAX_SOURCES = 3
+MAX_SOURCES = 4
 RUN = 64  # pixels along which a plane spreads in one sweep; whole lines would be too few to occupy a GPU
 SMOOTHNESS = f32(0.03)  # the cost of a depth edge against each of four neighbours
-BEST_SHARE = f32(0.4)
 PIERCING = f32(0.25)  # the cost of lying beyond the bound
 SETTLED = f32(0.3)  # a pixel that matches this well stops searching widely
 STEEPEST = f32(0.06)  # cosine between a ray and the normal of the most slanted plane
@@ -133,16 +132,17 @@ def _propose(
 
 
 @inline
-def plane_cost(window: Window, plane: Vector, sources: Any, to_sources: Floats, scratch: Floats, cells: Ints) -> Any:
-    total, best = ZERO, f32(9)
+def plane_cost(
+    window: Window, plane: Vector, sources: Any, to_sources: Floats, scratch: Floats, cells: Ints
+) -> tuple[Any, Any]:
+    """The cost by all sources together, and that of the best match."""
+    cost, best = ZERO, ONE
     for k in range(len(to_sources)):
-        cost = view_cost(window, plane, sources[k], read_motion(to_sources[k]), scratch, cells)
-        total, best = total + cost, min(best, cost)
-    # Leaning on the best view keeps points that something hides from the others.
-    cost = BEST_SHARE * best + (ONE - BEST_SHARE) * total / f32(len(to_sources))
+        evidence, match = view_cost(window, plane, sources[k], read_motion(to_sources[k]), scratch, cells)
+        cost, best = cost + HALF * evidence, min(best, match)
     # No photo sees through a surface that the others are sure of.
     beyond = (window[7] - dot(plane, window[0])) / (abs(window[7]) + f32(1e-9)) if window[7] > 0 else ZERO
-    return cost + PIERCING * clamp(beyond * f32(10) - ONE, ZERO, ONE)
+    return cost + PIERCING * clamp(beyond * f32(10) - ONE, ZERO, ONE), best
 
 
 @inline
@@ -183,10 +183,9 @@ def improve(line: int, done: int, maps: Any, views: Any, scratch: Floats, cells:
         if inverse < STEEPEST * math.sqrt(dot(plane, plane)) or inverse > scene[3] or (move != KEEP and plane == best):
             continue
         roughness = _roughness(plane, neighbours, ray, pixel, lever)
-        if roughness < least:
-            cost = plane_cost(window, plane, sources, to_sources, scratch, cells)
-            if cost + roughness < least:
-                best, least, match = plane, cost + roughness, cost
+        cost, its_match = plane_cost(window, plane, sources, to_sources, scratch, cells)
+        if cost + roughness < least:
+            best, least, match = plane, cost + roughness, its_match
     planes[y, x, 0], planes[y, x, 1], planes[y, x, 2] = best
     costs[0, y, x], costs[1, y, x] = match, window[4]
 

@@ -1,12 +1,11 @@
-"""Carrying planes across what stereo is unsure of: blank walls, the sky, and what only one photo sees.
+"""The planar model: each superpixel takes a plane, by fusion moves (Lempitsky et al. 2010).
 
-Each superpixel takes one plane. The choice weighs how well the plane matches the other photos, how near it passes
-to the superpixel's own sure points, and how well it meets its neighbours, and is improved by graph cuts.
+The choice weighs how well the plane matches the other photos and meets their surfaces, how near it passes to the
+superpixel's own sure points and to the layout, which way the photo's edges run, and how well it meets its neighbours.
 """
 
 from collections.abc import Iterator
-from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import maxflow
 import numpy as np
@@ -17,41 +16,30 @@ from pantheon360.arrays import Floats, Ints
 from pantheon360.kernels.jit import ONE, ZERO, byte, dot, f32, inline, kernel
 from pantheon360.reconstruct.stereo.cost import SAMPLES as WINDOW_SAMPLES
 from pantheon360.reconstruct.stereo.cost import new_scratch, open_window
-from pantheon360.reconstruct.stereo.guess import Guess
+from pantheon360.reconstruct.stereo.orientation import edge_directions, tangent_planes
 from pantheon360.reconstruct.stereo.patchmatch import STEEPEST, Rig, plane_cost
 from pantheon360.reconstruct.stereo.pyramid import State
-from pantheon360.reconstruct.stereo.segments import SAMPLES, STEP, find_segments
+from pantheon360.reconstruct.stereo.segments import SAMPLES, STEP, Segments
+from pantheon360.reconstruct.stereo.settings import Settings
 from pantheon360.reconstruct.stereo.sky import SKY_PULL
 
 RADIUS = 3.0  # of the matching window, in pixels
 SETTLED = 0.7  # a segment with this share of sure pixels keeps its own plane
-
-# Costs for each pixel of a segment, in the units of its matching cost.
-ANCHOR = f32(0.4)  # of missing a sure point
-GUESS_PULL = 0.8  # of leaving a guessed layout that has full weight
-SLANT_COST = 0.3  # of a plane seen edge-on
+ANCHOR = f32(0.4)  # the cost of missing a sure point
 IMPOSSIBLE = f32(5)
-POOR = 0.5
-
-# Costs for each pixel of a border where the colour does not change.
-EDGE_COST, CREASE_COST = 1.5, 0.6
-STEP_PARALLAX, LEAP_PARALLAX = 3, 60  # pixels, at which a depth edge costs once and twice EDGE_COST
+STEP_PARALLAX, LEAP_PARALLAX = 3, 60  # pixels, at which a depth edge costs once and twice `Settings.edge`
 CONTRAST = 6.0  # the Lab difference at which a border becomes a likely place for an edge or a crease
 LEAST_COHESION = 0.1
+SHELLS = np.geomspace(0.08, 2.5, 24)  # inverse distances, per camera height
+POOR = -0.05  # the cost of a segment that no photo bears out
 
-REGION_SIZES = (3, 6, 12, 24) * 6  # in segments: how far one proposal spreads a plane
-SHELLS = np.geomspace(0.02, 0.8, 30)  # shares of the nearest inverse distance
 
+class Room(NamedTuple):
+    """Where a camera stands."""
 
-def choose_planes(rig: Rig, state: State, guess: Guess | None, shared: Floats, axes: Floats) -> Floats:
-    """A plane [H, W, 3] for every pixel. The scene's main planes `shared` [K, 3] and `axes` are in the camera's."""
-    labelling = Labelling(rig, state, guess)
-    everywhere = [np.broadcast_to(plane, labelling.planes.shape) for plane in [np.zeros(3), *shared]]
-    for proposal in chain(
-        [labelling.guessed], everywhere, labelling.shell_proposals(), labelling.local_proposals(axes), everywhere[:6]
-    ):
-        labelling.offer(proposal)
-    return labelling.planes[labelling.segments.labels]
+    axes: Floats  # [3, 3] along its walls and up, in its own axes
+    floor: float  # inverse heights in 1/m, below it and above it; the second is 0 under the sky
+    ceiling: float
 
 
 def _dots(first: Floats, second: Floats) -> Floats:
@@ -61,46 +49,53 @@ def _dots(first: Floats, second: Floats) -> Floats:
 class Labelling:
     """One plane for each segment, and what they cost."""
 
-    def __init__(self, rig: Rig, state: State, guess: Guess | None) -> None:
-        segments, width = find_segments(state.photo), state.photo.shape[1]
-        self.rig, self.segments = rig, segments
+    def __init__(self, rig: Rig, state: State, segments: Segments, room: Room, settings: Settings) -> None:
+        self.rig, self.segments, self.room, self.settings = rig, segments, room, settings
+        width = state.photo.shape[1]
         self.pixel = 2 * np.pi / (width * rig.baseline)  # the inverse distance of one pixel of parallax
         rays, planes = (each.reshape(-1, 3)[segments.samples] for each in (sphere.ray_grid(width), state.planes))
         points, sure = _dots(planes, rays), state.sureness.reshape(-1)[segments.samples]
         sampled = segments.samples, points, sure, f32(self.pixel), f32(rig.nearest)
         window = new_scratch(RADIUS * 2 * np.pi / width)
         self.held = rig.backend.put((sampled, rig.views, sphere.angle_table(width), window))
-        surest = np.arange(len(rays)), sure.argmax(1)
-        self.anchors = rays[surest], points[surest]
         self.support, self.sky = segments.means(state.sureness), segments.means(state.sky)
-        self.planes = planes[surest]
-        self.guessed = guess.planes_along(segments.centres) if guess else planes[surest]
-        self.doubt = (GUESS_PULL * guess.weight if guess else 0) * (1 - self.support)
-        self.costs = self._segment_costs(self.planes, surest[0])
+        self.doubt = state.doubt * (1 - self.support)
+        directions = edge_directions(state.photo, room.axes)
+        self.directions = np.column_stack([segments.means(directions[..., axis]) for axis in range(3)])
+        self.matched = planes[np.arange(len(rays)), sure.argmax(1)]
+        self.prior, model = (tangent_planes(each, segments.centres[None])[0] for each in (state.prior, state.model))
+        self.expected = _dots(self.prior, segments.centres)
+        self.planes = np.where(self.support[:, None] > SETTLED, self.matched, model)
+        self.costs = self._segment_costs(self.planes, np.arange(len(rays)))
         cohesion = LEAST_COHESION + (1 - LEAST_COHESION) * np.exp(-segments.border_contrasts / CONTRAST)
         self.strengths = segments.border_lengths * cohesion
 
     def _segment_costs(self, planes: Floats, chosen: Ints) -> Floats:
-        backend = self.rig.backend
+        backend, settings, room = self.rig.backend, self.settings, self.room
         held = backend.empty(chosen.shape, np.float32)
-        backend.run(match_segments, len(chosen), chosen, planes, *self.held, held, pieces=1 + len(chosen) // 1000)
-        costs = backend.get(held)
-        planes, centres = planes[chosen], self.segments.centres[chosen]
+        backend.run(match_segments, len(chosen), chosen, planes, *self.held, held, pieces=1 + len(chosen) // 4000)
+        planes, centres, doubt = planes[chosen], self.segments.centres[chosen], self.doubt[chosen]
         finite, normals = planes.any(1), sphere.normalized(planes)
-        costs += SKY_PULL * self.sky[chosen] * finite
+        squareness, rise = np.abs(normals @ room.axes), centres @ self.rig.up
         # Carried past an object's rim, a plane seen edge-on becomes a long sail. Only floors are often seen so.
-        slant = np.clip(1 - _dots(normals, centres) / 0.35, 0, 1)
-        costs += SLANT_COST * slant * (np.abs(normals @ self.rig.up) < 0.98) * finite
-        guessed = _dots(self.guessed[chosen], centres)
-        stray = np.abs(_dots(planes, centres) - guessed) / (0.3 * np.abs(guessed) + self.pixel)
-        return (costs + self.doubt[chosen] * np.minimum(stray, 1)) * self.segments.areas[chosen]
+        shape = settings.grazing * np.clip(1 - _dots(normals, centres) / 0.25, 0, 1) * (squareness[:, 2] < 0.98)
+        shape += doubt * settings.crossing * _dots(self.directions[chosen], np.minimum(2 * squareness, 1))
+        shape += doubt * settings.askew * np.clip((1 - squareness.max(1)) / 0.02, 0, 1) + SKY_PULL * self.sky[chosen]
+        inverse, far = np.maximum(_dots(planes, centres), 0), 0.05 * room.floor
+        nearer = np.log((inverse + far) / (np.maximum(self.expected[chosen], 0) + far))
+        stray = (np.minimum(np.abs(nearer) / 0.1, 1) + np.minimum(np.abs(nearer) / 0.7, 2)) / 2
+        place = settings.prior * stray * np.where((nearer > 0) & (rise < 0), settings.furniture, 1)
+        heights = np.maximum(-rise * room.floor, rise * room.ceiling / 1.2) / (inverse + far / 10)
+        place += settings.outside * np.clip((heights - 1.05) * 6, 0, 1)
+        shape += settings.hiding * np.clip(-nearer / 0.1 - 1, 0, 1) * np.sqrt(doubt * (1 - self.support[chosen]))
+        return (backend.get(held) + shape * finite + place * doubt) * self.segments.areas[chosen]
 
     def _border_costs(self, first: Floats, second: Floats, borders: Ints) -> Floats:
         gap = (first - second) / self.pixel
         parallax = np.abs(_dots(gap, self.segments.border_rays[borders]))
         edge = np.minimum(parallax / STEP_PARALLAX, 1) + np.minimum(parallax / LEAP_PARALLAX, 1)
         crease = np.minimum(np.sqrt(_dots(gap, gap)) / LEAP_PARALLAX, 1)
-        return self.strengths[borders] * (EDGE_COST * edge + CREASE_COST * crease)
+        return self.strengths[borders] * (self.settings.edge * edge + self.settings.crease * crease)
 
     def offer(self, proposal: Floats) -> None:
         """Let each unsettled segment take its plane in `proposal` [S, 3] where, all together, that costs less."""
@@ -120,7 +115,7 @@ class Labelling:
             for left in (self.planes, proposal)
             for right in (self.planes, proposal)
         )
-        # A cut needs a split border to cost at least as much as the two unsplit ones. Raising it never misleads.
+        # Graph cuts need submodular terms. Raising a split border's cost gives an upper bound, so no move is uphill.
         excess = np.maximum(neither + both - first - second, 0)
         first, second = first + excess / 2, second + excess / 2
         count = len(free)
@@ -133,27 +128,31 @@ class Labelling:
         taken = graph.get_grid_segments(nodes) & free
         self.planes[taken], self.costs[taken] = proposal[taken], costs[taken]
 
-    def local_proposals(self, axes: Floats) -> Iterator[Floats]:
-        """Regions that each take the plane of one member, or a plane along one of `axes` [3, 3] through its point."""
-        random, centres = np.random.default_rng(0), self.segments.centres
-        step = STEP * 2 * np.pi / self.segments.labels.shape[1]
-        chances = self.segments.areas * (self.support + 0.1)
-        for number, size in enumerate(REGION_SIZES):
-            count = min(int(4 * np.pi / (size * step) ** 2) + 1, len(centres))
-            seeds = random.choice(len(centres), count, replace=False, p=chances / chances.sum())
-            planes = self.planes[seeds]
-            if number % 3 == 1:
-                normals, (rays, inverse) = axes.T[random.integers(3, size=count)], self.anchors
-                facing = (normals * rays[seeds]).sum(1)
-                usable = (np.abs(facing) > STEEPEST) & (self.support[seeds] > 0.1)
-                planes[usable] = (normals * inverse[seeds, None])[usable] / facing[usable, None]
-            yield planes[KDTree(centres[seeds]).query(centres)[1]]
-
     def shell_proposals(self) -> Iterator[Floats]:
         """Spheres around the camera, for segments that match poorly: foliage has a distance but no plane."""
-        for inverse in self.rig.nearest * SHELLS:
+        for inverse in self.room.floor * SHELLS:
             poor = self.costs > POOR * self.segments.areas
             yield np.where(poor[:, None], self.segments.centres * inverse, self.planes)
+
+    def regional_proposals(self, sizes: tuple[int, ...], seed: int) -> Iterator[Floats]:
+        """Regions of `sizes` segments across, that each take a member's plane, or a square one through its point."""
+        random, centres = np.random.default_rng(seed), self.segments.centres
+        step = STEP * 2 * np.pi / self.segments.labels.shape[1]
+        for number, size in enumerate(sizes):
+            chances = self.segments.areas * (self.support + (0.1 if number % 3 == 0 else 1))
+            count = min(int(4 * np.pi / (size * step) ** 2) + 1, len(centres))
+            seeds = random.choice(len(centres), count, replace=False, p=chances / chances.sum())
+            planes = (
+                self.planes[seeds]
+                if number % 3
+                else np.where(self.support[seeds, None] > 0.1, self.matched[seeds], self.planes[seeds])
+            )
+            if number % 2:
+                normals = self.room.axes.T[random.integers(3, size=count)]
+                facing = _dots(normals, centres[seeds])
+                usable = np.abs(facing) > STEEPEST
+                planes[usable] = (normals * _dots(planes, centres[seeds])[:, None])[usable] / facing[usable, None]
+            yield planes[KDTree(centres[seeds]).query(centres)[1]]
 
 
 @inline
@@ -171,7 +170,7 @@ def segment_cost(
         if inverse < 0 or inverse > nearest:
             total += IMPOSSIBLE
         elif byte(window[5], 3) > 0:
-            total += plane_cost(window, plane, sources, to_sources, scratch, cells)
+            total += plane_cost(window, plane, sources, to_sources, scratch, cells)[0]
             miss = abs(inverse - points[segment, k]) / (f32(2) * pixel + f32(0.02) * inverse)
             total += ANCHOR * sure[segment, k] * min(miss, ONE)
     return total / f32(SAMPLES)

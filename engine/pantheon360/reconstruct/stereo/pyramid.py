@@ -1,25 +1,35 @@
 """All the panoramas at one width, with their planes so far and what they tell each other."""
 
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Ints, Mask
-from pantheon360.geometry.visibility import neighbours, sight
+from pantheon360.cache.tone import in_tones_of
+from pantheon360.geometry.visibility import sight
 from pantheon360.kernels.backend import best_backend
 from pantheon360.kernels.jit import in_parallel
+from pantheon360.reconstruct.scene import Panorama, poses_of
 from pantheon360.reconstruct.stereo.cube import make_cube, with_inverse
+from pantheon360.reconstruct.stereo.orientation import tangent_planes
 from pantheon360.reconstruct.stereo.patchmatch import MAX_SOURCES, Rig, sweep
+from pantheon360.reconstruct.stereo.settings import Settings
 from pantheon360.reconstruct.stereo.sky import sky_likeness
+from pantheon360.reconstruct.stereo.sources import choose_sources
+from pantheon360.reconstruct.tripod import SUSPECT, below
 from pantheon360.render.patches import make_patches
 from pantheon360.render.raster import draw_patches, empty_layers
 
-UNKNOWN = np.float32(-1)
+COARSE, MIDDLE, FINE = 256, 512, 1024
+LOST = 0.75  # doubt
 RADIUS = 4.0  # of the matching window, in pixels
+MATCHED = 3  # sources, in PatchMatch
+NEAREST = 5.0  # a surface may be this many times nearer than the floor
 GOOD_MATCH = 0.4
+SURE = 0.4
+WELL_MATCHED = 0.75  # the share of its texture
 TEXTURED = 10.0  # the variance of grey levels from which a match pins a distance down
 BOUND_WIDTH = 256
 POLE = 11  # pixels
@@ -27,74 +37,137 @@ POLE = 11  # pixels
 
 @dataclass
 class State:
-    """One panorama's maps, all [H, W]."""
+    """One panorama's maps, all [H, W]. Inverse distances are in 1/m."""
 
     photo: Bytes
     usable: Mask
-    planes: Floats  # see `window`
-    cost: Floats  # of the last match
+    planes: Floats  # [H, W, 3] see `cost`
+    prior: Floats  # the inverse distances of its layout, or of a proposal that the photos bear out
+    model: Floats  # those of the planar model, which stand wherever matching is not sure
+    cost: Floats  # of the best match
     variance: Floats  # of grey levels in each window
     sureness: Floats  # 0 to 1: textured, well matched and confirmed by another photo
     sky: Floats  # 0 to 1: how much it looks like sky
-    published: Floats  # the inverse distances that other photos may rely on, or UNKNOWN
     bound: Floats  # the inverse distance beyond which this photo cannot be seeing, or 0
+    published: Floats  # the inverse distances that other photos go by
+    belief: Floats  # 0 to 1, in those
+
+    @property
+    def doubt(self) -> float:
+        """From 0 to 1: how much the photo must lean on priors, since little of its texture is measured."""
+        texture = (self.variance > TEXTURED) * sphere.solid_angles(self.sky.shape[1]) * (1 - self.sky)
+        return float(np.clip((WELL_MATCHED - (texture * self.sureness).sum() / (texture.sum() + 1)) / 0.4, 0.1, 1))
 
 
+@dataclass
 class Level:
-    def __init__(
-        self, photos: list[Bytes], usable: list[Mask], poses: Floats, planes: list[Floats], width: int, nearest: float
-    ) -> None:
-        """Maps may have any size. `nearest` is the largest inverse distance allowed, in 1/m."""
-        self.width, self.poses, self.nearest = width, poses, nearest
-        self.rays = sphere.ray_grid(width)
-        self.neighbours = neighbours(poses, MAX_SOURCES)
-        self.views = range(len(photos))
-        zero = np.zeros(self.rays.shape[:2], np.float32)
-        self.states = [
-            State(
-                sphere.resize(photo, width),
-                sphere.resize_mask(mask, width),
-                sphere.resize(start, width, cv2.INTER_NEAREST),
-                zero,
-                zero,
-                zero,
-                zero,
-                zero + UNKNOWN,
-                zero,
+    """The state of stereo for one group of posed panoramas. Those that come with depth only serve the others."""
+
+    panoramas: list[Panorama]
+    settings: Settings = field(default_factory=Settings)
+
+    def start(self, width: int) -> None:
+        self.poses = poses_of(self.panoramas)
+        self.poses[:, :3, 3] -= self.poses[0, :3, 3].round(-3)  # map coordinates are too large for float32
+        self.views = [view for view, each in enumerate(self.panoramas) if each.inverse is None]
+        self.heights = np.array([each.height for each in self.panoramas], float)
+        self.nearest = NEAREST / float(self.heights.min())  # 1/m
+        self.masking_rigs = True  # until the tripod is found, all that may be tripod is left out
+        self.states: list[State] = []
+        for view, panorama in enumerate(self.panoramas):
+            prior = sphere.resize(self.layout_of(view) if panorama.inverse is None else panorama.inverse, width)
+            zero, sure = np.zeros_like(prior), np.full_like(prior, view not in self.views)
+            planes = tangent_planes(prior, sphere.ray_grid(width))
+            belief = sure + (1 - sure) * self.settings.belief
+            self.states.append(
+                State(panorama.photo, zero > 0, planes, prior, prior, zero, zero, sure, zero, zero, prior, belief)
             )
-            for photo, mask, start in zip(photos, usable, planes, strict=True)
-        ]
-        states = self.states
-        self._cube = lru_cache(maxsize=8)(lambda view: make_cube(states[view].photo, states[view].usable))
+        self.resize(width)
+        self.choose_sources()
+
+    def resize(self, width: int) -> None:
+        self.width, self.rays = width, sphere.ray_grid(width)
+        for view, (state, panorama) in enumerate(zip(self.states, self.panoramas, strict=True)):
+            maps = {name: each for name, each in vars(state).items() if name not in ("photo", "usable")}
+            self.states[view] = state = State(
+                sphere.resize(panorama.photo, width),
+                panorama.usable(width) & ~(below(SUSPECT, width) & self.masking_rigs),
+                **{name: sphere.resize(each, width, cv2.INTER_NEAREST) for name, each in maps.items()},
+            )
+            if view not in self.views and panorama.inverse is not None:
+                state.published = state.model = sphere.resize(panorama.inverse, width, cv2.INTER_NEAREST_EXACT)
+                state.planes = tangent_planes(state.model, self.rays)
+
+    @property
+    def refined(self) -> list[int]:
+        """The views to work on at this width. Photos too far apart to match gain nothing from their fine detail."""
+        return [view for view in self.views if self.width <= MIDDLE or self.states[view].doubt < LOST]
+
+    def layout_of(self, view: int) -> Floats:
+        """Inverse distances [h, w]."""
+        layout = self.panoramas[view].layout
+        assert layout
+        return layout.inverse / np.float32(self.heights[view])
+
+    def choose_sources(self) -> None:
+        self.sources = choose_sources([each.published for each in self.states], self.poses, MAX_SOURCES)
 
     def inverses(self) -> list[Floats]:
-        """Each panorama's inverse distances [H, W] in 1/m."""
-        return [np.einsum("hwi,hwi->hw", state.planes, self.rays).clip(0, self.nearest) for state in self.states]
+        """Each panorama's inverse distances [H, W]."""
+        return [self.inverse_of(state.planes) for state in self.states]
 
-    def rig(self, view: int) -> Rig:
-        others, pose = self.neighbours[view], self.poses[view]
-        backend = best_backend(self.width)
-        sources = [backend.put(with_inverse(self._cube(other), self.states[other].published)) for other in others]
-        to_sources = np.array([sphere.relative(pose, self.poses[other]) for other in others])
-        cube = backend.put(with_inverse(self._cube(view), self.states[view].bound))
-        return Rig(cube, sources, to_sources, pose[2, :3], self.nearest, backend)
+    def inverse_of(self, planes: Floats) -> Floats:
+        return np.einsum("hwi,hwi->hw", planes, self.rays).clip(0, self.nearest)
 
-    def match(self, view: int, moves: Ints, turns: range) -> None:
-        rig, state = self.rig(view), self.states[view]
-        for turn in turns:
-            state.cost, state.variance = sweep(state.planes, rig, RADIUS, moves, turn)
+    def rig(self, view: int, measured_only: bool = False) -> Rig:
+        """Sources come in the photo's own tones: along a whole tour, common tones drift and clip.
+
+        Matching goes by `measured_only` surfaces, or the model would hide from it whatever the model lacks.
+        """
+        others, pose, state = (
+            self.sources[view][: MATCHED if measured_only else None],
+            self.poses[view],
+            self.states[view],
+        )
+        backend, sources = best_backend(self.width), []
+        for other in others:
+            theirs = self.states[other]
+            photo = in_tones_of(theirs.photo, self.panoramas[other].exposure, self.panoramas[view].exposure)
+            belief = theirs.belief * (theirs.sureness > SURE) if measured_only else theirs.belief
+            sources.append(backend.put(with_inverse(make_cube(photo, theirs.usable), theirs.published, belief)))
+        cube = backend.put(with_inverse(make_cube(state.photo, state.usable), state.bound, 0 * state.bound))
+        return Rig(cube, sources, sphere.relative(pose, self.poses[others]), pose[2, :3], self.nearest, backend)
+
+    def match(self, moves: Ints, turns: range) -> None:
+        def match(view: int) -> None:
+            rig, state = self.rig(view, measured_only=True), self.states[view]
+            for turn in turns:
+                state.cost, state.variance = sweep(state.planes, rig, RADIUS, moves, turn)
+
+        in_parallel(match, self.refined)
+        self.confer()
 
     def confer(self) -> None:
         """Check the panoramas against each other, and let each rely on what the others are sure of."""
         inverses = self.inverses()
-        in_parallel(lambda view: self._judge(view, inverses), self.views)
-        known = [sphere.resize(state.published, BOUND_WIDTH, cv2.INTER_NEAREST_EXACT) for state in self.states]
+        in_parallel(lambda view: self._judge(view, inverses), self.refined)
+        self.publish()
+        known = [
+            sphere.resize(np.where(state.sureness > 0.05, inverse, -1), BOUND_WIDTH, cv2.INTER_NEAREST_EXACT)
+            for state, inverse in zip(self.states, inverses, strict=True)
+        ]
         patches = in_parallel(lambda inverse: make_patches(sphere.inverted(inverse), inverse > 0), known)
-        in_parallel(lambda view: self._bound(view, known[view], patches), self.views)
+        in_parallel(lambda view: self._bound(view, known[view], patches), self.refined)
+
+    def publish(self) -> None:
+        for state in (self.states[view] for view in self.views):
+            sure = state.sureness > SURE
+            state.published = np.where(sure, self.inverse_of(state.planes), state.model)
+            state.belief = np.where(sure, state.sureness, np.float32(self.settings.belief * state.doubt))
 
     def _judge(self, view: int, inverses: list[Floats]) -> None:
         state, confirmed = self.states[view], np.zeros(inverses[view].shape, bool)
-        for other in self.neighbours[view]:
+        for other in self.sources[view]:
             seen = sight(inverses[view], self.poses[view], inverses[other], self.poses[other])
             their_cost = sphere.fetch(self.states[other].cost, seen.columns, seen.rows, cv2.INTER_NEAREST)
             confirmed |= (np.abs(seen.gap) < 1) & (seen.leverage > 0.1) & (their_cost < 1.1 * GOOD_MATCH)
@@ -104,12 +177,13 @@ class Level:
         upright = sphere.seamless(lambda image: cv2.blur(image, (1, POLE)), share, POLE)
         confirmed &= (sphere.blur(share, 2.0) > 0.5) | (upright > 0.75)
         sureness = confirmed * np.minimum(state.variance / TEXTURED, 1)
-        state.sky = sky_likeness(state.photo, state.variance, inverses[view], sureness, self.poses[view])
+        layout = self.panoramas[view].layout
+        if layout and not layout.plan.ceiling:
+            state.sky = sky_likeness(state.photo, state.variance, self.poses[view])
         state.sureness = sureness * (1 - state.sky)
-        state.published = np.where(state.sureness > 0.05, inverses[view], UNKNOWN)
 
     def _bound(self, view: int, known: Floats, patches: list[Floats]) -> None:
-        state, others = self.states[view], self.neighbours[view]
+        state, others = self.states[view], self.sources[view]
         layers = empty_layers(len(others), BOUND_WIDTH)
         for other, layer in zip(others, layers, strict=True):
             to_view = sphere.relative(self.poses[other], self.poses[view])

@@ -4,24 +4,19 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats
-from pantheon360.reconstruct.ground import height_above_floor
 
-SKY_PULL = np.float32(0.25)  # the matching cost of any other plane for what looks like sky
-OPEN_AIR = 6  # outdoors, a quarter of what stands on the horizon is more camera heights away than this
+SKY_PULL = np.float32(0.5)  # the matching cost of any other plane for what looks like sky
 CLOUD_VARIANCE = 60  # of grey levels in a matching window
 
 
-def sky_likeness(photo: Bytes, variance: Floats, inverse: Floats, sureness: Floats, pose: Floats) -> Floats:
-    """From 0 to 1 [H, W]: above the horizon, smooth, bright, and either blue or out of doors. Maps share one size."""
+def sky_likeness(photo: Bytes, variance: Floats, pose: Floats) -> Floats:
+    """From 0 to 1 [H, W]: above the horizon, smooth, bright and cool, in a photo under the sky. Maps share one size."""
     rise = sphere.ray_grid(photo.shape[1]) @ pose[2, :3].astype(np.float32)
     red, green, blue = photo.astype(np.float32).transpose(2, 0, 1)
     brightness = np.maximum(green, blue)
     bright = np.clip((brightness / max(float(np.quantile(brightness[rise > 0], 0.9)), 1) - 0.5) / 0.15, 0, 1)
     likeness = bright * (rise > 0) * np.clip(2 - 2 * variance / CLOUD_VARIANCE, 0, 1)
-    height = height_above_floor(inverse, pose, sureness)
-    horizon = inverse[(rise > 0) & (rise < 0.35) & (sureness > 0.5)]
-    outdoors = height and horizon.size and np.quantile(horizon, 0.25) * height * OPEN_AIR < 1
-    likeness *= np.clip((blue - red + 25) / 15 if outdoors else (blue - red - 40) / 20, 0, 1)
+    likeness *= np.clip((blue - red + 25) / 15, 0, 1)
     return _to_the_skyline(likeness, photo) if likeness.any() else likeness
 
 

@@ -1,0 +1,131 @@
+"""The planar model that all photos share: their layouts fitted together, then planes for what stands in them."""
+
+from itertools import chain
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+
+from pantheon360 import sphere
+from pantheon360.arrays import Floats
+from pantheon360.kernels.jit import in_parallel
+from pantheon360.reconstruct.ground import height_above_floor
+from pantheon360.reconstruct.layout.joint import Station, refit
+from pantheon360.reconstruct.stereo.main_planes import find_main_planes, in_camera
+from pantheon360.reconstruct.stereo.orientation import tangent_planes
+from pantheon360.reconstruct.stereo.plane_labelling import Labelling, Room
+from pantheon360.reconstruct.stereo.pyramid import LOST, SURE, Level
+from pantheon360.reconstruct.stereo.segments import find_segments
+
+CLOUD_WIDTH = 256
+FEATURE_AREA = 0.001  # steradians that one matched feature stands for
+AGREEMENT = 0.06  # the logarithm of the ratio within which a network's distance agrees with a measured one
+LEAST_MEASURED = 0.005  # the share of a photo's pixels from which stereo judges a proposal
+TABLES = (0.25, 0.33, 0.42, 0.5, 0.58)  # usual heights of seats, beds, tables and counters, in camera heights
+REGIONS = (3, 6, 12, 24, 8) * 5  # in segments: how far one proposal spreads a plane
+
+
+def _cloud(level: Level, view: int) -> tuple[Floats, Floats, Floats]:
+    """A photo's sure points [P, 3] and their normals [P, 3] in the world, and the steradians [P] that each covers."""
+    state, pose, rays = level.states[view], level.poses[view], sphere.ray_grid(CLOUD_WIDTH)
+    planes, sureness = (sphere.resize(each, CLOUD_WIDTH, cv2.INTER_NEAREST) for each in (state.planes, state.sureness))
+    inverse = np.einsum("hwi,hwi->hw", planes, rays)
+    chosen = (sureness > SURE) & (inverse > 1e-3 * level.nearest)
+    areas = sureness * sphere.solid_angles(CLOUD_WIDTH) * (2 * np.pi / CLOUD_WIDTH) ** 2
+    normals = sphere.rotate(sphere.normalized(planes[chosen]), pose[:3, :3])
+    return sphere.to_world(rays[chosen] / inverse[chosen, None], pose), normals, areas[chosen]
+
+
+def fit_layouts(level: Level) -> None:
+    """Refit each layout to the points and to its neighbours. A network's depth takes its place if it fits better."""
+    panoramas, stations = level.panoramas, []
+    for view, (panorama, pose) in enumerate(zip(panoramas, level.poses, strict=True)):
+        assert panorama.layout
+        points, _, areas = _cloud(level, view)
+        points = np.vstack([points, sphere.to_world(panorama.points, pose)])
+        areas = np.append(areas, np.full(len(panorama.points), FEATURE_AREA))
+        stations.append(Station(panorama.layout, pose, level.heights[view], points, areas))
+    layouts = in_parallel(lambda view: refit(stations[view], [stations[k] for k in level.sources[view]]), level.views)
+    for view, layout in zip(level.views, layouts, strict=True):
+        panoramas[view].layout, state = layout, level.states[view]
+        state.prior = state.model = _best_prior(level, view)
+    level.publish()
+    level.choose_sources()
+
+
+def _best_prior(level: Level, view: int) -> Floats:
+    state, proposal = level.states[view], level.panoramas[view].proposal
+    layout = sphere.resize(level.layout_of(view), level.width, cv2.INTER_NEAREST_EXACT)
+    if not proposal:
+        return layout
+    measured, proposed = level.inverse_of(state.planes), sphere.resize(proposal.inverse, level.width)
+    sure = (state.sureness > SURE) & (measured > 0)
+    if (both := sure & (proposed > 0)).mean() < LEAST_MEASURED:
+        # With nothing to judge by, a proposal stands if its floor is level and fills the view below.
+        pose, rise = level.poses[view], level.rays @ level.poses[view][2, :3]
+        height = height_above_floor(proposed, pose) or 0
+        flat = np.abs(proposed * height + rise)[rise < -0.7] < AGREEMENT
+        return proposed * np.float32(height / level.heights[view]) if flat.mean() > 0.5 else layout
+    proposed = proposed * np.median(measured[both] / proposed[both])
+    return max((layout, proposed), key=lambda each: (np.abs(each - measured)[sure] < AGREEMENT * measured[sure]).sum())
+
+
+def measure_heights(level: Level) -> None:
+    """A hand-held camera's height changes."""
+    for view in level.views:
+        state = level.states[view]
+        found = height_above_floor(level.inverse_of(state.planes), level.poses[view], state.sureness)
+        # Far from what the pairs of photos said, it is a bed, or a reflection in the floor.
+        if found and state.doubt < LOST and abs(np.log(found / level.heights[view])) < 0.2:
+            level.heights[view] = found
+
+
+def label_planes(level: Level, seed: int = 0) -> None:
+    """Give each superpixel a plane. Photos offer each other theirs, so that one wall is one plane in all of them."""
+    if not level.refined:
+        return
+    clouds = in_parallel(lambda view: _cloud(level, view), range(len(level.states)))
+
+    def label(view: int) -> Floats:
+        state, pose, panorama = level.states[view], level.poses[view], level.panoramas[view]
+        nearby = [view, *level.sources[view]]
+        ceiling = min(each.plan.ceiling for k in nearby[:3] if (each := level.panoramas[k].layout))
+        room = Room(panorama.axes, 1 / level.heights[view], ceiling / level.heights[view])
+        segments = find_segments(state.photo)
+        labelling = Labelling(level.rig(view), state, segments, room, level.settings)
+        points, normals, _ = (np.concatenate(part) for part in zip(*(clouds[k] for k in nearby), strict=True))
+        main = find_main_planes(points, normals, np.linalg.norm(points - pose[:3, 3], axis=1), pose[:3, :3] @ room.axes)
+        levels = [-pose[2, :3] * room.floor / (1 - share) for share in (0, *TABLES)]
+        everywhere = [
+            np.broadcast_to(each, segments.centres.shape) for each in (np.zeros(3), *levels, *in_camera(main, pose))
+        ]
+        for proposal in chain(
+            [labelling.prior, labelling.matched],
+            everywhere,
+            (_planes_of(level, other, view, segments.centres) for other in nearby[1:]),
+            labelling.shell_proposals(),
+            labelling.regional_proposals(REGIONS, seed),
+            everywhere[:2],
+        ):
+            labelling.offer(proposal)
+        return labelling.planes[segments.labels]
+
+    views = level.refined
+    for view, planes in zip(views, in_parallel(label, views), strict=True):
+        state = level.states[view]
+        state.model = level.inverse_of(planes)
+        state.planes = np.where(state.sureness[..., None] > SURE, state.planes, planes)
+    level.publish()
+
+
+def _planes_of(level: Level, other: int, view: int, rays: Floats) -> Floats:
+    """The planes [S, 3] of the photo `other` that lie nearest `rays` [S, 3] of the photo `view`, in that one's axes."""
+    motion, theirs = sphere.relative(level.poses[other], level.poses[view]), sphere.ray_grid(CLOUD_WIDTH // 2)
+    planes = tangent_planes(level.states[other].model, theirs).reshape(-1, 3)
+    inverse = np.einsum("si,si->s", planes, theirs.reshape(-1, 3))
+    planes = sphere.rotate(planes, motion[:3, :3])
+    facing = 1 + planes @ motion[:3, 3]
+    if not (seen := (inverse > 0) & (facing > 0.05)).any():
+        return np.zeros_like(rays)
+    points = sphere.to_world(theirs.reshape(-1, 3)[seen] / inverse[seen, None], motion)
+    return (planes[seen] / facing[seen, None])[KDTree(sphere.normalized(points)).query(rays)[1]]

@@ -1,0 +1,38 @@
+"""What one map says of its surfaces' orientation."""
+
+import cv2
+import numpy as np
+
+from pantheon360 import sphere
+from pantheon360.arrays import Bytes, Floats
+
+FAINT = 0.012  # the gradient of log brightness, for each pixel, at which an edge counts a quarter
+ALIGNED = 0.1  # radians
+
+
+def edge_directions(photo: Bytes, axes: Floats) -> Floats:
+    """From 0 to 1 [H, W, 3]: whether an edge runs along each of the scene's `axes` [3, 3], and along no other."""
+    width = photo.shape[1]
+    grey = np.log(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY).astype(np.float32) + 20)
+    down, across = np.gradient(sphere.blur(grey, 0.7))
+    across /= np.maximum(sphere.solid_angles(width), 0.2)
+    xx, xy, yy = (sphere.blur(each, 1.5) for each in (across * across, across * down, down * down))
+    straightness, angle = (np.hypot(xx - yy, 2 * xy) / (xx + yy + FAINT**2)) ** 2, np.arctan2(2 * xy, xx - yy) / 2
+    rays, axes = sphere.ray_grid(width), axes.astype(np.float32)
+    east = sphere.normalized(np.cross(rays, np.array([0, 1, 0], np.float32)))
+    normals = np.cos(angle)[..., None] * east + np.sin(angle)[..., None] * np.cross(rays, east)
+    along = np.exp(-((normals @ axes) ** 2) / (1.001 - (rays @ axes) ** 2) / ALIGNED**2)
+    return straightness[..., None] * np.clip(2 * along - along.sum(-1, keepdims=True), 0, 1)
+
+
+def tangent_planes(inverse: Floats, rays: Floats) -> Floats:
+    """The planes [h, w, 3] that touch the surface `inverse` [H, W] along unit `rays` [h, w, 3]; see `cost`."""
+    rays, step = rays.astype(np.float32), np.float32(4 * np.pi / inverse.shape[1])
+    east = sphere.normalized(np.cross(rays, np.array([0, 1, 1e-4], np.float32)))
+    here = sphere.sample(inverse, rays)
+    planes = rays * here[..., None]
+    for way in (east, np.cross(east, rays)):
+        ahead, behind = (sphere.sample(inverse, rays + side * step * way) - here for side in (1, -1))
+        # The gentler of the two slopes does not cross a depth edge.
+        planes += way * (np.where(np.abs(ahead) < np.abs(behind), ahead, -behind) / step)[..., None]
+    return planes
