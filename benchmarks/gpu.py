@@ -1,9 +1,9 @@
-"""Everything that needs a CUDA card: the parity tests, the two GPU targets, and then the rows of speed.py.
+"""Everything that needs a CUDA GPU: the parity tests, the GPU's own rows, and then the rows of speed.py.
 
-    pip install -e '.[benchmarks,cuda12]'    # or cuda13; after the torch build for the card
+    pip install -e '.[benchmarks,cuda12]'    # or cuda13; after the torch build for the GPU
     python benchmarks/gpu.py [GROUP or ROW ...] [--small] [--scene transforms.json] [--peer COMMAND]
 
-Diffusion runs at full size with random weights, which take 5 GB of disk. Without a card, the `card` rows say that they
+Diffusion runs at full size with random weights, which take 5 GB of disk. Without a GPU, the `gpu` rows say that they
 were not measured.
 """
 
@@ -13,48 +13,63 @@ import speed
 from timing import diffusion
 from timing.bench import ROOT, Bench, Cost
 
-NO_CARD = "no CUDA card"
+NO_GPU = "no CUDA GPU"
 WINDOW_BYTES = 12e9
 
 
 def parity(bench: Bench) -> None:
     work = "CUDA kernels give the CPU's results"
     if not bench.work("card.has_kernels").result:
-        return bench.not_measured(work, NO_CARD)
+        return bench.not_measured(work, NO_GPU)
     bench.row(f"{work}: passed", bench.run([sys.executable, "-m", "pytest"], ROOT / "tests" / "test_cuda.py"))
 
 
 def frame_rate(bench: Bench) -> None:
-    width = bench.size(4096, 512)
-    work, target = f"Final frames, {width} wide, before encoding", "60 a second"
+    """The peer is this computer's CPU."""
+    width, target = bench.size(4096, 512), "16.7 ms"
     if not bench.work("card.has_kernels").result:
-        return bench.not_measured(work, NO_CARD, target)
-    cache = bench.cache(bench.input("inputs.enlarged", bench.scene, width))
-    cost = bench.work("engine.final_frame", cache, bench.path(bench.scene, 120), width)
-    bench.row(work, cost.of(1 / cost.amount), target=target, unit="a second")
+        return bench.not_measured("Final frames, before encoding", NO_GPU, target)
+    cache, path = bench.cache(bench.input("inputs.enlarged", bench.scene, width)), bench.path(bench.scene, 120)
+    sizes = {"sphere": (width, width // 2), "flat": bench.size((1920, 1080), (256, 144)), "stereo": (width, width)}
+    for view, size in sizes.items():
+        run, work = bench.work("card.frames", cache, path, view, *size), f"A final {view} frame, {size[0]}x{size[1]}"
+        bench.row(work, run.of(run.result["cuda"]), Cost(run.result["cpu"]), target if view == "sphere" else "")
+        bench.row(f"{work}: colours within one level of the CPU's", Cost(100 * run.result["agreement"]), unit="%")
+
+
+def reconstruction(bench: Bench) -> None:
+    """The peer is this computer's CPU."""
+    work = "The demo photos to a cache"
+    if not bench.work("card.has_kernels").result:
+        return bench.not_measured(work, NO_GPU)
+    ours, peers = bench.new("cache"), bench.new("cache")
+    bench.row(work, bench.work("card.reconstruct", True, ours), bench.work("card.reconstruct", False, peers))
+    share = bench.work("card.depth_agreement", ours, peers).result["agreement"]
+    bench.row(f"{work}: distances within 1% of the CPU's", Cost(100 * share), unit="%")
 
 
 def full_window(bench: Bench) -> None:
-    """The memory plan is the one for a card with 12 GB free, however large this one is."""
+    """The memory plan is the one for a GPU with 12 GB free, however large this one is."""
     work, targets = "A 25-frame window at 1024x512", ("under 40 s", "under 12 GB")
     if not bench.work("card.has_torch").result:
-        return bench.not_measured(work, NO_CARD, ", ".join(targets))
+        return bench.not_measured(work, NO_GPU, ", ".join(targets))
     thinner, width = bench.size((1, 1024), (10, 128))
     checkpoint = bench.input("diffusion.checkpoint", thinner, width)
     for compiled in (False, True):
         run = bench.work("card.window", checkpoint, WINDOW_BYTES, compiled)
         name = f"A 25-frame window, {width} wide{', with --compile' * compiled}"
         bench.row(name, run.of(run.result["seconds"]), target=targets[0])
-        bench.row(f"{name}: on the card", Cost(run.result["bytes"] / 1e9), target=targets[1], unit="GB")
+        bench.row(f"{name}: on the GPU", Cost(run.result["bytes"] / 1e9), target=targets[1], unit="GB")
 
 
 def full_peers(bench: Bench) -> None:
     if not bench.work("card.has_torch").result:
-        return bench.not_measured("A window and a 250-frame shot at full size, beside their peers", NO_CARD)
+        return bench.not_measured("A window and a 250-frame shot at full size, beside their peers", NO_GPU)
     size = bench.size((1, 1024, 25), (10, 128, 9))
     diffusion.whole_windows(bench, *size)
     diffusion.whole_shots(bench, *size)
 
 
 if __name__ == "__main__":
-    raise SystemExit(speed.run({"card": [parity, frame_rate, full_window, full_peers]} | speed.GROUPS, __doc__))
+    rows = [parity, frame_rate, reconstruction, full_window, full_peers]
+    raise SystemExit(speed.run({"gpu": rows} | speed.GROUPS, __doc__))

@@ -1,9 +1,14 @@
-"""What is measured only on a CUDA card."""
+"""What is measured only on a CUDA GPU."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
-from timing.workers.clock import seconds
+import numpy as np
+
+import pantheon360 as engine
+from pantheon360.choices import ViewKind
+from timing.workers.clock import seconds, typical
 
 
 def has_kernels() -> bool:
@@ -16,6 +21,39 @@ def has_torch() -> bool:
     import torch
 
     return torch.cuda.is_available()
+
+
+def frames(cache: str, path: str, view: ViewKind, width: int, height: int) -> dict[str, float]:
+    """Median seconds for a final frame on each backend, and the least share of colours that agree to one level."""
+    from pantheon360.kernels.backend import CPU, CudaBackend
+    from pantheon360.media.camera import Camera
+    from pantheon360.paths.camera_path import read_path
+    from pantheon360.render.reproject import Reprojector
+
+    poses, camera, result, colours = read_path(Path(path)).poses, Camera(view, width, height), {}, []
+    for backend in (CudaBackend(), CPU):
+        renderer = Reprojector(engine.load_cache(Path(cache)), camera, backend)
+        result[backend.name] = typical(renderer.render, poses)
+        colours.append([renderer.render(pose).colour.astype(np.int16) for pose in poses[5::25]])
+    return result | {"agreement": min(np.mean(abs(ours - theirs) <= 1) for ours, theirs in zip(*colours, strict=True))}
+
+
+def reconstruct(on_gpu: bool, folder: str) -> float:
+    """Seconds for the second of two caches of the demo photos, which is left in `folder`."""
+    from pantheon360.jobs.reconstruct import DEMO_PHOTOS
+
+    if not on_gpu:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    if has_kernels() != on_gpu:
+        raise RuntimeError("The wrong backend would be timed.")
+    capture = engine.Capture([DEMO_PHOTOS], "stereo")
+    return typical(lambda output: engine.make_cache(capture, output, overwrite=True), [folder])
+
+
+def depth_agreement(*caches: str) -> dict[str, float]:
+    """Of two caches of the same photos: the share of distances that agree to 1%."""
+    first, second = ([view.read().distance for view in engine.load_cache(Path(each)).photos] for each in caches)
+    return {"agreement": np.isclose(first, second, rtol=0.01).mean()}
 
 
 def window(folder: str, free: float, compiled: bool) -> dict[str, float]:
