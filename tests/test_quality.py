@@ -8,15 +8,20 @@ from scipy.spatial.transform import Rotation
 
 from benchmarks.quality import scores
 from benchmarks.quality.place import Label
-from benchmarks.quality.scenes import KINDS, make_place, write_scene
+from benchmarks.quality.scenes import KINDS, make_place, write_place
 from benchmarks.quality.tracing import compile_scene, trace
+from benchmarks.quality.trials import score_generated
 from pantheon360 import sphere
 from pantheon360.media import images
 
 
 @pytest.fixture(scope="module")
 def two_rooms(tmp_path_factory):
-    return write_scene(tmp_path_factory.mktemp("home"), "home", 1, width=1024, size=2, views=1)
+    """One photo in each, and a second in the first, so that stereo has something to measure."""
+    place = make_place("home", 1, size=2)
+    place.steps.clear()
+    place.add_spot(0.6 * place.spots[0] + 0.4 * place.spots[1], after=0)
+    return write_place(tmp_path_factory.mktemp("home"), place, seed=1, width=1024, views=1)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -63,3 +68,11 @@ def test_poses_are_scored_whatever_their_frame_and_each_fault_counts(seed, scale
     assert (row["poses_right"], row["placed"], row["scale"]) == (85, 19, pytest.approx(scale, rel=0.01))
     collapsed = {name: sphere.make_pose(pose[:3, :3], 1e-3 * rng.normal(size=3)) for name, pose in solved.items()}
     assert scores.score_poses(true, collapsed)["poses_right"] <= 10
+
+
+def test_two_rooms_and_a_doorway_are_reconstructed(two_rooms, tmp_path):
+    """Without PatchMatch this scores about 20 dB, with 8% broken."""
+    row = score_generated(two_rooms, tmp_path)
+    assert row["poses_right"] == 100 and row["scale"] == pytest.approx(1, abs=0.05), row
+    assert row["psnr"] > 23.5 and row["broken"] < 5.5 and 0.85 < row["sharp"] < 1.15, row
+    assert row["depth_right"] > 25, row

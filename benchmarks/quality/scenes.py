@@ -42,8 +42,12 @@ def make_place(kind: str, seed: int, size: int | None = None) -> Place:
 
 
 def write_scene(folder: Path, kind: str, seed: int, width: int = 2048, size: int | None = None, views: int = 4) -> Path:
+    return write_place(folder, make_place(kind, seed, size), seed, width, views)
+
+
+def write_place(folder: Path, place: Place, seed: int, width: int, views: int) -> Path:
     """Write the photos, `width` pixels wide, and up to `views` true views. Depth and labels are half as wide."""
-    place, rng = make_place(kind, seed, size), np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     camera = Camera(compile_scene(place), width, DAYLIGHT if place.rooms else 1.0, rng)
     labels = np.array([*(solid.label for solid in place.solids), Label.SKY], np.uint8)
     for name in ("inputs/depth", "inputs/labels", "truth"):
