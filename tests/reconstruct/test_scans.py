@@ -52,7 +52,7 @@ def test_rims_that_were_resampled_towards_zero_are_mended():
 
 def test_a_patch_that_the_other_scans_see_through_is_replaced():
     def floater(number, distance):
-        distance[100:140, 380:430] *= 1 if number else 0.5
+        distance[100:140, 215:265] *= 1 if number else 0.5
         return distance
 
     assert wrong_share(scanned(floater)) < 40 * 50 / (3 * 256 * 512) / 8

@@ -11,7 +11,8 @@ from pantheon360.reconstruct.upright import Lines, find_axes
 WIDTH = 256
 STEEPEST, SHALLOWEST = np.radians(75), np.radians(15)  # below the horizon, where the floor is looked for
 LEAST_SHARE = 0.25  # of the most seen level surface: a bed may fill more of the view than the floor beside it
-NO_FLOOR = "No floor is in sight, so the scale is arbitrary."
+PLAUSIBLE = 1.5  # the ratio by which a measured height may differ from the first estimate
+NO_FLOOR = "No floor is in sight, so the scale is a guess."
 
 
 def level(panoramas: list[Panorama], lines: list[Lines], ups: Floats) -> None:
@@ -50,7 +51,12 @@ def _height_of(panorama: Panorama, pose: Floats) -> float | None:
         return None
     # What is masked has a distance too, and a hand's lies far beneath the floor.
     sure = 1 if panorama.confidence is None else sphere.resize(panorama.confidence, WIDTH)
-    return height_above_floor(panorama.inverse, pose, panorama.usable(WIDTH) * np.float32(sure))
+    weights = panorama.usable(WIDTH) * np.float32(sure)
+    if panorama.height:
+        # The poses know the height roughly, so what lies far from it is a reflection, a slope or a wrong match.
+        down, inverse = -sphere.ray_grid(WIDTH) @ pose[2, :3], sphere.resize(panorama.inverse, WIDTH) * panorama.height
+        weights = weights * (down < PLAUSIBLE * inverse) * (inverse < PLAUSIBLE * down)
+    return height_above_floor(panorama.inverse, pose, weights)
 
 
 def stand(panoramas: list[Panorama], camera_height: float) -> bool:

@@ -16,7 +16,7 @@ from pantheon360.reconstruct.placing import place_photos
 from pantheon360.reconstruct.scans import check_conventions, take_scans
 from pantheon360.reconstruct.scene import Panorama, poses_of
 from pantheon360.reconstruct.stereo.depth import estimate_depth
-from pantheon360.reconstruct.upright import Lines, find_axes, find_camera_axes, find_lines
+from pantheon360.reconstruct.upright import MOST_TILT, Lines, find_axes, find_camera_axes, find_lines
 
 # Gives some of the panoramas a `proposal`.
 Network = Callable[[list[Panorama], Reporter], None]
@@ -51,7 +51,7 @@ def survey(scene: Scene) -> None:
     def one(panorama: Panorama) -> None:
         scene.lines[panorama] = lines = find_lines(panorama.photo, panorama.mask)
         panorama.axes, upright = find_camera_axes(lines, panorama.recorded_up)
-        if panorama.pose is not None and not panorama.approximate and not (upright and len(scene.panoramas) > 1):
+        if panorama.pose is not None and not panorama.approximate and _trust_pose(scene, panorama, upright):
             panorama.axes = find_axes(lines, panorama.pose[2, :3], most_tilt=0)[0]
             panorama.axes[:, 2] = panorama.pose[2, :3]
         panorama.layout = estimate_layout(panorama.photo, panorama.mask, lines, panorama.axes)
@@ -63,6 +63,13 @@ def survey(scene: Scene) -> None:
         assert each.layout
         if not is_blue_overhead(each.photo, each.layout.up):
             each.layout = estimate_layout(each.photo, each.mask, scene.lines[each], each.axes, indoors=True)
+
+
+def _trust_pose(scene: Scene, panorama: Panorama, upright: bool) -> bool:
+    """Whether up is the given pose's. Among several photos, the poses' convention has yet to be checked."""
+    assert panorama.pose is not None
+    plausible = panorama.pose[2, :3] @ panorama.axes[:, 2] > np.cos(np.radians(2) if upright else MOST_TILT)
+    return bool(plausible) or len(scene.panoramas) == 1 or not scene.stereo
 
 
 def propose(scene: Scene) -> None:

@@ -20,6 +20,7 @@ from pantheon360.reconstruct.scene import Panorama, poses_of
 from pantheon360.reconstruct.twins import merge_twins
 from pantheon360.reconstruct.upright import Lines
 
+FIRM = 0.75  # the strength from which a link shows that two photos see the same room
 REMEDY = "Take one more photo between them, in the doorway if there is one, or give an approximate pose."
 
 
@@ -48,6 +49,9 @@ def place_photos(
     solution = solve_poses(matching, look_closer, given, np.array([each.approximate for each in panoramas]), report)
     _apply(solution, panoramas, lines, height)
     links = [Link(panoramas[i].name, panoramas[j].name, round(sure, 2)) for (i, j), sure in solution.links.items()]
+    for i, j in (pair for pair, strength in solution.links.items() if strength > FIRM or pair in solution.joins):
+        panoramas[i].linked.add(panoramas[j])
+        panoramas[j].linked.add(panoramas[i])
     _tell(panoramas, solution, report)
     return panoramas, links
 

@@ -21,6 +21,7 @@ TRIAL_WIDTH, TRIALS = 256, 3  # pixels and pairs, by which conventions are judge
 MILLIMETRES = 500  # depth whose median is larger is not in metres, if the photos agree
 RIM = 3  # pixels around a hole, which resampling may have mixed with its zeros
 SHORT = 0.97  # of the distance just outside that rim
+STEEP = 0.9  # of the distance of a neighbouring pixel
 CLASH = 25  # levels of colour difference
 
 
@@ -97,18 +98,21 @@ def _contradicted(
     width, holes = inverse.shape[1], inverse == 0
     rim = sphere.dilate(holes, RIM)
     outside = sphere.dilate(inverse * ~rim, 2 * RIM + 1)
-    suspect, confirmed = rim & (outside > 0) & (inverse * SHORT > outside), np.zeros_like(holes)
+    steep = inverse * STEEP > sphere.erode(np.where(holes, np.inf, inverse), 1)
+    suspect = rim & steep & (outside > 0) & (inverse * SHORT > outside)
+    confirmed, seen_through = np.zeros((2, *holes.shape), bool)
     photo = sphere.resize(panoramas[view].photo, width)
     for other in others:
         theirs = sphere.resize(inverses[other], width, cv2.INTER_NEAREST_EXACT)
         seen = sight(inverse, poses[view], theirs, poses[other])
         # Beside an outline, or through a hole, the other scan tells nothing.
-        plain = (sphere.erode(theirs, 2) > 0.9 * sphere.dilate(theirs, 2)) & panoramas[other].usable(width)
+        plain = (sphere.erode(theirs, 2) > 0.75 * sphere.dilate(theirs, 2)) & panoramas[other].usable(width)
         telling = sphere.fetch(plain.view(np.uint8), seen.columns, seen.rows, cv2.INTER_NEAREST) > 0
         colours = sphere.fetch(sphere.resize(panoramas[other].photo, width), seen.columns, seen.rows)
-        suspect |= (
-            telling & (seen.gap > 5) & (rim | (sphere.blur(colour_difference(photo, colours), width / 100) > CLASH / 2))
-        )
+        clash = sphere.blur(colour_difference(photo, colours), width / 100) > CLASH / 2
+        suspect |= telling & (seen.gap > 3) & (rim | clash)
         confirmed |= np.abs(seen.gap) < 1
-    # A wrong point may have the right colour by chance, so gaps in a contradicted patch are closed.
-    return sphere.erode(sphere.dilate(suspect & ~confirmed, 4), 4) & ~confirmed & ~holes
+        seen_through |= seen.gap > 3
+    # A wrong point may have the right colour or be confirmed by chance, so a contradicted patch takes those in.
+    wrong = suspect & ~confirmed
+    return (wrong | sphere.dilate(sphere.erode(wrong, 1), width // 32) & (seen_through | ~confirmed)) & ~holes

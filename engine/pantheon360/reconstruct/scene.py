@@ -44,6 +44,7 @@ class Panorama:
     axes: Floats = field(default_factory=sphere.LEVEL.T.copy)  # [3, 3] see `find_axes`
     layout: Layout | None = None
     proposal: Proposal | None = None
+    linked: set["Panorama"] = field(default_factory=set)  # the photos that it shares matched features with
     points: Floats = field(default_factory=lambda: np.zeros((0, 3)))  # [P, 3] of matched features, in its own axes
     scan: Floats | None = None  # float32 inverse distances as they were given, at most WORK_WIDTH wide; 0 in holes
     repair: Callable[[Pixels], Pixels] | None = None  # mends the given depth at its own size

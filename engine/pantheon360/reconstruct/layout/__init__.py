@@ -12,6 +12,7 @@ from pantheon360.reconstruct.layout.sky import find_sky, is_canopy
 from pantheon360.reconstruct.upright import Lines
 
 WIDTH = 1024
+DOOR = 0.33  # the top of a door, in camera heights above the camera
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,9 @@ def _inverse_distances(plan: Plan, sky: Mask | None, squared: Floats) -> Floats:
     walls = np.interp(columns, np.arange(len(plan.walls)), plan.walls, period=len(plan.walls))
     rise = rays[..., 1]
     inverse = np.maximum.reduce([walls * np.hypot(rays[..., 0], rays[..., 2]), -rise, rise * plan.ceiling])
+    if plan.lintels is not None:
+        lintels = plan.lintels[np.rint(columns).astype(int) % len(plan.lintels)] * np.hypot(rays[..., 0], rays[..., 2])
+        inverse = np.maximum(inverse, lintels * (rise > DOOR * lintels))
     if sky is not None:
         inverse[sphere.look_up(sky, rays)] = 0
     return inverse.astype(np.float32)

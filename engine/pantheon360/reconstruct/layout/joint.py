@@ -10,17 +10,20 @@ import numpy as np
 from scipy import ndimage
 
 from pantheon360 import sphere
-from pantheon360.arrays import Floats, Ints
+from pantheon360.arrays import Floats, Ints, Mask
 from pantheon360.reconstruct.layout import Layout
-from pantheon360.reconstruct.layout.plan import CEILINGS, COLUMNS, LOG_INVERSES, STEP, shifts_around
+from pantheon360.reconstruct.layout.plan import CEILINGS, COLUMNS, LOG_INVERSES, STEP, Plan, shifts_around
 
 # Scores for each column, where a clear edge at a wall's foot gives about 1.
-ON_POINTS, HIDING_POINTS = 2.0, 2.0
+ON_POINTS, HIDING_POINTS = 2.0, 1.2
 ON_WALLS, IN_THE_OPEN = 0.6, 0.5  # by another photo's layout
-MEASURED_CEILING, SHARED_CEILING = 0.3, 0.1
-JUMP = 0.25  # for each step of distance; less than for one photo alone, so that a doorway can open
+MEASURED_CEILING, SHARED_CEILING = 0.2, 0.07
+JUMP = 0.25  # for each step of distance; less than usual, so that a doorway opens as far as it goes
 AMPLE = 0.0012  # steradians of points in one column, which give most of those scores
 FLAT = 0.1  # camera heights from the floor or the ceiling, within which a point is on it
+BLOCKING = 10.0  # against a wall between two cameras that see each other
+PASSAGE = 0.12  # camera heights to each side of the line between them
+SIGHT = np.radians(12)  # around that line, where points show that it is clear
 _AROUND = sphere.pixels_to_rays(np.arange(COLUMNS, dtype=float), np.array(COLUMNS / 4 - 0.5), COLUMNS)
 _WALLS = (_AROUND[:, None] / np.exp(LOG_INVERSES)[:, None]).astype(np.float32)  # [COLUMNS, S, 3]
 
@@ -40,8 +43,8 @@ class Station(NamedTuple):
         return sphere.to_world(sphere.rotate(points * self.height, self.layout.squared), self.pose)
 
 
-def refit(own: Station, others: list[Station]) -> Layout:
-    """`own`'s layout in the light of the `others` that see most of it."""
+def refit(own: Station, others: list[Station], linked: list[Station]) -> Layout:
+    """`own`'s layout in the light of the `others` that see most of it, and of those `linked` to it by features."""
     layout = own.layout
     shifts, by_shift = _ceilings(own, others) if layout.plan.ceiling else (CEILINGS, np.zeros(len(CEILINGS)))
     top = float(np.exp(shifts[by_shift.argmax()] * STEP)) if layout.plan.ceiling else np.inf
@@ -58,7 +61,32 @@ def refit(own: Station, others: list[Station]) -> Layout:
         steps = np.rint((log_inverses - LOG_INVERSES[0]) / STEP).astype(int).clip(0, len(LOG_INVERSES) - 1)
         on, through = _by_points(other, top)
         evidence += (ON_POINTS * on - HIDING_POINTS * through)[columns, steps] / 2 * np.minimum(say, 1)
-    return layout.with_plan(layout.scores.best(shifts, evidence[:, None].astype(np.float32), by_shift, JUMP))
+    plan = layout.scores.best(shifts, evidence[:, None].astype(np.float32), by_shift)
+    blocking = np.any([np.zeros(evidence.shape, bool), *(_in_the_way(own, other) for other in linked)], 0)
+    steps = np.rint((np.log(plan.walls) - LOG_INVERSES[0]) / STEP).astype(int).clip(0, len(LOG_INVERSES) - 1)
+    if not (shut := blocking[np.arange(COLUMNS), steps]).any():
+        return layout.with_plan(plan)
+    # A wall stands between two cameras that see each other, so it has a door. What is left of it is the lintel.
+    shifts = shifts_around(plan.ceiling or 1, 0)
+    opened = layout.scores.best(shifts, (evidence - BLOCKING * blocking)[:, None].astype(np.float32), 0.0, JUMP)
+    doors = ndimage.binary_propagation(np.tile(shut, 3), mask=np.tile(opened.walls < 0.8 * plan.walls, 3))[
+        COLUMNS:-COLUMNS
+    ]
+    return layout.with_plan(
+        Plan(np.where(doors, opened.walls, plan.walls), plan.ceiling, plan.walls * doors if plan.ceiling else None)
+    )
+
+
+def _in_the_way(own: Station, other: Station) -> Mask:
+    """[COLUMNS, S]: the walls that would part two cameras, if they have measured points out past each other."""
+    end = own.local(other.pose[:3, 3])[::2]
+    along, aside = (_WALLS[..., ::2] @ (way / (end @ end + 1e-9)) for way in (end, end[::-1] * [1, -1]))
+    witnesses = 0.0
+    for station, toward in ((own, other), (other, own)):
+        points, way = station.local(station.points)[:, ::2], station.local(toward.pose[:3, 3])[::2]
+        beyond = (points @ way > 0.8 * way @ way) & (sphere.normalized(points) @ sphere.normalized(way) > np.cos(SIGHT))
+        witnesses += station.areas[beyond].sum()
+    return (along > 0) & (along < 1) & (np.abs(aside) * np.linalg.norm(end) < PASSAGE) & (witnesses > 3 * AMPLE)
 
 
 def _by_points(station: Station, top: float) -> tuple[Floats, Floats]:

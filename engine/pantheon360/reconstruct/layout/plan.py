@@ -12,7 +12,7 @@ from scipy.interpolate import make_interp_spline
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Ints, Mask
-from pantheon360.reconstruct.layout.cues import WIDTH, Cues, find_cues, likeness, wall_nearness
+from pantheon360.reconstruct.layout.cues import WIDTH, Cues, find_cues, likeness, to_lab, wall_nearness
 
 COLUMNS = 256
 STEP = 0.02  # between the logarithms of neighbouring inverse distances
@@ -32,6 +32,7 @@ PAIRED = 1.5  # for an edge at a wall's foot together with one at its head, whic
 ROUND = 0.12  # against a wall that is not straight
 LINED = 0.01  # with less of the picture on level edges than this, nothing says that the walls are straight
 CORNER, JUMP = 7.0, 0.5  # once for each change of wall, and for each step of distance that it skips
+AT_EDGES = 0.5  # the share of those that is saved where an upright edge crosses the horizon
 STEEPEST = 0.17  # the change in log distance from column to column; a steeper wall would tear when drawn
 
 
@@ -39,6 +40,7 @@ STEEPEST = 0.17  # the change in log distance from column to column; a steeper w
 class Plan:
     walls: Floats  # [COLUMNS] inverse distance on the horizon
     ceiling: float  # inverse height above the camera; 0 under the sky
+    lintels: Floats | None = None  # [COLUMNS] the inverse distance of the wall over a doorway, or 0
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class WallScores:
     foot: Floats  # [COLUMNS, 3, S] the edge where it would meet the floor
     upper: Floats | None  # [2, COLUMNS, 3, S + more] the same two from above, for all CEILINGS; None under the sky
 
+    cohesion: Floats  # [COLUMNS] 0 to 1: the share of its cost that a change of wall has before each column
+
     def best(
         self, shifts: Ints, evidence: Floats | float = 0.0, by_shift: Floats | float = 0.0, jump: float = JUMP
     ) -> Plan:
@@ -56,12 +60,12 @@ class WallScores:
         lower = self.lower.astype(np.float32) + evidence
         if self.upper is None:
             # One line has to pay for the corners that two would share.
-            return Plan(_best_walls(2 * lower[:, None], jump)[1], 0)
+            return Plan(_best_walls(2 * lower[:, None], jump, self.cohesion)[1], 0)
         (upper, head), foot = self.upper.astype(np.float32), self.foot.astype(np.float32)
         spans = [np.s_[..., start : start + len(LOG_INVERSES)] for start in shifts - CEILINGS[0]]
         both = np.stack([lower + upper[span] + PAIRED * np.minimum(foot, head[span]) for span in spans], 1)
         both += (by_shift - 0.7 * PRIOR * (shifts * STEP - np.log(USUAL_CEILING)) ** 2)[:, None, None]
-        best, walls = _best_walls(both, jump)
+        best, walls = _best_walls(both, jump, self.cohesion)
         return Plan(walls, float(np.exp(-shifts[best] * STEP)))
 
 
@@ -76,6 +80,7 @@ def find_plan(photo: Bytes, usable: Mask, sky: Mask | None) -> tuple[Plan, WallS
     slopes = np.tan(sphere.latitudes(np.arange(WIDTH / 2), WIDTH))[:, None]
     plan = Plan(np.full(COLUMNS, 1 / USUAL_ROOM), 1 / USUAL_CEILING) if sky is None else Plan(_by_skyline(sky), 0)
     prior = PRIOR * (LOG_INVERSES - np.log(plan.walls)[:, None, None]).astype(np.float32) ** 2
+    cohesion = (1 - AT_EDGES * _upright_edges(photo)).astype(np.float32)
     shifts: Ints = CEILINGS
     # Each plan teaches the next how this place's floor, walls and ceiling look.
     for doubt in (0.6, 0.3, 0.2):
@@ -92,10 +97,17 @@ def find_plan(photo: Bytes, usable: Mask, sky: Mask | None) -> tuple[Plan, WallS
         if sky is None:
             extended = LOG_INVERSES[0] + STEP * np.arange(CEILINGS[0], len(LOG_INVERSES) + CEILINGS[-1])
             upper = _line_scores(cues, solid * likeness(cues.kinds, ceiling * weights, wall), solid, 1, extended)
-        found = WallScores(scores, foot, upper)
+        found = WallScores(scores, foot, upper, cohesion)
         plan = found.best(shifts)
         shifts = shifts_around(plan.ceiling or 1, 4)
     return Plan(_without_tears(plan.walls), plan.ceiling), found
+
+
+def _upright_edges(photo: Bytes) -> Floats:
+    """From 0 to 1 [COLUMNS]: how clearly an edge runs all the way across the horizon, just before each column."""
+    band = to_lab(sphere.resize(photo, COLUMNS))[COLUMNS // 4 - 6 : COLUMNS // 4 + 12]
+    steps = np.quantile(np.linalg.norm(band - np.roll(band, 1, 1), axis=-1), 0.3, 0)
+    return steps / (steps + 4)
 
 
 def _by_skyline(sky: Mask) -> Floats:
@@ -142,7 +154,7 @@ def _line_scores(cues: Cues, flat_likeness: Floats, solid: Mask, side: int, log_
     )
 
 
-def _best_walls(scores: Floats, jump: float) -> tuple[int, Floats]:
+def _best_walls(scores: Floats, jump: float, cohesion: Floats) -> tuple[int, Floats]:
     """Of the rival `scores` [COLUMNS, K, 3, S], the best one's index and its inverse distances [COLUMNS]."""
     count = scores.shape[-1]
     nearness = np.log(wall_nearness(sphere.longitudes(np.arange(COLUMNS, dtype=float), COLUMNS))).T / STEP
@@ -152,13 +164,12 @@ def _best_walls(scores: Floats, jump: float) -> tuple[int, Floats]:
     # Going half as far again round the circle lets the two ends agree.
     lead = COLUMNS // 4
     order = np.arange(-lead, COLUMNS + lead) % COLUMNS
-    ramp = (jump * np.arange(count)).astype(np.float32)
     totals = [scores[order[0]]]
     for column in order[1:]:
-        best = totals[-1].max(1)
+        best, ramp = totals[-1].max(1), (jump * cohesion[column] * np.arange(count)).astype(np.float32)
         rising = np.maximum.accumulate(best + ramp, -1) - ramp
         falling = np.maximum.accumulate((best - ramp)[:, ::-1], -1)[:, ::-1] + ramp
-        total = np.repeat((np.maximum(rising, falling) - CORNER)[:, None], 3, 1)
+        total = np.repeat((np.maximum(rising, falling) - CORNER * cohesion[column])[:, None], 3, 1)
         for kind, move in enumerate(moves[column]):
             kept = total[:, kind, max(move, 0) : count + min(move, 0)]
             np.maximum(kept, totals[-1][:, kind, max(-move, 0) : count + min(-move, 0)], out=kept)
@@ -168,7 +179,7 @@ def _best_walls(scores: Floats, jump: float) -> tuple[int, Floats]:
     for place in range(len(order) - 1, -1, -1):
         column = order[place]
         found[place] = LOG_INVERSES[step] + STEP * (nearness - whole)[column, kind]
-        before = totals[place - 1][rival] - CORNER - jump * np.abs(np.arange(count) - step)
+        before = totals[place - 1][rival] - cohesion[column] * (CORNER + jump * np.abs(np.arange(count) - step))
         if 0 <= (same := step - moves[column, kind]) < count:
             before[kind, same] = totals[place - 1][rival, kind, same]
         kind, step = np.unravel_index(before.argmax(), before.shape)

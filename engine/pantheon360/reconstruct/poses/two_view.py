@@ -192,7 +192,7 @@ def _refined(motion: Floats, first: Features, second: Features, matches: Matches
     for tolerance in (2 * LOOSE, LOOSE, LOOSE, TOLERANCE, TOLERANCE, TOLERANCE):
         near = matches.at(matches.agreeing(rotation, way[None], 2 * tolerance)[:, 0])
         a, b = near.rays[:, 0] @ rotation.T, near.rays[:, 1]
-        scale = 1 / np.sqrt(2 - (a @ way) ** 2 - (b @ way) ** 2 + 1e-6)
+        scale = 1 / np.sqrt(np.maximum(2 - (a @ way) ** 2 - (b @ way) ** 2, TOLERANCE**2))
         normals = np.cross(a, b)
         residuals = normals @ way * scale
         weights = np.sqrt(near.weights) / (1 + 2 * (residuals / tolerance) ** 2) / noise

@@ -118,7 +118,6 @@ STAGES: list[Stage] = [
     partial(Level.match, moves=SEARCH, turns=range(2)),
     partial(Level.match, moves=POLISH, turns=range(2, 4)),
     label_planes,
-    sharpen_edges,
-    sharpen_edges,
+    *[sharpen_edges] * 3,
     finish,
 ]

@@ -10,6 +10,7 @@ from pantheon360 import sphere
 from pantheon360.arrays import Floats
 from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.ground import height_above_floor
+from pantheon360.reconstruct.layout import Layout
 from pantheon360.reconstruct.layout.joint import Station, refit
 from pantheon360.reconstruct.stereo.main_planes import find_main_planes, in_camera
 from pantheon360.reconstruct.stereo.orientation import tangent_planes
@@ -45,7 +46,12 @@ def fit_layouts(level: Level) -> None:
         points = np.vstack([points, sphere.to_world(panorama.points, pose)])
         areas = np.append(areas, np.full(len(panorama.points), FEATURE_AREA))
         stations.append(Station(panorama.layout, pose, level.heights[view], points, areas))
-    layouts = in_parallel(lambda view: refit(stations[view], [stations[k] for k in level.sources[view]]), level.views)
+
+    def fit(view: int) -> Layout:
+        others, linked = ([stations[k] for k in each[view]] for each in (level.sources, level.linked))
+        return refit(stations[view], others, linked)
+
+    layouts = in_parallel(fit, level.views)
     for view, layout in zip(level.views, layouts, strict=True):
         panoramas[view].layout, state = layout, level.states[view]
         state.prior = state.model = _best_prior(level, view)
@@ -76,7 +82,7 @@ def measure_heights(level: Level) -> None:
         state = level.states[view]
         found = height_above_floor(level.inverse_of(state.planes), level.poses[view], state.sureness)
         # Far from what the pairs of photos said, it is a bed, or a reflection in the floor.
-        if found and state.doubt < LOST and abs(np.log(found / level.heights[view])) < 0.2:
+        if found and state.doubt < LOST / 2 and abs(np.log(found / level.heights[view])) < 0.2:
             level.heights[view] = found
 
 

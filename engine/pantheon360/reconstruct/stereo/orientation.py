@@ -4,9 +4,10 @@ import cv2
 import numpy as np
 
 from pantheon360 import sphere
-from pantheon360.arrays import Bytes, Floats
+from pantheon360.arrays import Bytes, Floats, Mask
 
 FAINT = 0.012  # the gradient of log brightness, for each pixel, at which an edge counts a quarter
+CORNER = 1e-3  # the smaller eigenvalue of the structure tensor of log brightness
 ALIGNED = 0.1  # radians
 
 
@@ -23,6 +24,12 @@ def edge_directions(photo: Bytes, axes: Floats) -> Floats:
     normals = np.cos(angle)[..., None] * east + np.sin(angle)[..., None] * np.cross(rays, east)
     along = np.exp(-((normals @ axes) ** 2) / (1.001 - (rays @ axes) ** 2) / ALIGNED**2)
     return straightness[..., None] * np.clip(2 * along - along.sum(-1, keepdims=True), 0, 1)
+
+
+def cornerness(photo: Bytes) -> Mask:
+    """True [H, W] where the photo has texture in two directions (Shi and Tomasi 1994)."""
+    grey = np.log(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY).astype(np.float32) + 20)
+    return sphere.seamless(lambda image: cv2.cornerMinEigenVal(image, 7), grey, 5) > CORNER
 
 
 def tangent_planes(inverse: Floats, rays: Floats) -> Floats:

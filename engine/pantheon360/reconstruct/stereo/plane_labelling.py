@@ -30,6 +30,7 @@ IMPOSSIBLE = f32(5)
 STEP_PARALLAX, LEAP_PARALLAX = 3, 60  # pixels, at which a depth edge costs once and twice `Settings.edge`
 CONTRAST = 6.0  # the Lab difference at which a border becomes a likely place for an edge or a crease
 LEAST_COHESION = 0.1
+FURNITURE = 0.62  # camera heights, up to which most of it stands
 SHELLS = np.geomspace(0.08, 2.5, 24)  # inverse distances, per camera height
 POOR = -0.05  # the cost of a segment that no photo bears out
 
@@ -84,7 +85,8 @@ class Labelling:
         inverse, far = np.maximum(_dots(planes, centres), 0), 0.05 * room.floor
         nearer = np.log((inverse + far) / (np.maximum(self.expected[chosen], 0) + far))
         stray = (np.minimum(np.abs(nearer) / 0.1, 1) + np.minimum(np.abs(nearer) / 0.7, 2)) / 2
-        place = settings.prior * stray * np.where((nearer > 0) & (rise < 0), settings.furniture, 1)
+        low = -rise * room.floor > (1 - FURNITURE) * inverse
+        place = settings.prior * stray * np.where((nearer > 0) & low, settings.furniture, 1)
         heights = np.maximum(-rise * room.floor, rise * room.ceiling / 1.2) / (inverse + far / 10)
         place += settings.outside * np.clip((heights - 1.05) * 6, 0, 1)
         shape += settings.hiding * np.clip(-nearer / 0.1 - 1, 0, 1) * np.sqrt(doubt * (1 - self.support[chosen]))

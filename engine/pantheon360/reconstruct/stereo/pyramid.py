@@ -13,7 +13,7 @@ from pantheon360.kernels.backend import best_backend
 from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.scene import Panorama, poses_of
 from pantheon360.reconstruct.stereo.cube import make_cube, with_inverse
-from pantheon360.reconstruct.stereo.orientation import tangent_planes
+from pantheon360.reconstruct.stereo.orientation import cornerness, tangent_planes
 from pantheon360.reconstruct.stereo.patchmatch import MAX_SOURCES, Rig, sweep
 from pantheon360.reconstruct.stereo.settings import Settings
 from pantheon360.reconstruct.stereo.sky import sky_likeness
@@ -29,6 +29,7 @@ MATCHED = 3  # sources, in PatchMatch
 NEAREST = 5.0  # a surface may be this many times nearer than the floor
 GOOD_MATCH = 0.4
 SURE = 0.4
+BEHIND = 0.75  # of a layout's inverse distance
 WELL_MATCHED = 0.75  # the share of its texture
 TEXTURED = 10.0  # the variance of grey levels from which a match pins a distance down
 BOUND_WIDTH = 256
@@ -72,6 +73,8 @@ class Level:
         self.views = [view for view, each in enumerate(self.panoramas) if each.inverse is None]
         self.heights = np.array([each.height for each in self.panoramas], float)
         self.nearest = NEAREST / float(self.heights.min())  # 1/m
+        numbers = {each: view for view, each in enumerate(self.panoramas)}
+        self.linked = [{numbers[other] for other in each.linked if other in numbers} for each in self.panoramas]
         self.masking_rigs = True  # until the tripod is found, all that may be tripod is left out
         self.states: list[State] = []
         for view, panorama in enumerate(self.panoramas):
@@ -110,7 +113,7 @@ class Level:
         return layout.inverse / np.float32(self.heights[view])
 
     def choose_sources(self) -> None:
-        self.sources = choose_sources([each.published for each in self.states], self.poses, MAX_SOURCES)
+        self.sources = choose_sources([each.published for each in self.states], self.poses, self.linked, MAX_SOURCES)
 
     def inverses(self) -> list[Floats]:
         """Each panorama's inverse distances [H, W]."""
@@ -167,10 +170,15 @@ class Level:
 
     def _judge(self, view: int, inverses: list[Floats]) -> None:
         state, confirmed = self.states[view], np.zeros(inverses[view].shape, bool)
+        # A lone edge matches any like it, so behind either photo's layout only texture with corners is believed.
+        in_layout = inverses[view] > BEHIND * state.prior
+        distinct = cornerness(state.photo) & (state.cost < 0.75 * GOOD_MATCH)
         for other in self.sources[view]:
             seen = sight(inverses[view], self.poses[view], inverses[other], self.poses[other])
             their_cost = sphere.fetch(self.states[other].cost, seen.columns, seen.rows, cv2.INTER_NEAREST)
-            confirmed |= (np.abs(seen.gap) < 1) & (seen.leverage > 0.1) & (their_cost < 1.1 * GOOD_MATCH)
+            theirs = (inverses[other] > BEHIND * self.states[other].prior).view(np.uint8)
+            plausible = distinct | in_layout & (sphere.fetch(theirs, seen.columns, seen.rows, cv2.INTER_NEAREST) > 0)
+            confirmed |= plausible & (np.abs(seen.gap) < 1) & (seen.leverage > 0.1) & (their_cost < 1.1 * GOOD_MATCH)
         confirmed &= (state.cost < GOOD_MATCH) & state.usable
         # Specks agree by chance; a thin pole does so along its length.
         share = confirmed.astype(np.float32)
