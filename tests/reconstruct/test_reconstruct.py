@@ -123,6 +123,22 @@ def test_a_blank_ceiling_is_carried_across_and_an_open_sky_is_infinite():
     assert (sky.read().distance[:60] == 0).mean() > 0.95
 
 
+def test_a_sunset_over_tall_walls_is_infinite(monkeypatch):
+    monkeypatch.setattr(synthetic, "ROOM", np.array([[-9.0, -8, 0], [9, 8, 14]]))
+
+    def edit(photo, pose):
+        points = synthetic.cast(pose, WIDTH, pillar=False)[1]
+        texture = cv2.resize(np.random.default_rng(0).integers(30, 150, (64, 64, 3), np.uint8), (512, 512))
+        x, y, z = points.transpose(2, 0, 1)
+        photo = cv2.remap(texture, (x + 0.7 * y + 16) * 14, (z + 0.4 * y + 4) * 20, cv2.INTER_LINEAR)
+        photo[z > 13.99] = 240, 150, 90
+        return photo
+
+    poses = [synthetic.pose_at(x, 0.3 * x) for x in (-1.5, 0.5)]
+    distance = build_cache(Inputs([shot(pose, posed=True, edit=edit) for pose in poses])).views[0].read().distance
+    assert (distance[:25] == 0).mean() > 0.95 and (distance[90:] > 0).mean() > 0.99
+
+
 def test_the_tripod_is_replaced_by_floor_and_exposures_are_matched():
     def edit(photo, pose):
         photo[-36:] = photo[-60:, 100:130] = UNLIT

@@ -40,16 +40,18 @@ def level_pose(up: Floats, camera_height: float) -> Floats:
     return sphere.make_pose(np.array([right, np.cross(up, right), up]), sphere.UP * camera_height)
 
 
-def estimate_layout(photo: Bytes, usable: Mask | None, lines: Lines, axes: Floats, indoors: bool = False) -> Layout:
-    """`axes` [3, 3] are those of `find_axes`. With `indoors`, no sky is looked for."""
+def estimate_layout(
+    photo: Bytes, usable: Mask | None, lines: Lines | None, axes: Floats, outdoors: bool | None = None
+) -> Layout:
+    """`axes` [3, 3] are those of `find_axes`. Unless `outdoors` is known, the photo and its `lines` tell."""
     up = axes[:, 2]
     back = sphere.normalized(np.cross(axes[:, 0], up))
     squared = np.column_stack([np.cross(up, back), up, back])
     rays = sphere.rotate(sphere.ray_grid(WIDTH), squared)
     photo = sphere.sample(sphere.resize(photo, min(WIDTH, photo.shape[1])), rays, cv2.INTER_CUBIC)
     shown = sphere.look_up(sphere.resize_mask(usable, WIDTH), rays)
-    sky = None if indoors else find_sky(photo, shown)
-    if sky is None and not indoors and is_canopy(lines.rotated(squared.T)):
+    sky = None if outdoors is False else find_sky(photo, shown, bool(outdoors))
+    if sky is None and (outdoors or (lines and is_canopy(lines.rotated(squared.T)))):
         sky = np.zeros_like(shown)
     plan, scores = find_plan(photo, shown, sky)
     return Layout(_inverse_distances(plan, sky, squared), plan, squared, sky, scores)

@@ -17,8 +17,8 @@ from pantheon360.reconstruct.layout.plan import CEILINGS, COLUMNS, LOG_INVERSES,
 # Scores for each column, where a clear edge at a wall's foot gives about 1.
 ON_POINTS, HIDING_POINTS = 2.0, 1.2
 ON_WALLS, IN_THE_OPEN = 0.6, 0.5  # by another photo's layout
+BEHIND_WALLS = 3.0
 MEASURED_CEILING, SHARED_CEILING = 0.2, 0.07
-JUMP = 0.25  # for each step of distance; less than usual, so that a doorway opens as far as it goes
 AMPLE = 0.0012  # steradians of points in one column, which give most of those scores
 FLAT = 0.1  # camera heights from the floor or the ceiling, within which a point is on it
 BLOCKING = 10.0  # against a wall between two cameras that see each other
@@ -50,6 +50,7 @@ def refit(own: Station, others: list[Station], linked: list[Station]) -> Layout:
     top = float(np.exp(shifts[by_shift.argmax()] * STEP)) if layout.plan.ceiling else np.inf
     on, through = _by_points(own, top)
     evidence, candidates = ON_POINTS * on - HIDING_POINTS * through, own.world(_WALLS)
+    standing = np.zeros_like(evidence)
     for other in others:
         there = other.local(candidates)
         columns = np.rint(sphere.rays_to_pixels(there, COLUMNS)[0]).astype(int) % COLUMNS
@@ -61,6 +62,10 @@ def refit(own: Station, others: list[Station], linked: list[Station]) -> Layout:
         steps = np.rint((log_inverses - LOG_INVERSES[0]) / STEP).astype(int).clip(0, len(LOG_INVERSES) - 1)
         on, through = _by_points(other, top)
         evidence += (ON_POINTS * on - HIDING_POINTS * through)[columns, steps] / 2 * np.minimum(say, 1)
+        standing = np.maximum(standing, on[columns, steps] * np.exp(-((nearer / 0.1) ** 2)))
+    # Nor does this photo see through a wall that another has measured. Steps run from far to near.
+    nearer_walls = np.maximum.accumulate(np.pad(standing, [(0, 0), (0, 8)])[:, :7:-1], 1)[:, ::-1]
+    evidence -= BEHIND_WALLS * nearer_walls
     plan = layout.scores.best(shifts, evidence[:, None].astype(np.float32), by_shift)
     blocking = np.any([np.zeros(evidence.shape, bool), *(_in_the_way(own, other) for other in linked)], 0)
     steps = np.rint((np.log(plan.walls) - LOG_INVERSES[0]) / STEP).astype(int).clip(0, len(LOG_INVERSES) - 1)
@@ -68,7 +73,7 @@ def refit(own: Station, others: list[Station], linked: list[Station]) -> Layout:
         return layout.with_plan(plan)
     # A wall stands between two cameras that see each other, so it has a door. What is left of it is the lintel.
     shifts = shifts_around(plan.ceiling or 1, 0)
-    opened = layout.scores.best(shifts, (evidence - BLOCKING * blocking)[:, None].astype(np.float32), 0.0, JUMP)
+    opened = layout.scores.best(shifts, (evidence - BLOCKING * blocking)[:, None].astype(np.float32), doors=True)
     doors = ndimage.binary_propagation(np.tile(shut, 3), mask=np.tile(opened.walls < 0.8 * plan.walls, 3))[
         COLUMNS:-COLUMNS
     ]
@@ -78,15 +83,16 @@ def refit(own: Station, others: list[Station], linked: list[Station]) -> Layout:
 
 
 def _in_the_way(own: Station, other: Station) -> Mask:
-    """[COLUMNS, S]: the walls that would part two cameras, if they have measured points out past each other."""
+    """[COLUMNS, S]: the walls that would part two cameras, if one sees points past the other on both sides."""
     end = own.local(other.pose[:3, 3])[::2]
     along, aside = (_WALLS[..., ::2] @ (way / (end @ end + 1e-9)) for way in (end, end[::-1] * [1, -1]))
-    witnesses = 0.0
+    clear = False
     for station, toward in ((own, other), (other, own)):
         points, way = station.local(station.points)[:, ::2], station.local(toward.pose[:3, 3])[::2]
         beyond = (points @ way > 0.8 * way @ way) & (sphere.normalized(points) @ sphere.normalized(way) > np.cos(SIGHT))
-        witnesses += station.areas[beyond].sum()
-    return (along > 0) & (along < 1) & (np.abs(aside) * np.linalg.norm(end) < PASSAGE) & (witnesses > 3 * AMPLE)
+        sides = np.bincount(points[beyond] @ (way[::-1] * [1, -1]) > 0, station.areas[beyond], 2)
+        clear |= sides.min() > AMPLE / 2
+    return (along > 0) & (along < 1) & (np.abs(aside) * np.linalg.norm(end) < PASSAGE) & clear
 
 
 def _by_points(station: Station, top: float) -> tuple[Floats, Floats]:

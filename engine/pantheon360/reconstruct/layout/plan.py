@@ -32,7 +32,7 @@ PAIRED = 1.5  # for an edge at a wall's foot together with one at its head, whic
 ROUND = 0.12  # against a wall that is not straight
 LINED = 0.01  # with less of the picture on level edges than this, nothing says that the walls are straight
 CORNER, JUMP = 7.0, 0.5  # once for each change of wall, and for each step of distance that it skips
-AT_EDGES = 0.5  # the share of those that is saved where an upright edge crosses the horizon
+AT_EDGES = 0.7  # the share of those that a door saves where an upright edge crosses the horizon
 STEEPEST = 0.17  # the change in log distance from column to column; a steeper wall would tear when drawn
 
 
@@ -54,18 +54,22 @@ class WallScores:
     cohesion: Floats  # [COLUMNS] 0 to 1: the share of its cost that a change of wall has before each column
 
     def best(
-        self, shifts: Ints, evidence: Floats | float = 0.0, by_shift: Floats | float = 0.0, jump: float = JUMP
+        self, shifts: Ints, evidence: Floats | float = 0.0, by_shift: Floats | float = 0.0, doors: bool = False
     ) -> Plan:
-        """The best plan with a ceiling among `shifts` [K], given more scores for walls [COLUMNS, 1, S] and shifts."""
+        """The best plan with a ceiling among `shifts` [K], given more scores for walls [COLUMNS, 1, S] and shifts.
+
+        With `doors`, a wall breaks off more easily, and most of all at an upright edge.
+        """
+        costs = (JUMP / 2, self.cohesion) if doors else (JUMP, np.ones_like(self.cohesion))
         lower = self.lower.astype(np.float32) + evidence
         if self.upper is None:
             # One line has to pay for the corners that two would share.
-            return Plan(_best_walls(2 * lower[:, None], jump, self.cohesion)[1], 0)
+            return Plan(_best_walls(2 * lower[:, None], *costs)[1], 0)
         (upper, head), foot = self.upper.astype(np.float32), self.foot.astype(np.float32)
         spans = [np.s_[..., start : start + len(LOG_INVERSES)] for start in shifts - CEILINGS[0]]
         both = np.stack([lower + upper[span] + PAIRED * np.minimum(foot, head[span]) for span in spans], 1)
         both += (by_shift - 0.7 * PRIOR * (shifts * STEP - np.log(USUAL_CEILING)) ** 2)[:, None, None]
-        best, walls = _best_walls(both, jump, self.cohesion)
+        best, walls = _best_walls(both, *costs)
         return Plan(walls, float(np.exp(-shifts[best] * STEP)))
 
 

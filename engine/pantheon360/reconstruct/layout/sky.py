@@ -15,8 +15,8 @@ WARMEST = 3  # Lab's b of an overcast sky
 OUTSHINES = 20  # Lab's L by which an overcast sky is lighter than the ground
 
 
-def find_sky(photo: Bytes, usable: Mask) -> Mask | None:
-    """True [H, W] on the sky; None under a ceiling."""
+def find_sky(photo: Bytes, usable: Mask, outdoors: bool = False) -> Mask | None:
+    """True [H, W] on the sky; None under a ceiling. If it is known to be `outdoors`, the sky may have any colour."""
     width = photo.shape[1]
     lab = to_lab(photo)
     degrees = np.degrees(sphere.latitudes(np.arange(width // 2.0), width))[:, None]
@@ -29,7 +29,7 @@ def find_sky(photo: Bytes, usable: Mask) -> Mask | None:
     plausible = ((lightness > 0.75 * overhead[0]) | (warmth < min(BLUE, overhead[2]) / 2)) & usable
     smooth = plausible & (_slope(sphere.blur(lab, 1.0)) < STEEPEST)
     region = sphere.joined_to(~sphere.dilate(~smooth, 1), top)
-    if not region.any() or not (overhead[2] < BLUE or _is_overcast(lab, overhead, region, usable, degrees)):
+    if not region.any() or not (outdoors or overhead[2] < BLUE or _is_overcast(lab, overhead, region, usable, degrees)):
         return None
     # Sky also shows between branches and past wires, in the colours of the open sky nearby.
     difference = np.linalg.norm(lab - inpaint(lab, region), axis=-1)

@@ -14,7 +14,7 @@ from pantheon360.reconstruct.exposure import match_exposures
 from pantheon360.reconstruct.scene import Panorama
 from pantheon360.reconstruct.stereo.edges import snap_edges
 from pantheon360.reconstruct.stereo.filters import without_specks, without_tears
-from pantheon360.reconstruct.stereo.model import fit_layouts, label_planes, measure_heights
+from pantheon360.reconstruct.stereo.model import find_open_air, fit_layouts, label_planes, measure_heights
 from pantheon360.reconstruct.stereo.orientation import tangent_planes
 from pantheon360.reconstruct.stereo.patchmatch import POLISH, SEARCH
 from pantheon360.reconstruct.stereo.poles import with_whole_poles
@@ -59,7 +59,7 @@ def sharpen_edges(level: Level) -> None:
     inverses = level.inverses()
     trusts = _confidences(level, inverses)
     for state, inverse, trust in zip(level.states, inverses, trusts, strict=True):
-        state.published, state.belief, state.bound = inverse, trust * state.usable, np.zeros_like(inverse)
+        state.published, state.belief = inverse, trust * state.usable
 
     def snap(view: int) -> None:
         state, rig = level.states[view], level.rig(view)
@@ -105,6 +105,7 @@ STAGES: list[Stage] = [
     partial(Level.match, moves=SEARCH, turns=range(4)),
     partial(Level.match, moves=SEARCH, turns=range(4, 8)),
     measure_heights,
+    find_open_air,
     fit_layouts,
     match_tones,
     partial(Level.resize, width=MIDDLE),

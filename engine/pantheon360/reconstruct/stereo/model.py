@@ -10,10 +10,10 @@ from pantheon360 import sphere
 from pantheon360.arrays import Floats
 from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.ground import height_above_floor
-from pantheon360.reconstruct.layout import Layout
+from pantheon360.reconstruct.layout import Layout, estimate_layout
 from pantheon360.reconstruct.layout.joint import Station, refit
 from pantheon360.reconstruct.stereo.main_planes import find_main_planes, in_camera
-from pantheon360.reconstruct.stereo.orientation import tangent_planes
+from pantheon360.reconstruct.stereo.orientation import cornerness, tangent_planes
 from pantheon360.reconstruct.stereo.plane_labelling import Labelling, Room
 from pantheon360.reconstruct.stereo.pyramid import LOST, SURE, Level
 from pantheon360.reconstruct.stereo.segments import find_segments
@@ -22,6 +22,7 @@ CLOUD_WIDTH = 256
 FEATURE_AREA = 0.001  # steradians that one matched feature stands for
 AGREEMENT = 0.06  # the logarithm of the ratio within which a network's distance agrees with a measured one
 LEAST_MEASURED = 0.005  # the share of a photo's pixels from which stereo judges a proposal
+TOWERING = 2.5  # camera heights above the camera, which few rooms reach
 TABLES = (0.25, 0.33, 0.42, 0.5, 0.58)  # usual heights of seats, beds, tables and counters, in camera heights
 REGIONS = (3, 6, 12, 24, 8) * 5  # in segments: how far one proposal spreads a plane
 
@@ -74,6 +75,21 @@ def _best_prior(level: Level, view: int) -> Floats:
         return proposed * np.float32(height / level.heights[view]) if flat.mean() > 0.5 else layout
     proposed = proposed * np.median(measured[both] / proposed[both])
     return max((layout, proposed), key=lambda each: (np.abs(each - measured)[sure] < AGREEMENT * measured[sure]).sum())
+
+
+def find_open_air(level: Level) -> None:
+    """One photo takes a sunset or a night sky for a ceiling. Stereo shows buildings and trees that rise through it."""
+
+    def check(view: int) -> None:
+        panorama, state = level.panoramas[view], level.states[view]
+        if not (panorama.layout and panorama.layout.plan.ceiling):
+            return
+        rise, inverse = level.rays @ level.poses[view][2, :3], level.inverse_of(state.planes) * level.heights[view]
+        above = (rise > 0.1) & (state.sureness > SURE) & cornerness(state.photo)
+        if above.mean() > LEAST_MEASURED and (rise > TOWERING * inverse)[above].mean() > 0.5:
+            panorama.layout = estimate_layout(panorama.photo, panorama.mask, None, panorama.axes, outdoors=True)
+
+    in_parallel(check, level.views)
 
 
 def measure_heights(level: Level) -> None:

@@ -89,8 +89,13 @@ class Labelling:
         place = settings.prior * stray * np.where((nearer > 0) & low, settings.furniture, 1)
         heights = np.maximum(-rise * room.floor, rise * room.ceiling / 1.2) / (inverse + far / 10)
         place += settings.outside * np.clip((heights - 1.05) * 6, 0, 1)
-        shape += settings.hiding * np.clip(-nearer / 0.1 - 1, 0, 1) * np.sqrt(doubt * (1 - self.support[chosen]))
-        return (backend.get(held) + shape * finite + place * doubt) * self.segments.areas[chosen]
+        hiding = (
+            settings.hiding
+            * (1 - self.sky[chosen])
+            * np.clip(-nearer / 0.1 - 1, 0, 1)
+            * np.sqrt(doubt * (1 - self.support[chosen]))
+        )
+        return (backend.get(held) + shape * finite + place * doubt + hiding) * self.segments.areas[chosen]
 
     def _border_costs(self, first: Floats, second: Floats, borders: Ints) -> Floats:
         gap = (first - second) / self.pixel

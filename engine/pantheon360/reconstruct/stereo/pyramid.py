@@ -186,8 +186,9 @@ class Level:
         confirmed &= (sphere.blur(share, 2.0) > 0.5) | (upright > 0.75)
         sureness = confirmed * np.minimum(state.variance / TEXTURED, 1)
         layout = self.panoramas[view].layout
-        if layout and not layout.plan.ceiling:
-            state.sky = sky_likeness(state.photo, state.variance, self.poses[view])
+        if layout and layout.sky is not None and layout.sky.any():
+            open_air = sphere.resize(layout.inverse, self.width, cv2.INTER_NEAREST) == 0
+            state.sky = sky_likeness(state.photo, state.variance, open_air, self.poses[view])
         state.sureness = sureness * (1 - state.sky)
 
     def _bound(self, view: int, known: Floats, patches: list[Floats]) -> None:
