@@ -13,13 +13,6 @@ def scaffold_frame(cache: str, path: str, width: int) -> float:
     return typical(Scaffold(engine.load_cache(Path(cache)), width).render, read_path(Path(path)).poses)
 
 
-def final_frame(cache: str, path: str, width: int) -> float:
-    from pantheon360.paths.camera_path import read_path
-    from pantheon360.render.reproject import Reprojector
-
-    return typical(Reprojector(engine.load_cache(Path(cache)), width).render, read_path(Path(path)).poses)
-
-
 def crops(photo: str, mode: str) -> float:
     import cv2
 
