@@ -59,10 +59,10 @@ def sharpen_edges(level: Level) -> None:
     inverses = level.inverses()
     trusts = _confidences(level, inverses)
     for state, inverse, trust in zip(level.states, inverses, trusts, strict=True):
-        state.published, state.belief = inverse, trust * state.usable
+        state.published, state.belief, state.bound = inverse, trust * state.usable, np.zeros_like(inverse)
 
     def snap(view: int) -> None:
-        state, rig = level.states[view], level.rig(view)
+        state, rig = level.states[view], level.rig(view, measured_only=True)
         state.planes = snap_edges(
             state.planes, inverses[view], state.photo, state.sky, state.belief, trusts[view] < DOUBTFUL, rig
         )
@@ -119,6 +119,6 @@ STAGES: list[Stage] = [
     partial(Level.match, moves=SEARCH, turns=range(2)),
     partial(Level.match, moves=POLISH, turns=range(2, 4)),
     label_planes,
-    *[sharpen_edges] * 3,
+    *[sharpen_edges] * 2,
     finish,
 ]

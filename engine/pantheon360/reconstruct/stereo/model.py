@@ -78,16 +78,18 @@ def _best_prior(level: Level, view: int) -> Floats:
 
 
 def find_open_air(level: Level) -> None:
-    """One photo takes a sunset or a night sky for a ceiling. Stereo shows buildings and trees that rise through it."""
+    """One photo may take a sunset for a ceiling, or clutter for trees. Stereo tells, by how high things rise."""
 
     def check(view: int) -> None:
         panorama, state = level.panoramas[view], level.states[view]
-        if not (panorama.layout and panorama.layout.plan.ceiling):
+        if not panorama.layout or (panorama.layout.sky is not None and panorama.layout.sky.any()):
             return
         rise, inverse = level.rays @ level.poses[view][2, :3], level.inverse_of(state.planes) * level.heights[view]
         above = (rise > 0.1) & (state.sureness > SURE) & cornerness(state.photo)
-        if above.mean() > LEAST_MEASURED and (rise > TOWERING * inverse)[above].mean() > 0.5:
-            panorama.layout = estimate_layout(panorama.photo, panorama.mask, None, panorama.axes, outdoors=True)
+        if above.mean() > LEAST_MEASURED:
+            outdoors = bool((rise > TOWERING * inverse)[above].mean() > 0.5)
+            if outdoors or not panorama.layout.plan.ceiling:
+                panorama.layout = estimate_layout(panorama.photo, panorama.mask, None, panorama.axes, outdoors)
 
     in_parallel(check, level.views)
 

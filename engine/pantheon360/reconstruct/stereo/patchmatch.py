@@ -37,7 +37,8 @@ from pantheon360.reconstruct.stereo.cube import pixels_per_radian
 MAX_SOURCES = 4
 RUN = 64  # pixels along which a plane spreads in one sweep; whole lines would be too few to occupy a GPU
 SMOOTHNESS = f32(0.03)  # the cost of a depth edge against each of four neighbours
-PIERCING = f32(0.4)  # the cost of lying beyond the bound
+MOST_MISMATCH = f32(0.7)
+PIERCING = f32(0.45)  # the cost of lying beyond the bound; more than a mismatch, or a passer-by would hide there
 SETTLED = f32(0.3)  # a pixel that matches this well stops searching widely
 STEEPEST = f32(0.06)  # cosine between a ray and the normal of the most slanted plane
 # The planes that a pixel tries: its own, the last in the sweep, a near one, nudged ones, a far one, a random one.
@@ -140,8 +141,7 @@ def plane_cost(
     for k in range(len(to_sources)):
         evidence, match = view_cost(window, plane, sources[k], read_motion(to_sources[k]), scratch, cells)
         cost, best = cost + HALF * evidence, min(best, match)
-    # A passer-by or a mirror matches nowhere, and must not gain by hiding behind a wall.
-    cost /= ONE + max(cost, ZERO) / PIERCING
+    cost /= ONE + max(cost, ZERO) / MOST_MISMATCH
     # No photo sees through a surface that the others are sure of.
     beyond = (window[7] - dot(plane, window[0])) / (abs(window[7]) + f32(1e-9)) if window[7] > 0 else ZERO
     return cost + PIERCING * clamp(beyond * f32(10) - ONE, ZERO, ONE), best

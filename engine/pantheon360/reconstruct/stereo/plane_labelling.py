@@ -81,21 +81,24 @@ class Labelling:
         # Carried past an object's rim, a plane seen edge-on becomes a long sail. Only floors are often seen so.
         shape = settings.grazing * np.clip(1 - _dots(normals, centres) / 0.25, 0, 1) * (squareness[:, 2] < 0.98)
         shape += doubt * settings.crossing * _dots(self.directions[chosen], np.minimum(2 * squareness, 1))
-        shape += doubt * settings.askew * np.clip((1 - squareness.max(1)) / 0.02, 0, 1) + SKY_PULL * self.sky[chosen]
+        shape += (
+            doubt * settings.askew * (room.ceiling > 0) * np.clip((1 - squareness.max(1)) / 0.02, 0, 1)
+            + SKY_PULL * self.sky[chosen]
+        )
         inverse, far = np.maximum(_dots(planes, centres), 0), 0.05 * room.floor
         nearer = np.log((inverse + far) / (np.maximum(self.expected[chosen], 0) + far))
         stray = (np.minimum(np.abs(nearer) / 0.1, 1) + np.minimum(np.abs(nearer) / 0.7, 2)) / 2
-        low = -rise * room.floor > (1 - FURNITURE) * inverse
+        low = (-rise * room.floor > (1 - FURNITURE) * inverse) | (room.ceiling == 0)  # out of doors, trees are tall
         place = settings.prior * stray * np.where((nearer > 0) & low, settings.furniture, 1)
         heights = np.maximum(-rise * room.floor, rise * room.ceiling / 1.2) / (inverse + far / 10)
         place += settings.outside * np.clip((heights - 1.05) * 6, 0, 1)
         hiding = (
-            settings.hiding
-            * (1 - self.sky[chosen])
-            * np.clip(-nearer / 0.1 - 1, 0, 1)
-            * np.sqrt(doubt * (1 - self.support[chosen]))
+            settings.hiding * finite * np.clip(-nearer / 0.1 - 1, 0, 1) * np.sqrt(doubt * (1 - self.support[chosen]))
         )
-        return (backend.get(held) + shape * finite + place * doubt + hiding) * self.segments.areas[chosen]
+        # Between far photos, furniture and gloss match nowhere, and must not gain by hiding where none can object.
+        matching = backend.get(held)
+        matching /= 1 + doubt * np.maximum(matching, 0) / settings.mismatch
+        return (matching + shape * finite + place * doubt + hiding) * self.segments.areas[chosen]
 
     def _border_costs(self, first: Floats, second: Floats, borders: Ints) -> Floats:
         gap = (first - second) / self.pixel
