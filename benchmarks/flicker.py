@@ -41,7 +41,8 @@ def main() -> None:
         steps.append([*ours, warp.change(faded, next_faded)])
     whole, fills, peer = np.transpose(np.array(steps)[~cuts[1:]], (1, 2, 0))
     print(f"median step {np.median(whole[0] / whole[1]):.2f}, worst step {np.max(whole[0] / whole[1]):.2f}", end="")
-    print(f", in fills {fills[0].sum() / fills[1].sum():.2f}; cross-fade's median {np.median(peer[0] / peer[1]):.2f}")
+    in_fills = f", in fills {fills[0].sum() / fills[1].sum():.2f}" if fills[1].any() else ""
+    print(f"{in_fills}; cross-fade's median {np.median(peer[0] / peer[1]):.2f}")
 
 
 if __name__ == "__main__":
