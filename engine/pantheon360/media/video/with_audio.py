@@ -30,7 +30,8 @@ class RetakeWriter(VideoWriter):
     def __init__(
         self, container: OutputContainer, width: int, source: Video, stamps: list[int], fields: Fields
     ) -> None:
-        super().__init__(container, width, source.rate)
+        # At the usual quality, the noise of compression is as large as the shake that is left.
+        super().__init__(container, width, source.rate, "high")
         self.stream.time_base = self.stream.codec_context.time_base = self.time_base = source.time_base
         self.stamps = iter(stamps)
         ends = [*stamps[1:], stamps[-1] + source.last_duration]

@@ -21,7 +21,7 @@ Pair = tuple[int, int]
 Hypotheses = dict[Pair, list[Hypothesis]]  # of each pair that was matched, the lower number first
 
 LEAST_SCORE = 3.0  # of a merge; photos of unrelated places seldom reach -3
-LEAST_LEAD = 1.0  # over the best merge that would put the same photos elsewhere
+LEAST_LEAD = 3.0  # over the best merge that would put the same photos elsewhere
 SURE = 8.0  # the lead at which a join has full strength
 IN_ORDER = 3.0  # for a hypothesis between photos that were taken one after the other
 MOST_OBJECTION = 6.0  # from a pair whose pose comes by way of others, and so is rough
