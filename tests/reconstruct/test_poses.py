@@ -78,6 +78,13 @@ def test_photos_along_a_repeating_corridor_are_placed_in_their_own_bays(monkeypa
     assert in_first_steps(poses_of(placed)) == pytest.approx(in_first_steps(truth), abs=0.1)
 
 
+def test_many_photos_of_one_room_join_although_most_pairs_are_never_matched():
+    truth = np.array([synthetic.pose_at(x, y, yaw=x + y) for y in (-1.4, -0.5, 0.4) for x in np.linspace(-1.5, 1.5, 4)])
+    placed = place([synthetic.render(pose, 256).photo for pose in truth])
+    assert [each.group for each in placed] == [0] * len(truth)
+    assert in_first_steps(poses_of(placed)) == pytest.approx(in_first_steps(truth), abs=0.05)
+
+
 def test_two_photos_alone_get_their_baseline_in_metres(photos):
     solved = poses_of(place([photos[0], photos[2]]))
     assert sphere.relative(*solved) == pytest.approx(sphere.relative(*synthetic.POSES[::2]), abs=0.05)

@@ -1,6 +1,6 @@
 """Choosing among all pairs' hypotheses together. Lengths are in camera heights.
 
-Clusters of photos merge, likeliest first. A merge is scored over every pair that it would bring together: hypotheses
+Clusters of photos merge, likeliest first. A merge is scored over the pairs that it would bring together: hypotheses
 that close a loop speak for it, and crossing walls or photos that ought to match and do not speak against it. Then each
 join is cut and made again in the light of the whole, so an early mistake is not final.
 """
@@ -25,6 +25,8 @@ LEAST_LEAD = 3.0  # over the best merge that would put the same photos elsewhere
 SURE = 8.0  # the lead at which a join has full strength
 IN_ORDER = 3.0  # for a hypothesis between photos that were taken one after the other
 MOST_OBJECTION = 6.0  # from a pair whose pose comes by way of others, and so is rough
+JUDGES = 16  # the nearest pairs, by which a merge is scored
+BESIDE = 0.2
 NEAR = 5.0  # farther apart, layouts have nothing to say
 TURN, STRAY = np.radians(10), 0.3  # a pose agrees with a hypothesis within this angle and share of the baseline
 TRIED = 12  # hypotheses, for each merge
@@ -152,14 +154,16 @@ class Assembly:
                 continue
             if found := self._agreeing((i, j), motion):
                 score += max(self._score((i, j), found), -MOST_OBJECTION / 2)
-            elif np.linalg.norm(motion[:3, 3]) < NEAR:
-                score -= min(objection(self.looks[i], self.looks[j], motion, NO_MATCHES) / 2, MOST_OBJECTION)
+            elif (gap := np.linalg.norm(motion[:3, 3])) < NEAR:
+                # Photos that were never matched owe no matches, unless they are so close that they would have been.
+                matched = NO_MATCHES if (i, j) in self.hypotheses or gap < BESIDE else None
+                score -= min(objection(self.looks[i], self.looks[j], motion, matched) / 2, MOST_OBJECTION)
         return Merge(pair, hypothesis, transform, score)
 
     def _brought_together(self, staying: Mask, moving: Mask, transform: Floats) -> Iterator[tuple[Pair, Floats]]:
         poses = np.where(moving[:, None, None], transform @ self.poses, self.poses)
-        near = np.linalg.norm(poses[staying, None, :3, 3] - poses[moving, :3, 3], axis=-1) < 3 * NEAR
-        rows, columns = np.nonzero(near)
+        gaps = np.linalg.norm(poses[staying, None, :3, 3] - poses[moving, :3, 3], axis=-1)
+        rows, columns = np.unravel_index(np.argsort(gaps, None)[:JUDGES], gaps.shape)
         for i, j in np.sort([np.flatnonzero(staying)[rows], np.flatnonzero(moving)[columns]], 0).T.tolist():
             yield (i, j), np.linalg.inv(poses[j]) @ poses[i]
 

@@ -43,10 +43,12 @@ class Hypothesis:
         return float(np.linalg.norm(self.motion[:3, 3]))
 
 
-def objection(first: Appearance, second: Appearance, motion: Floats, matched: Floats) -> float:
-    """What the layouts say against `motion` [4, 4], under which the rays `matched` [M, 2, 3] agree."""
+def objection(first: Appearance, second: Appearance, motion: Floats, matched: Floats | None) -> float:
+    """What the layouts say against `motion` [4, 4], under which the rays `matched` [M, 2, 3] agree, if known."""
     back = np.linalg.inv(motion)
-    missing = unexplained(first, second, motion, matched[:, 0]) + unexplained(second, first, back, matched[:, 1])
+    missing = 0.0
+    if matched is not None:
+        missing = unexplained(first, second, motion, matched[:, 0]) + unexplained(second, first, back, matched[:, 1])
     return missing**2 / UNEXPLAINED + PIERCING * (piercing(first, second, motion) + piercing(second, first, back))
 
 
