@@ -5,6 +5,7 @@ only share out the work. What happens to a pixel is written once, in the `inline
 """
 
 import logging
+import threading
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -109,12 +110,15 @@ def _each_array(convert: Callable[[Array], DeviceArray], values: Any) -> Any:
 
 
 CPU = Backend()
+# While one thread starts CUDA's driver, Numba lets others use it, and they would take the GPU for broken.
+_starting = threading.Lock()
 
 
 def best_backend(width: int = 0) -> Backend:
     """A GPU, if a CUDA extra is installed and finds one with room for panoramas `width` pixels wide."""
-    if not (find_spec("numba_cuda") and _gpu_runs_kernels()):
-        return CPU
+    with _starting:
+        if not (find_spec("numba_cuda") and _gpu_runs_kernels()):
+            return CPU
     gpu = CudaBackend()
     return gpu if gpu.cuda.current_context().get_memory_info().free > BYTES_PER_PIXEL * width**2 // 2 else CPU
 

@@ -1,5 +1,6 @@
 """Compiling the twins of kernels for a CUDA GPU; see `backend`. It is imported only where there is one."""
 
+import threading
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,8 +14,11 @@ from pantheon360.kernels.jit import stamped
 
 BLOCK = 64  # threads, along a row
 
-# The coarse levels of a pyramid cannot fill a GPU, and need not.
-warnings.filterwarnings("ignore", "Grid size .* will likely result in GPU under-utilization")
+# The coarse levels of a pyramid cannot fill a GPU, and need not. The message may begin with a colour code.
+warnings.filterwarnings("ignore", ".*Grid size .* will likely result in GPU under-utilization")
+
+# A kernel's first launch loads it, which fails if two threads do so at once. A launch does not wait for the GPU.
+_launching = threading.Lock()
 
 Extent = Callable[..., tuple[int, int]]
 
@@ -31,7 +35,8 @@ class Twin:
     def __call__(self, count: int, *arguments: Any) -> None:
         rows, columns = self.extent(count, *arguments)
         block = min(BLOCK, columns)
-        self.compiled[(-(-columns // block), rows), block](count, *arguments)
+        with _launching:
+            self.compiled[(-(-columns // block), rows), block](count, *arguments)
 
 
 def twin(extent: Extent) -> Callable[[Callable[..., None]], Twin]:
