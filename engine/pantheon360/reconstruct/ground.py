@@ -55,7 +55,9 @@ def _height_of(panorama: Panorama, pose: Floats) -> float | None:
     if panorama.height:
         # The poses know the height roughly, so what lies far from it is a reflection, a slope or a wrong match.
         down, inverse = -sphere.ray_grid(WIDTH) @ pose[2, :3], sphere.resize(panorama.inverse, WIDTH) * panorama.height
-        weights = weights * (down < PLAUSIBLE * inverse) * (inverse < PLAUSIBLE * down)
+        plausible = weights * (down < PLAUSIBLE * inverse) * (inverse < PLAUSIBLE * down)
+        below = (down > np.sin(SHALLOWEST)) & (down < np.sin(STEEPEST))
+        weights = plausible if plausible[below].sum() > LEAST_SHARE * weights[below].sum() else weights
     return height_above_floor(panorama.inverse, pose, weights)
 
 

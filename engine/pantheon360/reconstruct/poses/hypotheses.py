@@ -27,6 +27,7 @@ FLOOR_CHANCE = 3.5  # the standard deviation of unrelated floors' correlation
 MOST_FLOOR = 8.0  # what the floor can add to a score; tiles and planks are alike in many rooms
 UNEXPLAINED, PIERCING = 20.0, 3.0
 PROPOSED = 6.0  # a network's word: enough to join a pair, and less than good matches give
+UNMISTAKABLE = 150  # cells; look-alikes do not match this widely, so past it the layouts are more likely wrong
 STILL = np.radians(0.4)  # less parallax than this is none
 
 
@@ -130,6 +131,7 @@ def _with_baselines(motion: Motion, first: Appearance, second: Appearance) -> li
         # The floor tells baselines apart at full strength, but vouches for the pair only so far.
         support = 3 * np.log(evidence / CHANCE + 0.01) + fit[peak] - max(floor[peaks].max() - MOST_FLOOR, 0) - 1
         deviation = 0.01 + 0.15 / np.sqrt(1 + np.sqrt(curve[peak]) + floor[peak] ** 2)
-        score = support - objection(first, second, metric, inliers.rays[allowed[:, peak] > 0.2])
+        against = objection(first, second, metric, inliers.rays[allowed[:, peak] > 0.2])
+        score = support - against / max(evidence / UNMISTAKABLE, 1) ** 2
         found.append(Hypothesis(metric, inliers.at(depth[:, peak] < 1.3), deviation, float(support), float(score)))
     return found
