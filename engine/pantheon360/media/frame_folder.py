@@ -96,7 +96,7 @@ class FrameFolder:
         self.take.unseen = unseen
         if time.monotonic() >= self._due or len(unseen) == self.take.count:
             self.take.record(self.folder, unseen)
-            self._due = time.monotonic() + RECORD_SECONDS
+            self._due = time.monotonic() + RECORD_SECONDS * bool(unseen)  # the first frame is recorded at once
 
     def finish(self, poses: Floats, camera: Camera | int, fps: float, lenses: Sequence[Camera] = ()) -> None:
         """Write transforms.json for `poses` [N, 4, 4], which marks the take as whole. `lenses` are each frame's."""
