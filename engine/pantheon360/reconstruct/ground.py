@@ -11,7 +11,7 @@ from pantheon360.reconstruct.upright import Lines, find_axes
 WIDTH = 256
 STEEPEST, SHALLOWEST = np.radians(75), np.radians(15)  # below the horizon, where the floor is looked for
 LEAST_SHARE = 0.25  # of the most seen level surface: a bed may fill more of the view than the floor beside it
-PLAUSIBLE = 1.5  # the ratio by which a measured height may differ from the first estimate
+PLAUSIBLE = 2.0  # the ratio by which a measured height may differ from the first estimate
 NO_FLOOR = "No floor is in sight, so the scale is a guess."
 
 

@@ -12,10 +12,11 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints, Mask
 from pantheon360.geometry.pose_graph import PoseGraph
 from pantheon360.reconstruct.poses.appearance import Appearance
-from pantheon360.reconstruct.poses.hypotheses import Hypothesis, objection
+from pantheon360.reconstruct.poses.hypotheses import Hypothesis, is_outdoors, objection
 
 Pair = tuple[int, int]
 Hypotheses = dict[Pair, list[Hypothesis]]  # of each pair that was matched, the lower number first
@@ -143,6 +144,16 @@ class Assembly:
         slack = int(self.rough[list(pair)].sum())
         return next((each for each in self.hypotheses.get(pair, []) if agrees(motion, each.motion, slack)), None)
 
+    def _along(self, pair: Pair, motion: Floats) -> Hypothesis | None:
+        """The best hypothesis that agrees but for its length, which out of doors is often a guess."""
+        length = np.linalg.norm(motion[:3, 3])
+        for each in self.hypotheses.get(pair, []):
+            if agrees(
+                motion, sphere.make_pose(each.motion[:3, :3], each.motion[:3, 3] * length / each.baseline), stray=0.1
+            ):
+                return each
+        return None
+
     def _merge(self, pair: Pair, hypothesis: Hypothesis, clusters: Ints) -> Merge:
         first, second = pair
         transform = self.poses[first] @ np.linalg.inv(self.poses[second] @ hypothesis.motion)
@@ -154,6 +165,8 @@ class Assembly:
                 continue
             if found := self._agreeing((i, j), motion):
                 score += max(self._score((i, j), found), -MOST_OBJECTION / 2)
+            elif is_outdoors(self.looks[i], self.looks[j]) and (along := self._along((i, j), motion)):
+                score += max(along.score, 0) / 2
             elif (gap := np.linalg.norm(motion[:3, 3])) < NEAR:
                 # Photos that were never matched owe no matches, unless they are so close that they would have been.
                 matched = NO_MATCHES if (i, j) in self.hypotheses or gap < BESIDE else None

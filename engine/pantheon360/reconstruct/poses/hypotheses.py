@@ -16,6 +16,7 @@ from pantheon360.reconstruct.poses.two_view import MOST_LEAN, TOLERANCE, Matches
 
 BASELINES = np.geomspace(0.05, 40, 335)  # camera heights, 2% apart
 WALKS = (BASELINES > 0.3) & (BASELINES < 6)
+WALKS_UP_TO = 8.0
 FLOOR_ERROR, WALL_ERROR = 0.04, 0.1  # standard deviations of the logarithm of a layout's distances
 COMPANY = np.radians(7)  # true matches have others this near in both photos; chance ones come alone
 ALONE = 0.25
@@ -27,7 +28,8 @@ FLOOR_CHANCE = 3.5  # the standard deviation of unrelated floors' correlation
 MOST_FLOOR = 8.0  # what the floor can add to a score; tiles and planks are alike in many rooms
 UNEXPLAINED, PIERCING = 20.0, 3.0
 PROPOSED = 6.0  # a network's word: enough to join a pair, and less than good matches give
-UNMISTAKABLE = 150  # cells; look-alikes do not match this widely, so past it the layouts are more likely wrong
+UNMISTAKABLE = 130  # cells above the horizon; look-alikes match less, so past it the layouts are likelier wrong
+BARE_GROUND, FAR = 15.0, 6.0
 STILL = np.radians(0.4)  # less parallax than this is none
 
 
@@ -42,6 +44,10 @@ class Hypothesis:
     @property
     def baseline(self) -> float:
         return float(np.linalg.norm(self.motion[:3, 3]))
+
+
+def is_outdoors(first: Appearance, second: Appearance) -> bool:
+    return not (first.layout.plan.ceiling or second.layout.plan.ceiling)
 
 
 def objection(first: Appearance, second: Appearance, motion: Floats, matched: Floats | None) -> float:
@@ -98,6 +104,9 @@ def _with_baselines(motion: Motion, first: Appearance, second: Appearance) -> li
     gaps = KDTree(both).query(both, 8)[0]
     company = ((gaps > TOLERANCE) & (gaps < COMPANY)).sum(1)
     inliers = replace(inliers, weights=inliers.weights * motion.credit * np.minimum(ALONE + company / 4, 1))
+    # Clouds drift, and the sky's distance says nothing of the baseline.
+    solid = [sphere.look_up(look.layout.inverse, inliers.rays[:, k]) > 0 for k, look in enumerate((first, second))]
+    inliers = replace(inliers, weights=inliers.weights * np.logical_and(*solid))
     parallax = np.linalg.norm(np.cross(a, b), axis=1) + 1e-4
     distances = np.linalg.norm(np.cross([b, a], way), axis=-1) / parallax + 1e-4  # [2, M] in baselines
     noise = TOLERANCE / 2 / parallax
@@ -121,17 +130,23 @@ def _with_baselines(motion: Motion, first: Appearance, second: Appearance) -> li
     floor = floor_correlation(first, second, motion.matrix, BASELINES)
     floor = (floor.clip(0) / max(FLOOR_CHANCE, 1.48 * np.median(np.abs(floor[WALKS])))) ** 2 / 2
     fit = 2 * np.log((curve + 0.5) / CHANCE) + floor
+    if is_outdoors(first, second):
+        # Walls there are guesses. Near cameras must share their ground, and far ones have none to measure by.
+        fit -= BARE_GROUND * np.clip(2 - BASELINES, 0, 1) * np.clip(1 - floor / MOST_FLOOR, 0, 1)
+        fit -= FAR * np.log(BASELINES / WALKS_UP_TO).clip(0)
     # Furniture stands before the layout and windows show past it, but only reflections and stairs lie under the floor.
     allowed = np.maximum(np.minimum(votes, 1), np.where(beyond < 0, 0.6, 0.3) * (depth < 1.15))
     allowed *= np.minimum(parallax / (4 * TOLERANCE), 1)[:, None]
     peaks = np.flatnonzero((fit == ndimage.maximum_filter1d(fit, 25)) & (curve > 0.3))
+    raised = (inliers.rays[:, 0] @ first.layout.up > 0)[:, None]  # paving repeats, and may match very widely
     found = []
     for peak in peaks[np.argsort(-fit[peaks])][:PEAKS]:
         metric, evidence = sphere.make_pose(rotation, way * BASELINES[peak]), inliers.coverage(allowed[:, [peak]])[0]
         # The floor tells baselines apart at full strength, but vouches for the pair only so far.
         support = 3 * np.log(evidence / CHANCE + 0.01) + fit[peak] - max(floor[peaks].max() - MOST_FLOOR, 0) - 1
-        deviation = 0.01 + 0.15 / np.sqrt(1 + np.sqrt(curve[peak]) + floor[peak] ** 2)
+        spread = 0.6 if is_outdoors(first, second) else 0.15
+        deviation = 0.01 + spread / np.sqrt(1 + np.sqrt(curve[peak]) + floor[peak] ** 2)
         against = objection(first, second, metric, inliers.rays[allowed[:, peak] > 0.2])
-        score = support - against / max(evidence / UNMISTAKABLE, 1) ** 2
+        score = support - against / max(inliers.coverage(allowed[:, [peak]] * raised)[0] / UNMISTAKABLE, 1) ** 2
         found.append(Hypothesis(metric, inliers.at(depth[:, peak] < 1.3), deviation, float(support), float(score)))
     return found
