@@ -132,7 +132,7 @@ def _with_baselines(motion: Motion, first: Appearance, second: Appearance) -> li
     fit = 2 * np.log((curve + 0.5) / CHANCE) + floor
     if is_outdoors(first, second):
         # Walls there are guesses. Near cameras must share their ground, and far ones have none to measure by.
-        fit -= BARE_GROUND * np.clip(2 - BASELINES, 0, 1) * np.clip(1 - floor / MOST_FLOOR, 0, 1)
+        fit -= BARE_GROUND * np.clip(1 - BASELINES, 0, 1) * np.clip(1 - floor / MOST_FLOOR, 0, 1)
         fit -= FAR * np.log(BASELINES / WALKS_UP_TO).clip(0)
     # Furniture stands before the layout and windows show past it, but only reflections and stairs lie under the floor.
     allowed = np.maximum(np.minimum(votes, 1), np.where(beyond < 0, 0.6, 0.3) * (depth < 1.15))
