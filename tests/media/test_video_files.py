@@ -1,5 +1,8 @@
 """The tagged MP4, and the commands `encode` and `tag`."""
 
+import os
+import subprocess
+import sys
 from fractions import Fraction
 from xml.etree import ElementTree
 
@@ -168,3 +171,23 @@ def test_ffmpeg_reads_each_view_as_it_is_meant(tmp_path, view, read):
     write_tagged(write_plain(tmp_path / "plain.mp4"), tmp_path / "a.mp4", VIEW_MARKS[view])
     assert as_ffmpeg_reads(tmp_path / "a.mp4") == read if read else not is_spherical(tmp_path / "a.mp4")
     assert is_tagged_by_us(tmp_path / "a.mp4") and not is_tagged_by_us(tmp_path / "plain.mp4")
+
+
+def test_hevc_clips_shorter_than_the_reorder_delay_are_whole(tmp_path):
+    """glibc fills fresh memory with the pattern, so that x265's uninitialised field is never zero by luck."""
+    script = """
+from pathlib import Path
+import numpy as np
+from pantheon360.media.video import write
+write.MOST_BLOCKS = 1
+for count in (1, 2, 3):
+    with write.writing_video(Path(f"{count}.mp4"), 128, 30) as video:
+        for _ in range(count):
+            video.write(np.zeros((64, 128, 3), np.uint8))
+"""
+    subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"MALLOC_PERTURB_": "165"}, check=True
+    )
+    for count in (1, 2, 3):
+        times = [frame.time for frame in decoded(tmp_path / f"{count}.mp4")]
+        assert times == pytest.approx(np.arange(count) / 30)

@@ -43,11 +43,11 @@ class RetakeWriter(VideoWriter):
     def write(self, colour: Bytes) -> None:
         frame = self.converted(colour)
         frame.pts, frame.time_base = next(self.stamps), self.time_base
-        self._write_picture(self.stream.encode(frame))
+        self._write_picture(self.encoded(frame))
         self._write_sound(frame.time)
 
     def finish(self) -> None:
-        self._write_picture(self.stream.encode())
+        self._write_picture(self.last_packets())
         self._write_sound(float("inf"))
 
     def _write_picture(self, packets: Iterable[av.Packet]) -> None:

@@ -24,6 +24,7 @@ QUALITIES = {"low": ("veryfast", 27), "standard": ("superfast", 20), "high": ("f
 MOST_BLOCKS, MOST_BLOCK_RATE, MOST_BLOCKS_ALONG = 36_864, 983_040, 543
 HEVC_TAG = "hvc1"  # Apple's players refuse FFmpeg's default, hev1
 KEY_FRAME_SECONDS = 2
+REORDER_DELAY = 2  # frames by which the encoders' decoding times lead
 
 
 def is_video_name(path: Path) -> bool:
@@ -95,15 +96,26 @@ class VideoWriter:
 
     def write(self, colour: Bytes) -> None:
         """Append sRGB [H, W, 3], scaled to the video's size if it has another."""
-        self.mux(self.stream.encode(self.converted(colour)))
-        self._written += 1
+        self.mux(self.encoded(self.converted(colour)))
         if self._soundtrack:
             self.mux(self._soundtrack.packets_until(float(self._written / self._rate)))
 
     def finish(self) -> None:
-        self.mux(self.stream.encode())
+        self.mux(self.last_packets())
         if self._soundtrack:
             self.mux(self._soundtrack.last_packets())
+
+    def encoded(self, frame: av.VideoFrame) -> list[av.Packet]:
+        self._written += 1
+        return self.stream.encode(frame)
+
+    def last_packets(self) -> list[av.Packet]:
+        packets = self.stream.encode()
+        if self._written <= REORDER_DELAY:
+            # In so short a clip x265 takes the decoding times from uninitialised memory. No frame is reordered in it.
+            for packet in packets:
+                packet.dts = packet.pts
+        return packets
 
     def mux(self, packets: Sequence[av.Packet]) -> None:
         # After a failed write, the next one crashes FFmpeg's muxer. Frames that were queued would make it.
