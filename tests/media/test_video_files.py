@@ -173,21 +173,17 @@ def test_ffmpeg_reads_each_view_as_it_is_meant(tmp_path, view, read):
     assert is_tagged_by_us(tmp_path / "a.mp4") and not is_tagged_by_us(tmp_path / "plain.mp4")
 
 
-def test_hevc_clips_shorter_than_the_reorder_delay_are_whole(tmp_path):
+def test_hevc_clips_shorter_than_the_reorder_delay_have_decoding_times():
     """glibc fills fresh memory with the pattern, so that x265's uninitialised field is never zero by luck."""
     script = """
-from pathlib import Path
-import numpy as np
+import io, av, numpy as np
 from pantheon360.media.video import write
 write.MOST_BLOCKS = 1
 for count in (1, 2, 3):
-    with write.writing_video(Path(f"{count}.mp4"), 128, 30) as video:
-        for _ in range(count):
-            video.write(np.zeros((64, 128, 3), np.uint8))
+    video = write.VideoWriter(av.open(io.BytesIO(), "w", "mp4"), 128, write.frame_rate(30))
+    for _ in range(count):
+        video.write(np.zeros((64, 128, 3), np.uint8))
+    print([int(packet.dts * packet.time_base * 30) for packet in video.last_packets()])
 """
-    subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"MALLOC_PERTURB_": "165"}, check=True
-    )
-    for count in (1, 2, 3):
-        times = [frame.time for frame in decoded(tmp_path / f"{count}.mp4")]
-        assert times == pytest.approx(np.arange(count) / 30)
+    printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"MALLOC_PERTURB_": "165"})
+    assert printed.decode().splitlines() == ["[0]", "[0, 1]", "[-2, -1, 0]"]
