@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from pantheon360 import files
 from pantheon360.cache.store import load_cache, save_cache
 from pantheon360.errors import UserError, naming_flags
+from pantheon360.files import fingerprint
 
 
 def refuse_each_rename(monkeypatch, times):
@@ -57,3 +59,14 @@ def test_errors_name_arguments_in_python_and_flags_on_the_command_line(flags, ar
 
 def test_commands_report_flags(tmp_path, command):
     assert "--smoothing is" in command("stabilize", "a.mp4", "-o", tmp_path / "b", "--smoothing", 0, code=1)["message"]
+
+
+def test_a_fingerprint_changes_with_any_value_and_not_with_a_file_s_name(tmp_path):
+    for name, content in (("a", b"1"), ("b", b"1"), ("c", b"2")):
+        (tmp_path / name).write_bytes(content)
+    values = np.zeros(5000)
+    changed = values.copy()
+    changed[2500] = 1e-9
+    parts = [(values,), (changed,), (values.reshape(2, -1),), (1, 23), (12, 3), (tmp_path / "a",), (tmp_path / "c",)]
+    assert len({fingerprint(*each) for each in parts}) == len(parts)
+    assert fingerprint(tmp_path / "a", values[::2]) == fingerprint(tmp_path / "b", np.zeros(2500))

@@ -1,5 +1,6 @@
 """Reading and writing files so that a failure names its file and leaves nothing that looks finished."""
 
+import hashlib
 import os
 import time
 import traceback
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from pantheon360.errors import UserError, is_out_of_memory
@@ -56,6 +58,24 @@ def inside(folder: Path, name: str) -> Path:
     if not is_inside:
         raise UserError(f"{folder}: {name!r} leads outside the folder, so it is not used.")
     return folder / name
+
+
+def fingerprint(*parts: object) -> str:
+    """Hex digits that change with any part. A file counts by its content, an array by all its values, the rest by repr.
+
+    Arrays and files must be parts of their own, since the repr of a container shortens or only names them.
+    """
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, Path):
+            with part.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        elif isinstance(part, np.ndarray):
+            digest.update(repr((part.dtype, part.shape)).encode())
+            digest.update(part.tobytes())
+        else:
+            digest.update(hashlib.sha256(repr(part).encode()).digest())
+    return digest.hexdigest()
 
 
 def rename(source: Path, target: Path) -> None:

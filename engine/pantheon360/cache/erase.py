@@ -3,7 +3,6 @@
 The artist sees only a sample of the surfaces, so each piece of surface shares the fate of the nearest sample point.
 """
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
@@ -17,7 +16,7 @@ from pantheon360 import limits, sphere
 from pantheon360.arrays import Floats, Mask
 from pantheon360.cache.model import Cache, Mesh, Points
 from pantheon360.errors import UserError
-from pantheon360.files import reading
+from pantheon360.files import fingerprint, reading
 from pantheon360.pixels import Pixels
 
 MASK_WIDTH = 1024  # pixels; about as fine as the sample
@@ -69,7 +68,7 @@ def erase(cache: Cache, file: Path) -> Cache:
     if loose:
         stays = ~eraser.erases(loose.positions, LOOSE_REACH * loose.radii + 1e-6)
         loose = Points(*(getattr(loose, part.name)[stays] for part in fields(Points)))
-    digest = hashlib.sha256(str(len(deleted)).encode() + deleted.tobytes() + kept.tobytes()).digest()
+    digest = fingerprint(deleted, kept).encode()
     views = [
         replace(view, read=_ErasedReader(view.read, digest + view.pose.tobytes(), view.pose, eraser))
         for view in cache.views

@@ -4,7 +4,6 @@ A save goes to a hidden staging folder and counts from the moment its transforms
 into place; if that is cut short, the next job to open the cache finishes it. So a cache is always the old or the new.
 """
 
-import hashlib
 import os
 import re
 import shutil
@@ -29,7 +28,7 @@ from pantheon360.cache.ply import is_our_ply, read_ply, write_ply
 from pantheon360.cache.points import shuffled, view_points
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
-from pantheon360.files import check_replaceable, foreign, inside, locked_folder, printable, remove, rename
+from pantheon360.files import check_replaceable, fingerprint, foreign, inside, locked_folder, printable, remove, rename
 from pantheon360.media import images, transforms
 from pantheon360.media.conceal import concealed
 from pantheon360.media.transforms import CACHE_KEY, FILE_NAME
@@ -181,7 +180,7 @@ def _has_lost_manifest(folder: Path) -> bool:
 
 def _revision(folder: Path) -> str:
     manifest = folder / FILE_NAME
-    return hashlib.sha256(manifest.read_bytes() + str(manifest.stat().st_mtime_ns).encode()).hexdigest()
+    return fingerprint(manifest, manifest.stat().st_mtime_ns)
 
 
 def _check_unchanged(folder: Path, opened: str) -> None:

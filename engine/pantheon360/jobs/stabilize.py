@@ -1,6 +1,5 @@
 """A shaky 360° video to a steady one."""
 
-import hashlib
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -9,6 +8,7 @@ from pantheon360 import __version__
 from pantheon360.choices import DEFAULT_SMOOTHING, Projection
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
+from pantheon360.files import fingerprint
 from pantheon360.footage.odometry import Trajectory, follow_camera
 from pantheon360.footage.steady import steady_frames
 from pantheon360.jobs.frames.output import Output
@@ -61,9 +61,8 @@ def stabilize(
     poses = shaky.smoothed(smoothing)
     frames, count = steady_frames(video, shaky, poses, width), len(poses)
     if folder:
-        settings = repr((__version__, width)).encode()
-        fingerprint = hashlib.sha256(settings + poses.tobytes() + shaky.sharpness.tobytes()).hexdigest()
-        take = Take(fingerprint=fingerprint, first_number=0, count=count, layers=False)
+        identity = fingerprint(__version__, width, poses, shaky.sharpness)
+        take = Take(fingerprint=identity, first_number=0, count=count, layers=False)
         with writing_frames(folder, take, overwrite) as files:
             # Each frame's distances build on those before it, so finished frames are worked through again.
             stream_frames(islice(frames, len(files.take.unseen), None), count, width, files, None, report)

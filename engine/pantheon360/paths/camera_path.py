@@ -1,6 +1,5 @@
 """A camera path, a request for one, and path files."""
 
-import hashlib
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +12,7 @@ from pantheon360 import limits
 from pantheon360.arrays import Floats
 from pantheon360.choices import FOV_RANGE, PRESETS, Facing
 from pantheon360.errors import UserError
+from pantheon360.files import fingerprint
 from pantheon360.media import transforms
 from pantheon360.media.camera import Camera
 from pantheon360.media.fields import check_fields
@@ -102,8 +102,7 @@ class CameraPath:
     def digest(self) -> str:
         """Changes with anything that changes a frame."""
         arrays = self._per_frame()
-        names = repr((list(arrays), self.fov_is_vertical)).encode()
-        return hashlib.sha256(names + b"".join(values.tobytes() for values in arrays.values())).hexdigest()
+        return fingerprint(list(arrays), self.fov_is_vertical, *arrays.values())
 
     def _per_frame(self) -> dict[str, Any]:
         return {name: values for name in PER_FRAME if (values := getattr(self, name)) is not None}
