@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from pantheon360.kernels.jit import stamped
+from pantheon360.kernels.compiled import stamped
 
 BLOCK = 64  # threads, along a row
 

@@ -4,24 +4,20 @@ Kernels release the GIL and take a range of work, and plain threads share the ra
 loads no OpenMP runtime beside torch's and pycolmap's, and it balances uneven rows.
 """
 
-import hashlib
-import logging
 import math
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, event
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from pantheon360.events import SILENT, Reporter
+from pantheon360.kernels.compiled import Function, compiled_once, stamped
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -38,41 +34,9 @@ ZERO, HALF, ONE, TINY, PI = f32(0), f32(0.5), f32(1), f32(1e-20), f32(math.pi)
 Vector = tuple[Any, Any, Any]
 
 
-class _CompileNotice(event.Listener):
-    """Explains the first run's wait, once."""
-
-    told = False
-
-    def on_start(self, _: event.Event) -> None:
-        if not self.told:
-            self.told = True
-            logging.getLogger(__package__).info("Compiling for this computer. Later runs skip this.")
-
-    def on_end(self, _: event.Event) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
-
-
-@cache
-def _digest(package: Path) -> str:
-    sources = [file for folder in (Path(__file__).parent, package) for file in sorted(folder.glob("*.py"))]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
-
-
-def stamped(function: Function) -> Function:
-    """`function`, named so that code compiled from other sources is never taken for it.
-
-    Numba watches only a kernel's own file, but its steps may lie here or anywhere in its package.
-    """
-    function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename).parent)
-    return function
-
-
 def kernel(function: Function) -> Function:
     """A loop that Python calls; compiled on first use and kept on disk."""
-    return cast(Function, numba.njit(cache=True, **_OPTIONS)(stamped(function)))
+    return cast(Function, compiled_once(numba.njit(cache=True, **_OPTIONS)(stamped(function))))
 
 
 def inline(function: Function) -> Function:
