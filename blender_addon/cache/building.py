@@ -32,8 +32,8 @@ def pick_inputs(scene: bpy.types.Scene, paths: list[Path]) -> None:
 
 
 def pick_demo(scene: bpy.types.Scene) -> None:
-    """The engine's own three photos of a room, unpacked beside the caches."""
-    folder = folders.resolve(settings_of(scene).caches) / "demo_room"
+    """The engine's own photos of two rooms, unpacked beside the caches."""
+    folder = folders.resolve(settings_of(scene).caches) / "demo_home"
     folder.mkdir(parents=True, exist_ok=True)
     with tarfile.open(engine_source()) as archive:
         for member in archive:

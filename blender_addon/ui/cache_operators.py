@@ -76,7 +76,7 @@ class PANTHEON360_FH_drop(bpy.types.FileHandler):
 
 
 class PANTHEON360_OT_pick_demo(Action):
-    """Try it on three photos of a room that come with the add-on"""
+    """Try it on photos of two rooms that come with the add-on"""
 
     bl_idname, bl_label = "pantheon360.pick_demo", "Use the Demo Photos"
 

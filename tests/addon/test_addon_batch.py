@@ -69,9 +69,9 @@ def test_failures_have_a_message_and_a_true_exit_code(scene, addon, capsys, argu
 
 
 def test_stabilise_button_writes_a_tagged_copy(room, scene, tmp_path):
-    texture = studio.read(next((Path(__file__).parents[2] / "engine/pantheon360/demo_scene").glob("*.jpg")))[::4, ::4]
+    texture = studio.read(Path(__file__).parents[2] / "engine/pantheon360/demo_scene/00.jpg")[::4, ::4]
     with av.open(tmp_path / "walk.mp4", "w") as video:
-        stream = video.add_stream("h264", 24, width=384, height=192)
+        stream = video.add_stream("h264", 24, width=512, height=256)
         for shake in (0, 3, -2, 4):
             video.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(texture, shake, 1))))
         video.mux(stream.encode())

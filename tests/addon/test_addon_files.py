@@ -61,7 +61,7 @@ def test_unsaved_file_works_in_the_home_folder_and_keeps_that_path(scene, addon,
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "project" / "shot.blend"))
     photos = Path(scene.pantheon360.inputs[0].path)
     assert photos.is_relative_to(tmp_path / "Pantheon360 Projects")
-    assert [studio.read(photo).ndim for photo in photos.iterdir()] == [3, 3, 3]
+    assert [studio.read(photo).ndim for photo in photos.iterdir()] == [3] * 4
 
 
 def test_blend_of_release_0_1_still_opens_and_renders_the_same(room, scene, addon, tmp_path):

@@ -233,7 +233,7 @@ def demo(
     width: options.Width = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Make a video from three built-in photos of a room."""
+    """Make a video from four built-in photos of two rooms."""
     result = engine.Output(output, width, overwrite=overwrite)
     capture = engine.Capture([engine.DEMO_PHOTOS])
     report.done(**asdict(engine.make_video(capture, engine.PathRequest(frames=frames), result, report=report)))
