@@ -29,7 +29,7 @@ class Verdict:
         return {"cu126": "cuda12", "cu130": "cuda13"}.get(self.torch_backend or "")
 
 
-def judge_card(name: str, gigabytes: float, capability: float, driver: int) -> Verdict:
+def judge_gpu(name: str, gigabytes: float, capability: float, driver: int) -> Verdict:
     if capability < _OLDEST_FOR_CU126:
         return Verdict(f"The {name} is too old for PyTorch. {_ON_THE_CPU}", "cpu")
     if capability >= _OLDEST_FOR_CU130 and driver >= _DRIVER_FOR_CU130:
@@ -57,7 +57,7 @@ def judge_computer() -> Job[Verdict]:
     if sys.platform == "darwin":
         return Verdict("Models will run on Apple's GPU." if platform.machine() == "arm64" else _ON_THE_CPU, None)
     if not (program := shutil.which("nvidia-smi")):
-        return Verdict(f"There is no NVIDIA card. {_ON_THE_CPU}", "cpu")
+        return Verdict(f"There is no NVIDIA GPU. {_ON_THE_CPU}", "cpu")
     lines: list[str] = []
     query = ["--query-gpu=name,memory.total,compute_cap,driver_version", "--format=csv,noheader,nounits"]
     advice = "Update the NVIDIA driver."
@@ -66,5 +66,5 @@ def judge_computer() -> Job[Verdict]:
         name, mebibytes, capability, driver = (field.strip() for field in lines[0].split(","))
         facts = float(mebibytes) / 1024, float(capability), int(driver.partition(".")[0])
     except (IndexError, ValueError) as error:
-        raise UserError(f"NVIDIA's driver did not describe the card ({' '.join(lines)}). {advice}") from error
-    return judge_card(name, *facts)
+        raise UserError(f"NVIDIA's driver did not describe the GPU ({' '.join(lines)}). {advice}") from error
+    return judge_gpu(name, *facts)

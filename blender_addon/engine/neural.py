@@ -40,15 +40,13 @@ def install_libraries() -> Job[None]:
         raise UserError("Press Check This Computer first, to see what the download would be good for.")
     install.require_private_engine("neural")
     if preferences().torch_from_pypi and survey.verdict.cuda_extra and platform.system() == "Windows":
-        raise UserError(
-            "On Windows, PyTorch from PyPI cannot use the graphics card. Turn that off in the add-on's preferences."
-        )
+        raise UserError("On Windows, PyTorch from PyPI cannot use the GPU. Turn that off in the add-on's preferences.")
     backend = None if preferences().torch_from_pypi else survey.verdict.torch_backend
     install.require_online()
     install.require_space(_CPU_BYTES_NEEDED if backend == "cpu" else _GPU_BYTES_NEEDED)
     yield from install.require_runtime(install.RUNTIME)
     choice = ["--torch-backend", backend] if backend else []
-    # A torch for another card would otherwise count as good enough.
+    # A torch for another GPU would otherwise count as good enough.
     yield from install.install_extras({"neural": choice}, "--reinstall-package", "torch")
     yield from check_computer()
     status.result = "The neural libraries are ready. Download a model next"

@@ -19,7 +19,7 @@ class Preferences(bpy.types.AddonPreferences):
     )
     torch_from_pypi: BoolProperty(
         name="PyTorch from PyPI",
-        description="Where PyTorch's own server cannot be reached. This build suits recent NVIDIA cards on Linux only",
+        description="Where PyTorch's own server cannot be reached. This build suits recent NVIDIA GPUs on Linux only",
     )
 
     def draw(self, context: bpy.types.Context) -> None:

@@ -18,9 +18,9 @@ class PANTHEON360_OT_install_engine(JobAction):
 
 
 class PANTHEON360_OT_install_cuda(JobAction):
-    """Add NVIDIA's libraries to the engine, so that it measures depth and renders on the graphics card"""
+    """Add NVIDIA's libraries to the engine, so that it measures depth and renders on the GPU"""
 
-    bl_idname, bl_label = "pantheon360.install_cuda", "Use the NVIDIA Card"
+    bl_idname, bl_label = "pantheon360.install_cuda", "Use the NVIDIA GPU"
 
     def job(self, context: bpy.types.Context) -> Job[None]:
         return install.install_cuda()
@@ -36,7 +36,7 @@ class PANTHEON360_OT_check_computer(JobAction):
 
 
 class PANTHEON360_OT_install_neural(JobAction):
-    """Add PyTorch, in the build that fits this computer, to the engine. For an NVIDIA card that is several GB"""
+    """Add PyTorch, in the build that fits this computer, to the engine. For an NVIDIA GPU that is several GB"""
 
     bl_idname, bl_label = "pantheon360.install_neural", "Install Neural Libraries"
 

@@ -11,7 +11,7 @@ from studio import bpy
 
 
 @pytest.fixture
-def card(addon, tmp_path, monkeypatch):
+def gpu(addon, tmp_path, monkeypatch):
     monkeypatch.setattr(addon.engine.hardware, "sys", type("Linux", (), {"platform": "linux"}))
 
     def plug_in(description):
@@ -31,8 +31,8 @@ def card(addon, tmp_path, monkeypatch):
         ("NVIDIA GeForce GTX 780, 3072, 3.5, 470.256", "cpu", "too old"),
     ],
 )
-def test_each_card_gets_a_build_that_fits(card, addon, description, backend, words):
-    card(description)
+def test_each_gpu_gets_a_build_that_fits(gpu, addon, description, backend, words):
+    gpu(description)
     verdict = studio.result(addon.engine.hardware.judge_computer())
     assert verdict.torch_backend == backend
     assert words in verdict.text
@@ -42,20 +42,20 @@ def test_each_card_gets_a_build_that_fits(card, addon, description, backend, wor
     ("description", "words"),
     [("NVIDIA GeForce RTX 5080, 16303, 12.0, 570.1", "driver 580 or later"), ("No devices were found", "No devices")],
 )
-def test_unfit_driver_is_explained(card, addon, description, words):
-    card(description)
+def test_unfit_driver_is_explained(gpu, addon, description, words):
+    gpu(description)
     with pytest.raises(addon.errors.UserError, match=words):
         studio.result(addon.engine.hardware.judge_computer())
 
 
-def test_verdict_and_licences_come_before_any_download(room, scene, card, addon, monkeypatch, tmp_path):
+def test_verdict_and_licences_come_before_any_download(room, scene, gpu, addon, monkeypatch, tmp_path):
     monkeypatch.setenv("PANTHEON360_MODELS", str(tmp_path / "models"))
     monkeypatch.setattr(addon.engine.neural, "survey", addon.engine.neural.Survey())
     monkeypatch.setattr(shutil, "which", lambda name, found=shutil.which: None if name == "nvidia-smi" else found(name))
     with pytest.raises(RuntimeError, match="Check This Computer first"):
         bpy.ops.pantheon360.install_neural()
     bpy.ops.pantheon360.check_computer()
-    assert "no NVIDIA card" in addon.engine.neural.survey.verdict.text
+    assert "no NVIDIA GPU" in addon.engine.neural.survey.verdict.text
     assert [model["name"] for model in addon.engine.neural.survey.models if not model["commercial"]] == ["pi3"]
     with pytest.raises(RuntimeError, match="your own engine"):
         bpy.ops.pantheon360.install_neural()
@@ -85,11 +85,11 @@ def test_diffusion_gets_the_cycles_scaffold_with_the_objects_in_it(cache, scene,
     assert tuple(scaffold[0, 0]) == pytest.approx(studio.WALLS[4][2], abs=3)
 
 
-def test_windows_is_not_given_a_pytorch_that_ignores_its_card(scene, addon, monkeypatch):
+def test_windows_is_not_given_a_pytorch_that_ignores_its_gpu(scene, addon, monkeypatch):
     neural = addon.engine.neural
     monkeypatch.setattr(neural, "survey", neural.Survey(addon.engine.hardware.Verdict("", "cu130")))
     monkeypatch.setattr(neural, "platform", SimpleNamespace(system=lambda: "Windows"))
     monkeypatch.setattr(neural, "preferences", lambda: SimpleNamespace(torch_from_pypi=True))
     monkeypatch.setattr(addon.engine.install, "require_private_engine", lambda _: None)
-    with pytest.raises(RuntimeError, match="cannot use the graphics card"):
+    with pytest.raises(RuntimeError, match="cannot use the GPU"):
         bpy.ops.pantheon360.install_neural()
