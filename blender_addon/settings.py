@@ -49,9 +49,10 @@ CHECKPOINT_KINDS = [
     ("argus", "Argus", ""),
     ("svd", "Stable Video Diffusion", ""),
 ]
+ROLES = ("NONE", "MARKER", "SURFACE", "SUN", "BEADS", "EEVEE")
 GENERATORS = [
     ("auto", "Automatic", "Reproject, or diffusion if a model trained for this job is installed and can run"),
-    ("reproject", "Reproject", "Every pixel from the photos. Needs no download or graphics card"),
+    ("reproject", "Reproject", "Every pixel from the photos. Needs no download or GPU"),
     ("scaffold", "Scaffold Only", "The bare geometry, black where nothing is known"),
     ("diffusion", "Diffusion", "Invents what no photo saw, and keeps it in the cache. See Neural Models"),
 ]
@@ -95,7 +96,7 @@ class PhotoEntry(bpy.types.PropertyGroup):
 
 class ObjectSettings(bpy.types.PropertyGroup):
     # Of any object.
-    role: EnumSetting(items=[(role, role.title(), "") for role in ("NONE", "MARKER", "SURFACE", "SUN", "BEADS")])
+    role: EnumSetting(items=[(role, role.title(), "") for role in ROLES])
     is_true_surface: BoolSetting(
         name="True Surface",
         description="The place really has this mesh's shape here. The photos are drawn on it, and it does not render",

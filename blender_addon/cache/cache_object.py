@@ -143,7 +143,7 @@ def show_chosen(scene: bpy.types.Scene) -> None:
         for item in (cache, *parts(cache, "MARKER"), *parts(cache, "SUN"), *parts(cache, "BEADS")):
             if item.name in layer.objects:
                 item.hide_set(cache != chosen, view_layer=layer)
-        for item in surfaces:
+        for item in (*surfaces, *parts(cache, "EEVEE")):
             item.hide_viewport = item.hide_render = cache != chosen or not as_photos
         for item in parts(cache, "SUN"):
             item.hide_render = cache != chosen

@@ -10,10 +10,11 @@ from mathutils import Matrix
 
 from ..common import folders, viewport
 from ..common.datablocks import remember, settings_of
+from ..common.geometry import transform_points
 from ..engine.client import run_engine
 from ..engine.jobs import Job
 from ..engine.status import status
-from . import cache_object, edits, lighting
+from . import cache_files, cache_object, edits, eevee, lighting
 
 _IMPORTER = "io_scene_gltf2"
 _OPEN_SKY = 1 / 8  # share of the sphere; less is a window, whose glare is no sun
@@ -47,7 +48,7 @@ def build_surface(scene: bpy.types.Scene) -> Job[None]:
         sky.pack()
     sky.name, sky.filepath_raw = f"{cache.name} Sky", "//sky.jpg"
     settings = settings_of(cache)
-    earlier = cache_object.parts(cache, "SURFACE")
+    earlier, helpers = cache_object.parts(cache, "SURFACE"), eevee.helpers(cache)
     to_object = cache_object.engine_to_object(cache)
     imported = meshes[0][0].materials[0]
     atlas = next(node.image for node in imported.node_tree.nodes if node.type == "TEX_IMAGE")
@@ -67,7 +68,10 @@ def build_surface(scene: bpy.types.Scene) -> Job[None]:
     old_world, settings.world = settings.world, lighting.new_world(f"{cache.name} Sky", sky, part)
     if old_world:
         old_world.user_remap(settings.world)
-    _remove_with_own_data([*earlier, *filter(None, [old_world])])
+    _remove_with_own_data([*earlier, *helpers, *filter(None, [old_world])])
+    eevee.add_shadow_lamps(cache, cache_object.parts(cache, "SURFACE"))
+    poses = np.array([photo.pose for photo in cache_files.read_photos(cache_object.cache_folder(cache))])
+    eevee.add_probes(cache, transform_points(to_object, poses[:, :3, 3]))
     settings.surface_stamp = stamp
     if not earlier and scene.view_settings.view_transform == "AgX":  # Blender's default, which dulls the photos
         scene.view_settings.view_transform = "Standard"
@@ -90,8 +94,8 @@ def _import_meshes(file: Path) -> list[tuple[Any, Matrix]]:
 
 
 def _remove_with_own_data(blocks: list[Any]) -> None:
-    """Also the meshes, materials and packed images that nothing else uses."""
-    users = bpy.data.user_map(key_types={"MESH", "MATERIAL", "IMAGE"})
+    """Also the meshes, lights, materials and packed images that nothing else uses."""
+    users = bpy.data.user_map(key_types={"MESH", "MATERIAL", "IMAGE", "LIGHT", "LIGHT_PROBE"})
     doomed = set(blocks)
     for _ in ("meshes", "materials", "images"):
         doomed |= {block for block, own in users.items() if own and own <= doomed}

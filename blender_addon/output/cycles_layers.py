@@ -52,6 +52,7 @@ def prepare(
             second = rigid(placements[index] @ path.second_poses[index])
             shots.append(shot | {"folder": "second", "camera": second.tolist()})
     others = [item for item in scene.objects if cache_object.is_cache(item) and item != cache]
+    others += [item for item in scene.objects if settings_of(item).role == "EEVEE"]
     surfaces = cache_object.parts(cache, "SURFACE")
     painted = [image for image in bpy.data.images if image.is_dirty and image.source in ("FILE", "GENERATED")]
     for number, image in enumerate(painted):  # a saved file lacks strokes that were not saved as images

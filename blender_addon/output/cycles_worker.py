@@ -17,6 +17,7 @@ BORDER_MARGIN = 16  # pixels, for thin parts that a single sample misses
 FAINTEST_SHADOW = 0.005  # share of the light; under one level of 255
 # This Blender need not have the add-on enabled, so it cannot import it.
 rename = runpy.run_path(str(Path(__file__).parents[1] / "common" / "folders.py"))["rename"]
+smooth_shadows = runpy.run_path(str(Path(__file__).with_name("shadow_filter.py")))["smooth_shadows"]
 
 
 def report(event: str, **fields: Any) -> None:
@@ -149,6 +150,14 @@ def set_lens(scene: Any, divisor: Any, lens: list[float], scale: float) -> None:
     tree.links.new(node.outputs[0], divisor)
 
 
+def load_render(render: Any) -> tuple[Any, Any]:
+    """The picture that was written last, and its pixels [H, W, 4] from 0 to 1."""
+    image: Any = bpy.data.images.load(render.filepath)
+    pixels = np.empty((render.resolution_y, render.resolution_x, 4), np.float32)
+    image.pixels.foreach_get(pixels.ravel())
+    return image, pixels
+
+
 def render_around_objects(scene: Any) -> None:
     """Objects and shadows mostly fill part of the frame, so find it with one sample and render only that in full."""
     render, cycles = scene.render, scene.cycles
@@ -157,9 +166,7 @@ def render_around_objects(scene: Any) -> None:
     bpy.ops.render.render(write_still=True)
     cycles.samples, cycles.use_denoising = quality
 
-    image: Any = bpy.data.images.load(render.filepath)
-    pixels = np.empty((render.resolution_y, render.resolution_x, 4), np.float32)
-    image.pixels.foreach_get(pixels.ravel())
+    image, pixels = load_render(render)
     bpy.data.images.remove(image)
     # One sample of a faint shadow is a few black specks, so shadows are judged by the cell.
     cell = max(BORDER_MARGIN, render.resolution_x // 64)
@@ -174,8 +181,15 @@ def render_around_objects(scene: Any) -> None:
         first, last = np.flatnonzero(used)[[0, -1]] if used.any() else (0, 0)
         setattr(render, f"border_min_{axis}", max(0, (first - 1) * cell / count))
         setattr(render, f"border_max_{axis}", min(1, (last + 2) * cell / count))
-    if pixels[..., 3].any():
-        bpy.ops.render.render(write_still=True)
+    if not pixels[..., 3].any():
+        return
+    bpy.ops.render.render(write_still=True)
+    if not cycles.use_denoising:
+        image, pixels = load_render(render)
+        smooth_shadows(pixels, min(cycles.samples, cycles.adaptive_min_samples))
+        image.pixels.foreach_set(pixels.ravel())
+        image.save()
+        bpy.data.images.remove(image)
 
 
 def render_frames(work: Path, folder: Path, use_scripts: bool) -> None:

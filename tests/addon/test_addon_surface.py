@@ -1,5 +1,6 @@
 """The place as photographs: what Blender's own render shows, and how objects sit in it."""
 
+import os
 from importlib import import_module
 
 import numpy as np
@@ -21,6 +22,14 @@ def test_blenders_own_render_shows_the_room_wherever_the_cache_is_put(room, plac
     assert not cache.hide_render and all(part.hide_render and part.hide_viewport for part in parts(addon, "SURFACE"))
 
 
+def colour_at(picture, point):
+    """Around where the scene's camera sees `point`."""
+    scene, (height, width, _) = bpy.context.scene, picture.shape
+    x, y, _ = import_module("bpy_extras.object_utils").world_to_camera_view(scene, scene.camera, Vector(point))
+    row, column = int((1 - y) * height), int(x * width)
+    return picture[row - 1 : row + 2, column - 1 : column + 2].mean((0, 1))
+
+
 def test_an_object_is_lit_by_the_room_and_shades_the_floor_in_a_flat_view(place, tmp_path):
     settings, render = place.pantheon360, place.render
     settings.view, render.resolution_x, render.resolution_y, place.cycles.samples = "flat", 96, 64, 32
@@ -36,18 +45,45 @@ def test_an_object_is_lit_by_the_room_and_shades_the_floor_in_a_flat_view(place,
     bpy.ops.mesh.primitive_cube_add(size=0.3, location=(-2.3, 2.2, 1.4))
     settings.with_objects = True
 
-    def at(picture, point):
-        x, y, _ = import_module("bpy_extras.object_utils").world_to_camera_view(place, camera, Vector(point))
-        row, column = int((1 - y) * 64), int(x * 96)
-        return picture[row - 1 : row + 2, column - 1 : column + 2].mean((0, 1))
-
     for picture in (studio.preview(), studio.render(tmp_path / "f12.png", 32)):
         beside, far, top = (1.2, 0.7, 0), (-1.2, 1.2, 0), (1.2, 1.2, 0.7)
-        assert 0.5 < at(picture, beside).sum() / at(empty, beside).sum() < 0.95
-        assert np.allclose(at(picture, far), at(empty, far), atol=8)
-        assert np.allclose(at(picture, (-2.3, 2.2, 1.4)), at(empty, (-2.3, 2.2, 1.4)), atol=8)
-        red, _, blue = at(picture, top)
+        assert 0.5 < colour_at(picture, beside).sum() / colour_at(empty, beside).sum() < 0.95
+        assert np.allclose(colour_at(picture, far), colour_at(empty, far), atol=8)
+        assert np.allclose(colour_at(picture, (-2.3, 2.2, 1.4)), colour_at(empty, (-2.3, 2.2, 1.4)), atol=8)
+        red, _, blue = colour_at(picture, top)
         assert red > blue > 40  # the ceiling's yellow
+
+
+@pytest.mark.skipif("PANTHEON360_TEST_EEVEE" not in os.environ, reason="EEVEE needs OpenGL; set PANTHEON360_TEST_EEVEE")
+def test_in_eevee_a_mirror_ball_shows_the_room_and_shades_the_floor(place, tmp_path):
+    render, place.eevee.taa_render_samples = place.render, 8
+    render.resolution_x, render.resolution_y, render.filepath = 96, 64, str(tmp_path / "eevee.png")
+    studio.keyed_camera([studio.pose(0, -0.9, pitch=-20)]).data.lens = 16
+    bpy.ops.mesh.primitive_uv_sphere_add(radius=0.45, location=(0, 0.9, 1.2))
+    bpy.context.object.data.shade_smooth()
+    bpy.context.object.data.materials.append(bpy.data.materials.new("Mirror"))
+    bpy.context.object.active_material.use_nodes = True
+    inputs = bpy.context.object.active_material.node_tree.nodes["Principled BSDF"].inputs
+    inputs["Metallic"].default_value, inputs["Roughness"].default_value = 1, 0
+    bpy.ops.render.render(write_still=True)
+    picture, floor = studio.read(render.filepath), studio.WALLS[5][2]
+    assert np.allclose(colour_at(picture, (-1.5, 1, 0)), floor, atol=8)
+    left, right = (colour_at(picture, (x, 0.6, 1.25)) for x in (-0.3, 0.3))
+    assert left[0] > left[2] + 30 and right[2] > right[0] + 30  # the orange wall and the blue one
+    if bpy.app.version >= (4, 3):
+        assert 0.5 < colour_at(picture, (-0.15, 0.85, 0)).sum() / sum(floor) < 0.9
+
+
+def test_a_noisy_shadow_is_smoothed_and_a_hard_one_stays_hard(addon):
+    smooth_shadows = import_module(".output.shadow_filter", addon.__name__).smooth_shadows
+    pixels = np.zeros((60, 120, 4), np.float32)
+    pixels[:, :60, 3] = np.random.default_rng(0).binomial(16, 0.3, (60, 60)) / 16
+    pixels[:, 100:, 3] = 0.8
+    pixels[20:30, 20:30] = 0.5, 0.2, 0.1, 1  # an object
+    smooth_shadows(pixels, 16)
+    assert np.abs(pixels[35:, :50, 3] - 0.3).max() < 0.07  # 0.4 before
+    assert np.abs(pixels[10:20, 20:30, 3].mean() - 0.3) < 0.03 and (pixels[20:30, 20:30, 3] == 1).all()
+    assert pixels[:, 80:100, 3].max() < 0.04 and pixels[:, 100:, 3].min() > 0.76
 
 
 def test_a_flat_view_has_the_cameras_lens_shift_and_shape(place, tmp_path):
@@ -74,12 +110,13 @@ def test_a_true_surface_reshapes_the_preview_and_then_the_photographs(place, add
     changed = np.abs(studio.preview() - before).max(-1) > 60
     assert changed[:, 140:220].sum() > 30 and not changed[:, 260:].any()
 
-    counts = [len(blocks) for blocks in (bpy.data.meshes, bpy.data.materials, bpy.data.images, bpy.data.worlds)]
+    kinds = ("objects", "collections", "meshes", "materials", "images", "worlds", "lights", "lightprobes")
+    counts = [len(getattr(bpy.data, kind)) for kind in kinds]
     bpy.ops.pantheon360.show_photos()
     (surface,) = parts(addon, "SURFACE")
     assert surface.ray_cast((0, 0, 1.2), (0, 1, 0))[1].y == pytest.approx(1.7, abs=0.05)
     assert not addon.cache.surface.is_stale(place, cache) and bpy.context.selected_objects == [box]
-    assert [len(blocks) for blocks in (bpy.data.meshes, bpy.data.materials, bpy.data.images, bpy.data.worlds)] == counts
+    assert [len(getattr(bpy.data, kind)) for kind in kinds] == counts
 
 
 def test_a_second_cache_takes_over_the_shot_and_the_first_stops_rendering(room, place, addon):
