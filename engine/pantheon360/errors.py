@@ -22,7 +22,7 @@ class UserError(Exception):
 
     def __str__(self) -> str:
         message = super().__str__()
-        return message if UserError._names_flags else FLAG.sub(_as_argument, message)
+        return message if UserError._names_flags else FLAG.sub(_as_argument, re.sub(r"`(--[^`]*)`", r"\1", message))
 
 
 @contextmanager

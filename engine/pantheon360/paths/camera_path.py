@@ -122,7 +122,7 @@ class PathRequest:
         if self.frames is not None and not 1 <= self.frames <= limits.FRAMES:
             raise UserError(f"--frames is {self.frames}; it must lie between 1 and {limits.FRAMES:,}.")
         if self.facing is not None and (self.facing == "target") != (self.target is not None):
-            raise UserError("--facing target and --target X Y Z go together.")
+            raise UserError("--facing target and --target go together.")
         if self.target is not None and not np.isfinite(self.target).all():
             raise UserError("--target must be three finite numbers.")
         if self.file and not self.file.exists():

@@ -1,4 +1,7 @@
-"""Finding what carries the camera: whatever, joined to the nadir, differs from the floor in other photos."""
+"""Finding who carries the camera: whatever, joined to the nadir, differs from the floor in other photos.
+
+A hand or a body moves against the camera, so `rig` does not find it.
+"""
 
 import cv2
 import numpy as np
@@ -13,9 +16,11 @@ WIDTH = 512
 # Degrees below the horizon: the search ends; a witness's own tripod begins; the find must reach.
 HIGHEST, SUSPECT, ROOT = 20, 55, 76
 LEAST_AREA = 0.02  # steradians
-UNLIKE = 0.4  # relative difference in colour; gloss on a floor stays under it
+UNLIKE = 0.25  # relative difference in colour
+CLEAR_LEAD = 4  # times the ground's median difference
+OUTLINED = 0.6  # the share of a thing's rim that is an edge in the photo; shadows and gloss fade out
 WITNESSES = 3
-MARGIN = 5  # pixels
+MARGIN = 4  # pixels
 WIDEST_GAP = WIDTH // 4 + 1  # pixels
 BOTTOMLESS = 0.2  # of the inverse distance of the nearest quarter of the scene
 
@@ -26,30 +31,55 @@ def below(degrees: float, width: int) -> Mask:
 
 
 def find_tripods(photos: list[Bytes], inverses: list[Floats], usable: list[Mask], poses: Floats) -> list[Mask | None]:
-    """True [WIDTH/2, WIDTH] on each photo's tripod, if it has one. Maps are WIDTH wide, and exposures are matched."""
-    views = range(len(photos))
-    strangeness = np.array(in_parallel(lambda view: _strangeness(view, photos, inverses, usable, poses), views))
-    judged = np.isfinite(strangeness)
-    strange = judged & (strangeness > UNLIKE) & below(HIGHEST, WIDTH) & np.array(usable)
-    votes, voters = strange.sum(0), judged.sum(0)
-    # Where no witness sees the floor at all, anything steep enough may be tripod.
-    usual = np.where(voters > 0, (2 * votes >= voters) & (votes >= np.minimum(voters, 2)), below(SUSPECT, WIDTH))
+    """True [WIDTH/2, WIDTH] on all that carries each camera. Maps are WIDTH wide, and exposures are matched.
+
+    That includes what is masked at the nadir already.
+    """
+    views, nadir = range(len(photos)), below(ROOT, WIDTH)
+    rigs = [sphere.joined_to(~each, nadir) for each in usable]
+
+    def bearer(view: int) -> Mask:
+        residuals = _residuals(view, photos, inverses, usable, poses)
+        return _bearer(photos[view], residuals, usable[view], rigs[view] | nadir)
+
+    bearers = in_parallel(bearer, views)
+    is_usual = 2 * sum(each.any() for each in bearers) > len(bearers)
 
     def outline(view: int) -> Mask | None:
-        others = [photos[(view + step) % len(photos)] for step in (-1, 1)]
-        travels = np.any([_difference(photos[view], other) < UNLIKE / 2 for other in others], 0)
-        likely = usual & (travels | ((votes >= 2) & below(SUSPECT, WIDTH)))
-        grown = sphere.dilate(sphere.erode(strange[view] | likely, 1), 1 + MARGIN)
-        found = sphere.joined_to(grown, below(ROOT, WIDTH))
-        evidence = found & strange[view]
-        # A bag on the floor may be strange too, but it neither covers the nadir nor comes along to the next photo.
-        carried = found[below(ROOT, WIDTH)].mean() > 0.5 or _area(evidence & usual) > _area(evidence) / 2
-        if not carried or _area(evidence) <= LEAST_AREA:
-            return None
+        # A bag on the floor may be unlike it too, but it neither covers the nadir nor comes along to the next photo.
+        own = bearers[view]
+        if not (own.any() and (is_usual or own[nadir].mean() > 0.75)):
+            return rigs[view] if rigs[view].any() else None
+        # An arm that has the ground's colour here shows in other photos where the bearer stands alike.
+        alike = [each for each in bearers[max(0, view - 4) : view + 5] if _area(each & own) > _area(own) / 2]
+        found = sphere.dilate(own | (np.sum([sphere.dilate(each, 2) for each in alike], 0) > 1), MARGIN)
         # All that lies between a part of it and the nadir is taken too: legs and highlights leave gaps.
-        return np.logical_or.accumulate(found | _gaps(np.logical_or.accumulate(found, 0), inverses[view]), 0)
+        found = np.logical_or.accumulate(found | below(90 - 2 * MARGIN, WIDTH), 0)
+        return rigs[view] | np.logical_or.accumulate(found | _gaps(found, inverses[view]), 0)
 
     return in_parallel(outline, views)
+
+
+def _bearer(photo: Bytes, residuals: Floats, usable: Mask, root: Mask) -> Mask:
+    """What is joined to `root`, unlike the floor that witnesses see there, and outlined in `photo`."""
+    judged, found = np.isfinite(residuals) & usable & below(HIGHEST, WIDTH), np.zeros_like(usable)
+    if not judged.any():
+        return found
+    # Gloss, far witnesses and wrong depth make all the ground unlike itself, and then prove nothing.
+    limit = max(UNLIKE, CLEAR_LEAD * float(np.median(residuals[judged])))
+    unlike = sphere.dilate(sphere.erode(judged & (residuals > limit), 1), 1)
+    joined = sphere.joined_to(sphere.dilate(unlike, MARGIN) | root, root)
+    soft = sphere.blur(photo.astype(np.float32), 1)
+    contrast = _difference(sphere.dilate(soft, 3), sphere.erode(soft, 3))
+    steps = sphere.dilate(np.where(judged, residuals, 0), 3) - sphere.erode(residuals, 3)
+    is_edge = np.minimum(contrast, steps) > 0.7 * limit
+    rim = unlike & sphere.dilate(judged & ~unlike, 1)
+    parts = cv2.connectedComponents((sphere.dilate(unlike, 2) & joined).view(np.uint8))[1]
+    weights = np.broadcast_to(sphere.solid_angles(WIDTH), rim.shape)
+    lengths, outlined = (np.bincount(parts[at], weights[at], parts.max() + 1) for at in (rim, rim & is_edge))
+    found = unlike & joined & (outlined > OUTLINED * lengths)[parts]
+    found &= sphere.joined_to(sphere.dilate(found, MARGIN) | root, root)
+    return found & (_area(found) > LEAST_AREA)
 
 
 def _gaps(found: Mask, inverse: Floats) -> Mask:
@@ -61,7 +91,7 @@ def _gaps(found: Mask, inverse: Floats) -> Mask:
     return (closed > 0) & (inverse < BOTTOMLESS * np.quantile(inverse, 0.75))
 
 
-def _strangeness(view: int, photos: list[Bytes], inverses: list[Floats], usable: list[Mask], poses: Floats) -> Floats:
+def _residuals(view: int, photos: list[Bytes], inverses: list[Floats], usable: list[Mask], poses: Floats) -> Floats:
     """How unlike each pixel [h, w] is to what the most agreeable witness sees there; infinite if none does."""
     pose, least = poses[view], np.full(inverses[view].shape, np.inf, np.float32)
     height = height_above_floor(inverses[view], pose, (usable[view] & ~below(SUSPECT, WIDTH)).astype(np.float32))
@@ -73,11 +103,13 @@ def _strangeness(view: int, photos: list[Bytes], inverses: list[Floats], usable:
     gaps = np.linalg.norm(poses[:, :3, 3] - pose[:3, 3], axis=1)
     # From about a camera's height away, the floor under this tripod is clear of the witness's own.
     witnesses = [other for other in np.argsort(np.abs(gaps - 1.2 * height)) if gaps[other] > 0.05 * height]
+    own = sphere.blur(photos[view].astype(np.float32), 2)
     for other in witnesses[:WITNESSES]:
         clear = usable[other] & ~below(SUSPECT, WIDTH)
         for guess in guesses:
             seen = sight(guess, pose, inverses[other], poses[other])
-            difference = _difference(photos[view], sphere.fetch(photos[other], seen.columns, seen.rows))
+            theirs = sphere.fetch(photos[other], seen.columns, seen.rows)
+            difference = _difference(own, sphere.blur(theirs.astype(np.float32), 2))
             visible = sphere.fetch(clear.view(np.uint8), seen.columns, seen.rows, cv2.INTER_NEAREST) > 0
             least = np.where(visible & (seen.gap > -10), np.minimum(least, difference), least)
     return least
@@ -87,7 +119,6 @@ def _area(mask: Mask) -> float:
     return float((mask * sphere.solid_angles(WIDTH)).sum() * (2 * np.pi / WIDTH) ** 2)
 
 
-def _difference(first: Bytes, second: Bytes) -> Floats:
-    """How unlike two images [h, w, 3] are around each pixel, relative to their brightness."""
-    a, b = (sphere.blur(image.astype(np.float32), 2) for image in (first, second))
-    return np.abs(a - b).max(-1) / ((a + b).max(-1) / 2 + 25)
+def _difference(first: Floats, second: Floats) -> Floats:
+    """How unlike two images [h, w, 3] are at each pixel, relative to their brightness."""
+    return np.abs(first - second).max(-1) / ((first + second).max(-1) / 2 + 25)
