@@ -168,6 +168,7 @@ def _reach(edges: list[Floats], on_floor: Floats) -> Floats:
         outline = polar == part
         if part and (outline[:, : round(ROOT * DEGREE)].any() or outline.any(1).mean() > 0.75):
             reach = np.maximum(reach, (outline * np.arange(1, outline.shape[1] + 1)).max(1) / DEGREE)
+    reach *= (reach > 0).mean() > 0.3  # a lone streak is two lines that the turn laid on each other
     return ndimage.grey_closing(reach, TURNS // 12, mode="wrap")  # over gaps in the outline
 
 
