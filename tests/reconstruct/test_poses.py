@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 import synthetic
 from pantheon360 import sphere
 from pantheon360.events import SILENT
+from pantheon360.geometry import epipolar
 from pantheon360.geometry.bundle_adjustment import adjust_photos
 from pantheon360.geometry.pose_graph import PoseGraph, moved
 from pantheon360.geometry.tracks import link
@@ -121,10 +122,11 @@ def test_true_matches_agree_with_their_motion_and_not_with_its_mirror_or_another
     motion, a, b = synthetic.matched_rays(np.random.default_rng(seed), 50, 1.5)
     rotation, way = motion[:3, :3], motion[None, :3, 3]
     growth = np.log(np.linalg.norm(np.cross(b, way), axis=1) / np.linalg.norm(np.cross(a @ rotation.T, way), axis=1))
-    matches = Matches(None, None, np.stack([a, b], 1), None, growth)
-    assert matches.agreeing(rotation, way, 1e-3).all()
-    assert not matches.agreeing(rotation, -way, 1e-3).any()
-    assert not replace(matches, growth=growth + 0.7).agreeing(rotation, way, 1e-3).any()
+    table = np.float32(np.column_stack([a @ rotation.T, b, np.exp(2 * growth), np.ones(len(a))]))
+    assert epipolar.inliers(table, way[0], 1e-3).all()
+    assert not epipolar.inliers(table, -way[0], 1e-3).any()
+    table[:, 6] *= 4
+    assert not epipolar.inliers(table, way[0], 1e-3).any()
 
 
 @given(st.integers(0, 10**6))
@@ -146,8 +148,8 @@ def test_guided_matching_finds_each_true_match_among_look_alikes(seed):
     looks = np.tile(sphere.normalized(random.normal(size=(100, 128)).astype(np.float32)), (3, 1))
     looks = [sphere.normalized(looks + np.float32(random.normal(0, 0.01, looks.shape))) for _ in range(2)]
     matches = match_guided(
-        Features(a, looks[0], None, None, None, None, False),
-        Features(b, looks[1], None, None, None, None, False),
+        Features(a, looks[0], None, None, None, None, None, False),
+        Features(b, looks[1], None, None, None, None, None, False),
         motion,
         1e-3,
     )

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints, Mask
+from pantheon360.geometry.pose_graph import components
 
 LEAST_PARALLAX = np.radians(1.0)
 
@@ -40,8 +40,7 @@ def link(rays: list[Floats], matches: Mapping[tuple[int, int], Ints]) -> Tracks:
     firsts = np.cumsum([0, *map(len, rays)])
     ends = np.concatenate([pairs + firsts[[i, j]] for (i, j), pairs in matches.items()])
     matched, ends = np.unique(ends, return_inverse=True)
-    graph = sparse.coo_array((np.ones(len(ends)), tuple(ends.T)), shape=(len(matched),) * 2)
-    point = sparse.csgraph.connected_components(graph, directed=False)[1]
+    point = components(len(matched), ends)
     photo = np.searchsorted(firsts, matched, "right") - 1
     once = np.unique(point.astype(np.int64) * len(rays) + photo, return_index=True)[1]
     return Tracks(point[once], photo[once], np.concatenate(rays)[matched[once]]).where(np.ones(len(once), bool))

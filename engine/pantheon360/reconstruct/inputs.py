@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from pantheon360.events import SILENT, Reporter
 from pantheon360.media import images, transforms
 from pantheon360.media.cube_faces import CubePhoto, find_cubes
 from pantheon360.media.frame_folder import earlier_take
+from pantheon360.media.hints import Hints, read_hints
 from pantheon360.media.photos import DepthFiles, Photo, is_mask, open_photo
 from pantheon360.media.photos import mask_beside as mask_beside
 from pantheon360.media.projection import recorded_up
@@ -37,6 +38,7 @@ class Shot:
     tracked: Floats | None = None  # [4, 4] from following one unbroken video, at a scale of its own
     approximate: bool = False  # `pose` is only a starting point
     group: int = 0  # of a given pose; see `View.group`
+    hints: Hints = field(default_factory=Hints)
 
 
 @dataclass(frozen=True)
@@ -203,4 +205,5 @@ def _shot(photo: Photo, pose: Floats | None, report: Reporter) -> Shot:
         report.note(f"{photo.path.name}: taken as top-bottom stereo; using the upper eye.")
     elif not photo.placement.whole:
         report.note(f"{photo.path.name}: covers only part of the sphere; the rest is unknown.")
-    return Shot(photo.path.name, photo.width, photo.read, pose, photo.depth is not None, recorded_up(photo.header))
+    shot = Shot(photo.path.name, photo.width, photo.read, pose, photo.depth is not None, recorded_up(photo.header))
+    return replace(shot, hints=read_hints(photo.path))

@@ -9,13 +9,16 @@ from pantheon360.arrays import Floats
 from pantheon360.cache.model import WEAK_LINK, Link
 from pantheon360.events import SILENT, Reporter
 from pantheon360.kernels.jit import in_parallel
+from pantheon360.media.hints import Hints
 from pantheon360.reconstruct.ground import height_above_floor, level
 from pantheon360.reconstruct.poses.appearance import Appearance
-from pantheon360.reconstruct.poses.features import THOROUGH, Features, add_features, find_features
+from pantheon360.reconstruct.poses.features import Features, find_features
 from pantheon360.reconstruct.poses.given import check_given_poses
 from pantheon360.reconstruct.poses.hypotheses import proposed_hypothesis
-from pantheon360.reconstruct.poses.retrieval import shortlist
-from pantheon360.reconstruct.poses.solve import Matching, Solution, nearest_pairs, solve_poses, solve_tracked
+from pantheon360.reconstruct.poses.pairs import Pairs
+from pantheon360.reconstruct.poses.priors import Priors
+from pantheon360.reconstruct.poses.retrieval import find_likeness, shortlist
+from pantheon360.reconstruct.poses.solve import Solution, nearest_pairs, solve_poses, solve_tracked
 from pantheon360.reconstruct.scene import Panorama, poses_of
 from pantheon360.reconstruct.twins import merge_twins
 from pantheon360.reconstruct.upright import Lines
@@ -28,25 +31,23 @@ def place_photos(
     panoramas: list[Panorama], lines: dict[Panorama, Lines], camera_height: float, report: Reporter
 ) -> tuple[list[Panorama], list[Link]]:
     """The panoramas, with one for each spot, and the links between them. Solved groups all start at the origin."""
-    features = in_parallel(
-        lambda each: find_features(each.photo, each.mask, lines[each], each.axes), panoramas, report, "Finding features"
-    )
-    matching = Matching(features, in_parallel(_appearance, panoramas))
+    described = in_parallel(lambda each: _describe(each, lines[each]), panoramas, report, "Finding features")
+    pairs = Pairs([features for features, _ in described], [look for _, look in described])
     if panoramas[0].tracked is not None:
-        _place_tracked(panoramas, matching, camera_height, report)
+        _place_tracked(panoramas, pairs, camera_height, report)
         return panoramas, []
-    posed = all(each.pose is not None for each in panoramas)
-    in_order = [(i, i + 1) for i in range(len(panoramas) - 1)]
-    matching.relate(sorted({*nearest_pairs(poses_of(panoramas)), *in_order}) if posed else shortlist(features), report)
-    panoramas, matching = merge_twins(panoramas, matching, report)
-    height = check_given_poses(panoramas, matching.hypotheses, report) or camera_height
-    _add_proposals(panoramas, matching)
+    likeness, posed = find_likeness(pairs.features), all(each.pose is not None for each in panoramas)
+    likely = nearest_pairs(poses_of(panoramas)) if posed else shortlist(likeness)
+    pairs.relate(sorted({*likely, *_priors(panoramas, camera_height).neighbours()}), report)
+    kept = merge_twins(panoramas, pairs, report)
+    panoramas, pairs, likeness = [panoramas[i] for i in kept], pairs.among(kept), likeness[kept][:, kept]
+    height = camera_height
+    if any(each.pose is not None for each in panoramas):
+        height = check_given_poses(panoramas, pairs.hypotheses(), report) or camera_height
+    _add_proposals(panoramas, pairs)
     given = {i: _scaled(each.pose, 1 / height) for i, each in enumerate(panoramas) if each.pose is not None}
-
-    def look_closer(photo: int) -> Features:
-        return add_features(matching.features[photo], panoramas[photo].photo, panoramas[photo].mask, THOROUGH)
-
-    solution = solve_poses(matching, look_closer, given, np.array([each.approximate for each in panoramas]), report)
+    rough = np.array([each.approximate for each in panoramas])
+    solution = solve_poses(pairs, likeness, _priors(panoramas, camera_height), given, rough, report)
     _apply(solution, panoramas, lines, height)
     links = [Link(panoramas[i].name, panoramas[j].name, round(sure, 2)) for (i, j), sure in solution.links.items()]
     for i, j in (pair for pair, strength in solution.links.items() if strength > FIRM or pair in solution.joins):
@@ -56,28 +57,36 @@ def place_photos(
     return panoramas, links
 
 
-def _appearance(panorama: Panorama) -> Appearance:
+def _describe(panorama: Panorama, lines: Lines) -> tuple[Features, Appearance]:
     assert panorama.layout
-    return Appearance.of(panorama.photo, panorama.usable(512), panorama.layout)
+    usable = panorama.usable(512)
+    # Clouds drift, and say nothing of a baseline.
+    solid = usable & sphere.resize_mask(panorama.layout.inverse > 0, 512)
+    features = find_features(panorama.photo, solid, lines, panorama.axes)
+    return features, Appearance.of(panorama.photo, usable, panorama.layout)
+
+
+def _priors(panoramas: list[Panorama], camera_height: float) -> Priors:
+    return Priors([getattr(each, "hints", Hints()) for each in panoramas], camera_height)
 
 
 def _scaled(poses: Floats, factor: float) -> Floats:
     return sphere.make_pose(poses[..., :3, :3], poses[..., :3, 3] * factor)
 
 
-def _place_tracked(panoramas: list[Panorama], matching: Matching, camera_height: float, report: Reporter) -> None:
-    poses = solve_tracked(matching.features, np.array([each.tracked for each in panoramas]), report)
+def _place_tracked(panoramas: list[Panorama], pairs: Pairs, camera_height: float, report: Reporter) -> None:
+    poses = solve_tracked(pairs.features, np.array([each.tracked for each in panoramas]), report)
     for panorama, pose in zip(panoramas, poses, strict=True):
         panorama.pose = pose
-    level(panoramas, [each.lines for each in matching.features], np.array([each.axes[:, 2] for each in panoramas]))
-    matching.relate([(i, i + 1) for i in range(0, len(poses) - 1, len(poses) // 8 + 1)], report)
+    level(panoramas, [each.lines for each in pairs.features], np.array([each.axes[:, 2] for each in panoramas]))
+    pairs.relate([(i, i + 1) for i in range(0, len(poses) - 1, len(poses) // 8 + 1)], report)
     # Odometry's scale is arbitrary, so here the height is in its units.
-    height = check_given_poses(panoramas, matching.hypotheses, SILENT, convert=False) or camera_height
+    height = check_given_poses(panoramas, pairs.hypotheses(), SILENT, convert=False) or camera_height
     for panorama, pose in zip(panoramas, _scaled(poses_of(panoramas), camera_height / height), strict=True):
         panorama.pose = pose
 
 
-def _add_proposals(panoramas: list[Panorama], matching: Matching) -> None:
+def _add_proposals(panoramas: list[Panorama], pairs: Pairs) -> None:
     """A network's relative poses become hypotheses like any other."""
     proposals = {i: each.proposal for i, each in enumerate(panoramas) if each.proposal}
     poses = {i: each.pose for i, each in proposals.items() if each.pose is not None}
@@ -93,8 +102,8 @@ def _add_proposals(panoramas: list[Panorama], matching: Matching) -> None:
     for a, b in nearest_pairs(scaled):
         i, j = photos[a], photos[b]
         motion = np.linalg.inv(scaled[b]) @ scaled[a]
-        matching.proposed[i, j] = proposed_hypothesis(
-            (matching.features[i], matching.features[j]), (matching.looks[i], matching.looks[j]), motion
+        pairs.proposed[i, j] = proposed_hypothesis(
+            (pairs.features[i], pairs.features[j]), (pairs.looks[i], pairs.looks[j]), motion
         )
 
 

@@ -6,18 +6,19 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats
 from pantheon360.events import Reporter
-from pantheon360.reconstruct.poses.solve import Matching, components
+from pantheon360.geometry.pose_graph import components
+from pantheon360.reconstruct.poses.pairs import Pairs
 from pantheon360.reconstruct.scene import Panorama
 
 BRACKET = 0.15  # the logarithm of the ratio of mean levels, from which two shots are differently exposed
 SEAM = 1 / 8  # of the width, wrapped round so that the fusion's coarse levels agree across the seam
 
 
-def merge_twins(panoramas: list[Panorama], matching: Matching, report: Reporter) -> tuple[list[Panorama], Matching]:
-    """Keep one panorama for each spot: the largest, and of those the best exposed. Photos with a pose all stay."""
+def merge_twins(panoramas: list[Panorama], pairs: Pairs, report: Reporter) -> list[int]:
+    """Which panorama to keep for each spot: the largest, and of those the best exposed. Photos with a pose all stay."""
     rotations = {
         (i, j): turn
-        for (i, j), turn in matching.on_one_spot.items()
+        for (i, j), turn in pairs.on_one_spot.items()
         if panoramas[i].pose is None or panoramas[j].pose is None
     }
     rotations |= {(j, i): turn.T for (i, j), turn in rotations.items()}
@@ -43,8 +44,7 @@ def merge_twins(panoramas: list[Panorama], matching: Matching, report: Reporter)
         keeper.photo = fuse_brackets(keeper.photo, [(each.photo, turn) for each, turn in keeper.brackets])
         outcome = "their exposures are fused into it" if keeper.brackets else "only that one is used"
         report.note(f"{', '.join(panoramas[i].name for i in twins)}: from the same spot as {keeper.name}; {outcome}.")
-    kept.sort()
-    return [panoramas[i] for i in kept], matching.among(kept)
+    return sorted(kept)
 
 
 def fuse_brackets(photo: Bytes, others: list[tuple[Bytes, Floats]]) -> Bytes:

@@ -10,11 +10,17 @@ from pantheon360.arrays import Bytes, Floats, Ints, Mask
 from pantheon360.reconstruct.layout import Layout
 
 WIDTH, CORNER_WIDTH = 96, 768  # of the samples, and of the picture in which corners are measured
+COLOUR_WIDTH = 256
 CORNER = 3e-4  # the Shi-Tomasi response of log brightness at which a cell is half likely to hold a feature
 MARGIN = 0.25  # the logarithm of the ratio by which two layouts may differ about one wall
 RIG = np.radians(55)  # below the horizon
 SECTOR = np.radians(40)
 RECOGNISABLE = 0.45  # the parallax, as a share of the distance, at which a third of the features still match
+
+
+def log_levels(picture: Bytes) -> Floats:
+    """On this scale a change of exposure is nearly an offset, and noise in the shadows stays small."""
+    return np.log(picture.astype(np.float32) + 20)
 
 
 @dataclass(frozen=True)
@@ -25,10 +31,13 @@ class Appearance:
     inverses: Floats  # [S] per camera height
     cells: Floats  # [S] how many cells' worth of features each holds
     walls: Floats  # [W, 3] points around the horizon, in camera heights
+    colours: Floats  # [h, w, 3] small, as logarithms; NaN where masked
+    photo: Bytes  # [h, w, 3] CORNER_WIDTH wide
 
     @staticmethod
     def of(photo: Bytes, usable: Mask, layout: Layout) -> "Appearance":
-        grey = np.log(cv2.cvtColor(sphere.resize(photo, CORNER_WIDTH), cv2.COLOR_RGB2GRAY).astype(np.float32) + 20)
+        photo = sphere.resize(photo, CORNER_WIDTH)
+        grey = log_levels(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY))
         corners = sphere.resize(sphere.dilate(cv2.cornerMinEigenVal(grey, 3), 2), WIDTH)
         grey[~sphere.resize_mask(usable, CORNER_WIDTH)] = np.nan
         rays = sphere.ray_grid(WIDTH)
@@ -36,20 +45,22 @@ class Appearance:
         cells = corners**2 / (corners**2 + CORNER**2) * sphere.solid_angles(WIDTH)
         chosen = sphere.resize_mask(usable, WIDTH) & (rise > -np.sin(RIG)) & (inverses > 0) & (cells > 0.05)
         horizon = (np.abs(rise + 0.05) < np.pi / WIDTH) & (inverses > 0)
-        return Appearance(
-            layout, grey, rays[chosen], inverses[chosen], cells[chosen], rays[horizon] / inverses[horizon, None]
-        )
+        colours = log_levels(sphere.resize(photo, COLOUR_WIDTH))
+        colours[~sphere.resize_mask(usable, COLOUR_WIDTH)] = np.nan
+        walls = rays[horizon] / inverses[horizon, None]
+        return Appearance(layout, grey, rays[chosen], inverses[chosen], cells[chosen], walls, colours, photo)
 
     def beyond(self, points: Floats) -> Floats:
         """The logarithm [N] of how much farther off `points` [N, 3] are than the layout."""
         return np.log(np.linalg.norm(points, axis=1) * sphere.look_up(self.layout.inverse, points) + 1e-3)
 
 
-def unexplained(own: Appearance, other: Appearance, motion: Floats, matched: Floats) -> float:
-    """How much of the first photo ought to match the second, and does not. `matched` [M, 3] are the rays that do.
+def unexplained(own: Appearance, other: Appearance, motion: Floats, matched: Floats) -> Floats:
+    """How much of the first photo ought to match the second and does not, and how many cells ought to in all [2].
 
-    Two bays of a corridor look alike on one side only. So each sector is judged alone, by the negative log-likelihood
-    of its few matches under a geometric distribution, and plenty elsewhere makes up for none of it.
+    `matched` [M, 3] are the rays that do. Two bays of a corridor look alike on one side only. So each sector is judged
+    alone, by the negative log-likelihood of its few matches under a geometric distribution, and plenty elsewhere makes
+    up for none of it.
     """
     points = sphere.to_world(own.rays / own.inverses[:, None], motion)
     parallax = np.linalg.norm(motion[:3, 3]) * np.maximum(own.inverses, 1 / np.linalg.norm(points, axis=1))
@@ -58,7 +69,7 @@ def unexplained(own: Appearance, other: Appearance, motion: Floats, matched: Flo
         np.bincount(_sectors(own.rays), own.cells * chances, 125),
         np.bincount(_sectors(matched), None, 125),
     )
-    return float(np.maximum(np.log((1 + expected / 4) / (1 + found)), 0).sum())
+    return np.array([np.maximum(np.log((1 + expected / 4) / (1 + found)), 0).sum(), expected.sum()])
 
 
 def piercing(own: Appearance, other: Appearance, motion: Floats) -> float:

@@ -9,29 +9,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints, Mask
-from pantheon360.geometry.pose_graph import PoseGraph
-from pantheon360.reconstruct.poses.appearance import Appearance
-from pantheon360.reconstruct.poses.hypotheses import Hypothesis, is_outdoors, objection
+from pantheon360.geometry.pose_graph import PoseGraph, components
+from pantheon360.reconstruct.poses.hypotheses import Hypotheses, Hypothesis, Pair, objection
+from pantheon360.reconstruct.poses.pairs import Pairs
 
-Pair = tuple[int, int]
-Hypotheses = dict[Pair, list[Hypothesis]]  # of each pair that was matched, the lower number first
-
-LEAST_SCORE = 3.0  # of a merge; photos of unrelated places seldom reach -3
-LEAST_LEAD = 3.0  # over the best merge that would put the same photos elsewhere
-SURE = 8.0  # the lead at which a join has full strength
-IN_ORDER = 3.0  # for a hypothesis between photos that were taken one after the other
+LEAST_SCORE = 3.5  # of a merge
+LEAST_LEAD = 1.5  # over the best merge that would put the same photos elsewhere
+SURE = 6.0  # the lead at which a join has full strength
 MOST_OBJECTION = 6.0  # from a pair whose pose comes by way of others, and so is rough
-JUDGES = 16  # the nearest pairs, by which a merge is scored
-BESIDE = 0.2
+JUDGES = 12  # the nearest pairs, by which a merge is scored
+BESIDE = 0.2  # photos that are this close would have been matched
 NEAR = 5.0  # farther apart, layouts have nothing to say
-TURN, STRAY = np.radians(10), 0.3  # a pose agrees with a hypothesis within this angle and share of the baseline
+TURN, DRIFT = np.radians(10), 0.2  # how far a pose that comes by way of others may be off: an angle, and a share
+SAME_ROOMS = 0.6  # the share by which a length may change, and leave the photos in the rooms where they were
 TRIED = 12  # hypotheses, for each merge
-NO_MATCHES = np.zeros((0, 2, 3))
 
 
 @dataclass(frozen=True)
@@ -49,54 +42,44 @@ class Merge:
 class Assembly:
     """Each cluster has axes of its own. The photos with given poses form one from the start."""
 
-    def __init__(self, looks: list[Appearance], hypotheses: Hypotheses, given: dict[int, Floats], rough: Mask) -> None:
+    def __init__(self, pairs: Pairs, hypotheses: Hypotheses, given: dict[int, Floats], rough: Mask) -> None:
         """`given` are poses [4, 4]; those of the photos that are `rough` [N] may move."""
-        self.looks, self.hypotheses, self.given, self.rough = looks, hypotheses, given, rough
-        self.poses = np.array([given.get(photo, np.eye(4)) for photo in range(len(looks))])
+        self.pairs, self.hypotheses, self.given, self.rough = pairs, hypotheses, given, rough
+        self.poses = np.array([given.get(photo, np.eye(4)) for photo in range(len(rough))])
         self.joins: dict[Pair, Hypothesis] = {}
+        self.links: dict[Pair, Hypothesis] = {}  # the joins, and the hypotheses that agree with them
         self.leads: dict[Pair, float] = {}
-        steps = [hypotheses.get((photo, photo + 1), []) for photo in range(len(looks) - 1)]
-        # The files' order counts as far as it proves to be a walk.
-        self.in_order = IN_ORDER * sum(any(h.score > LEAST_SCORE for h in each) for each in steps) / max(len(steps), 1)
+        self._ends = np.reshape(list(hypotheses), (-1, 2)).astype(int)
+        self._objections: dict[tuple[Pair, bytes], float] = {}
+        self._link_all()
         self._grow()
-        for pair in sorted(self.joins, key=lambda pair: self.joins[pair].score):
+        for pair in sorted(self.joins, key=lambda pair: self.joins[pair].total):
             self._reconsider(pair)
-        self._relax()
+        self._link_all()
+        self.poses = self.graph().relaxed(self.poses)
 
     @property
     def clusters(self) -> Ints:
         """The number [N] of each photo's cluster."""
-        edges = np.reshape([*self.joins, *((min(self.given), photo) for photo in self.given)], (-1, 2)).astype(int)
-        return connected_components(coo_array((np.ones(len(edges)), edges.T), (len(self.looks),) * 2), False)[1]
+        return components(len(self.poses), [*self.joins, *((min(self.given), photo) for photo in self.given)])
 
-    def links(self) -> dict[Pair, Hypothesis]:
-        """The joins, and the hypotheses that agree with them."""
-        clusters, links = self.clusters, {}
-        for i, j in self.hypotheses:
-            if (
-                clusters[i] == clusters[j]
-                and (found := self._agreeing((i, j), self._motion(i, j)))
-                and found.support > 0
-            ):
-                links[i, j] = found
-        return links | self.joins
-
-    def graph(self) -> PoseGraph:
-        links, photos = self.links(), np.arange(len(self.looks))
+    def graph(self, links: dict[Pair, Hypothesis] | None = None) -> PoseGraph:
+        links = self.links if links is None else links
         return PoseGraph(
             np.reshape(list(links), (-1, 2)).astype(int),
             np.reshape([each.motion for each in links.values()], (-1, 4, 4)),
             np.array([each.deviation for each in links.values()]),
-            np.isin(photos, list(self.given)) & ~self.rough,
+            np.isin(np.arange(len(self.poses)), list(self.given)) & ~self.rough,
         )
 
-    def strength(self, pair: Pair, link: Hypothesis) -> float:
-        """From 0 to 1."""
-        return float(np.clip(self.leads.get(pair, link.support) / SURE, 0, 1))
+    def strength(self, pair: Pair) -> float:
+        """Of a link, from 0 to 1."""
+        return float(np.clip(self.leads.get(pair, self.links[pair].score) / SURE, 0, 1))
 
     def _grow(self) -> None:
         # A merge's score changes only with its clusters, so the last known one says which are worth scoring again.
-        hopes = {(pair, k): self._score(pair, h) for pair, each in self.hypotheses.items() for k, h in enumerate(each)}
+        hopes = {(pair, k): each.total for pair, found in self.hypotheses.items() for k, each in enumerate(found)}
+        hopes = {key: hope for key, hope in hopes.items() if hope > 0}
         while True:
             clusters = self.clusters
             hopes = {key: hope for key, hope in hopes.items() if clusters[key[0][0]] != clusters[key[0][1]]}
@@ -107,7 +90,6 @@ class Assembly:
                 hopes.update((key, merge.score) for key, merge in zip(tried, merges, strict=True))
                 if (best := max(merges, key=Merge.rank)).score > LEAST_SCORE:
                     self._join(best, clusters)
-                    self._relax(3)
                     break
             else:
                 return
@@ -116,85 +98,94 @@ class Assembly:
         """Cut one join, and make the best merge of its two sides, unless another is nearly as good."""
         kept = self.joins.pop(pair)
         clusters = self.clusters
-        sides = set(clusters[list(pair)])
-        across = [(ij, h) for ij, each in self.hypotheses.items() if set(clusters[list(ij)]) == sides for h in each]
-        across = sorted(across, key=lambda each: -self._score(*each))[: 2 * TRIED]
-        merges = [self._merge(ij, hypothesis, clusters) for ij, hypothesis in [(pair, kept), *across]]
+        across = self._between(*(clusters == clusters[photo] for photo in pair))
+        for each in across:
+            self.links.pop(each, None)
+        tried = sorted(((ij, h) for ij in across for h in self.hypotheses[ij]), key=lambda each: -each[1].total)
+        merges = [self._merge(ij, hypothesis, clusters) for ij, hypothesis in [(pair, kept), *tried[: 2 * TRIED]]]
         best = max(merges, key=Merge.rank)
-        poses = self.poses.copy()
-        poses[clusters == clusters[best.pair[1]]] = best.transform @ poses[clusters == clusters[best.pair[1]]]
-        # The same motion at another length puts the photos in the right rooms, which is no false join.
-        others = [
-            merge.score
-            for merge in merges
-            if not agrees(np.linalg.inv(poses[merge.pair[1]]) @ poses[merge.pair[0]], merge.hypothesis.motion, 0, 0.6)
+        poses = np.where((clusters == clusters[best.pair[1]])[:, None, None], best.transform @ self.poses, self.poses)
+        elsewhere = [
+            each.score for each in merges if not agrees(_motion(poses, each.pair), each.hypothesis, SAME_ROOMS)
         ]
-        if best.score > LEAST_SCORE and (lead := best.score - max([*others, 0])) > LEAST_LEAD:
+        if best.score > LEAST_SCORE and (lead := best.score - max([*elsewhere, 0])) > LEAST_LEAD:
             self._join(best, clusters)
-            self._relax(3)
             self.leads[best.pair] = min(lead, best.score - LEAST_SCORE / 2)
 
-    def _score(self, pair: Pair, hypothesis: Hypothesis) -> float:
-        return hypothesis.score + self.in_order * (pair[1] == pair[0] + 1)
+    def _between(self, first: Mask, second: Mask) -> list[Pair]:
+        """The matched pairs with a photo in each of two sets [N]."""
+        chosen = (first[self._ends] & second[self._ends[:, ::-1]]).any(1)
+        return [(i, j) for i, j in self._ends[chosen].tolist()]
 
-    def _motion(self, first: int, second: int) -> Floats:
-        return np.linalg.inv(self.poses[second]) @ self.poses[first]
+    def _link_all(self) -> None:
+        clusters, self.links = self.clusters, {}
+        self._link([(i, j) for i, j in self.hypotheses if clusters[i] == clusters[j]])
+
+    def _link(self, pairs: list[Pair]) -> None:
+        for pair in pairs:
+            if pair in self.joins:
+                self.links[pair] = self.joins[pair]
+            elif (found := self._agreeing(pair, _motion(self.poses, pair))) and found.score > 0:
+                self.links[pair] = found
 
     def _agreeing(self, pair: Pair, motion: Floats) -> Hypothesis | None:
-        slack = int(self.rough[list(pair)].sum())
-        return next((each for each in self.hypotheses.get(pair, []) if agrees(motion, each.motion, slack)), None)
-
-    def _along(self, pair: Pair, motion: Floats) -> Hypothesis | None:
-        """The best hypothesis that agrees but for its length, which out of doors is often a guess."""
-        length = np.linalg.norm(motion[:3, 3])
-        for each in self.hypotheses.get(pair, []):
-            if agrees(
-                motion, sphere.make_pose(each.motion[:3, :3], each.motion[:3, 3] * length / each.baseline), stray=0.1
-            ):
-                return each
-        return None
+        rough = int(self.rough[list(pair)].sum())
+        return next((each for each in self.hypotheses.get(pair, []) if agrees(motion, each, rough=rough)), None)
 
     def _merge(self, pair: Pair, hypothesis: Hypothesis, clusters: Ints) -> Merge:
-        first, second = pair
-        transform = self.poses[first] @ np.linalg.inv(self.poses[second] @ hypothesis.motion)
-        score = self._score(pair, hypothesis)
-        for (i, j), motion in self._brought_together(
-            clusters == clusters[first], clusters == clusters[second], transform
-        ):
-            if (i, j) == pair:
-                continue
-            if found := self._agreeing((i, j), motion):
-                score += max(self._score((i, j), found), -MOST_OBJECTION / 2)
-            elif is_outdoors(self.looks[i], self.looks[j]) and (along := self._along((i, j), motion)):
-                score += max(along.score, 0) / 2
-            elif (gap := np.linalg.norm(motion[:3, 3])) < NEAR:
-                # Photos that were never matched owe no matches, unless they are so close that they would have been.
-                matched = NO_MATCHES if (i, j) in self.hypotheses or gap < BESIDE else None
-                score -= min(objection(self.looks[i], self.looks[j], motion, matched) / 2, MOST_OBJECTION)
-        return Merge(pair, hypothesis, transform, score)
+        transform = self.poses[pair[0]] @ np.linalg.inv(self.poses[pair[1]] @ hypothesis.motion)
+        staying, moving = (clusters == clusters[photo] for photo in pair)
+        others = (
+            self._verdict(*each) for each in self._brought_together(staying, moving, transform) if each[0] != pair
+        )
+        return Merge(pair, hypothesis, transform, hypothesis.total + sum(others))
+
+    def _verdict(self, pair: Pair, motion: Floats) -> float:
+        """What one pair says of standing so."""
+        if found := self._agreeing(pair, motion):
+            return max(found.total, 0)
+        if (gap := np.linalg.norm(motion[:3, 3])) > NEAR:
+            return 0.0
+        if pair not in self.pairs.matches and gap < BESIDE:
+            return -MOST_OBJECTION * (pair not in self.pairs.on_one_spot)
+        # The same merge is scored many times, by way of one hypothesis or another.
+        if (key := (pair, np.rint(motion * 8).astype(int).tobytes())) not in self._objections:
+            looks = self.pairs.looks[pair[0]], self.pairs.looks[pair[1]]
+            self._objections[key] = min(objection(*looks, motion, self.pairs.matches.get(pair)) / 2, MOST_OBJECTION)
+        return -self._objections[key]
 
     def _brought_together(self, staying: Mask, moving: Mask, transform: Floats) -> Iterator[tuple[Pair, Floats]]:
         poses = np.where(moving[:, None, None], transform @ self.poses, self.poses)
         gaps = np.linalg.norm(poses[staying, None, :3, 3] - poses[moving, :3, 3], axis=-1)
         rows, columns = np.unravel_index(np.argsort(gaps, None)[:JUDGES], gaps.shape)
         for i, j in np.sort([np.flatnonzero(staying)[rows], np.flatnonzero(moving)[columns]], 0).T.tolist():
-            yield (i, j), np.linalg.inv(poses[j]) @ poses[i]
+            yield (i, j), _motion(poses, (i, j))
 
     def _join(self, merge: Merge, clusters: Ints) -> None:
         staying, moving = (clusters == clusters[photo] for photo in merge.pair)
-        transform = merge.transform
+        both, across, transform = staying | moving, self._between(staying, moving), merge.transform
         if moving[list(self.given)].any():
             moving, transform = staying, np.linalg.inv(transform)
         self.poses[moving] = transform @ self.poses[moving]
         self.joins[merge.pair] = merge.hypothesis
+        self._link(across)
+        # Only a new loop changes the shape of what is joined.
+        if sum(pair in self.links for pair in across) > 1:
+            graph = self.graph({pair: each for pair, each in self.links.items() if both[pair[0]]})
+            self.poses = graph.relaxed(self.poses, 3)
 
-    def _relax(self, steps: int = 8) -> None:
-        self.poses = self.graph().relaxed(self.poses, steps)
+
+def _motion(poses: Floats, pair: Pair) -> Floats:
+    return np.linalg.inv(poses[pair[1]]) @ poses[pair[0]]
 
 
-def agrees(motion: Floats, other: Floats, rough: int = 0, stray: float = STRAY) -> bool:
-    """Whether two motions [4, 4] are the same but for drift, and for `rough` poses that a person set by eye."""
-    if (motion[:3, :3] * other[:3, :3]).sum() < 1 + 2 * np.cos(TURN + np.radians(15) * rough):
+def agrees(motion: Floats, hypothesis: Hypothesis, stretch: float = DRIFT, rough: int = 0) -> bool:
+    """Whether `motion` [4, 4] is the `hypothesis`, but for drift, for the uncertainty of its baseline, and for `rough`
+    poses that a person set by eye. Its length may differ by the share `stretch` besides."""
+    if np.vdot(motion[:3, :3], hypothesis.motion[:3, :3]) < 1 + 2 * np.cos(TURN + np.radians(15) * rough):
         return False
-    lengths = np.linalg.norm([motion[:3, 3], other[:3, 3], motion[:3, 3] - other[:3, 3]], axis=1)
-    return bool(lengths[2] < (stray + 0.1 * rough) * lengths[:2].max() + 0.1 + 0.35 * rough)
+    baseline, length = hypothesis.baseline, np.linalg.norm(motion[:3, 3])
+    along = motion[:3, 3] @ hypothesis.motion[:3, 3] / baseline
+    shares = np.array([np.hypot(stretch, 2 * hypothesis.deviation), DRIFT]) + 0.1 * rough
+    errors = np.array([along - baseline, np.sqrt(abs(length**2 - along**2))])
+    return bool(np.linalg.norm(errors / (shares * max(baseline, length) + 0.1 + 0.35 * rough)) < 1)

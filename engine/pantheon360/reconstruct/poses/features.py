@@ -1,20 +1,26 @@
 """SIFT features of a panorama, found on pinhole views that face its walls, floor and ceiling.
 
-Seen square on, a wall or a floor changes only in size from one photo to the next, however far apart they are.
+Seen square on, a wall or a floor changes only in size from one photo to the next, however far apart they are. A view's
+pyramid is foveated: each octave has half the resolution of the last and twice its field. So it holds both what is small
+and far ahead, and what is near and seen at a slant.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from pantheon360 import sphere
-from pantheon360.arrays import Array, Bytes, Floats, Mask
+from pantheon360.arrays import Bytes, Floats, Mask
+from pantheon360.kernels.jit import HALF, ONE, along, f32, kernel, project
+from pantheon360.reconstruct.poses import sift
 from pantheon360.reconstruct.upright import CUBE_VIEWS, Lines, shows_up
 
 WIDTH = 2048  # of the panorama in which features are found
-SHRINK = 0.6  # of each view, because OpenCV's SIFT starts by doubling its picture
-FAINTEST = 0.0045  # contrast; a ninth of the usual, for bare walls and floors
+MOST_ZOOM = 2.6  # a view's resolution over the photo's
+CLEAR = 6.0  # grey levels of contrast
+SMALLEST = 16  # pixels from an octave's centre to its edge
 
 
 @dataclass(frozen=True)
@@ -22,18 +28,19 @@ class Lens:
     """A set of pinhole views."""
 
     views: list[Floats]  # rotations [3, 3]
-    degrees: float  # field of view
-    size: int  # pixels, for a panorama WIDTH wide
-    most: int  # features kept in each view, the largest first
+    focal: float  # pixels, in the finest octave
+    reach: tuple[int, int]  # the most pixels from an octave's centre to its side, and to its top
+    widest: float  # the tangent of half the widest field of view
+    most: int  # features kept in each octave
     upright: bool  # whether up is known in these views
 
 
-WALLS, FLOORS = CUBE_VIEWS[:4], CUBE_VIEWS[4:]
-CORNERS = [sphere.look((quarter + 0.5) * np.pi / 2) for quarter in range(4)]
-# Floors get a wide lens because the other photos stand far out on them.
-QUICK = [Lens(WALLS, 106, 900, 1100, True), Lens(FLOORS, 136, 900, 1100, False)]
-# Photos far apart share only what is small in one of them, or seen at a slant.
-THOROUGH = [Lens(WALLS, 56, 900, 1200, True), Lens(WALLS, 140, 1300, 1200, True), Lens(CORNERS, 70, 800, 800, True)]
+LENSES = [
+    Lens(CUBE_VIEWS[:4], 720, (448, 288), 2.75, 600, True),
+    Lens([sphere.look((quarter + 0.5) * np.pi / 2) for quarter in range(4)], 570, (352, 256), 0.8, 350, True),
+    # Floors get a wide lens because the other photos stand far out on them.
+    Lens(CUBE_VIEWS[4:], 180, (448, 448), 2.5, 600, False),
+]
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,7 @@ class Features:
     descriptors: Floats  # [N, 128] unit length
     sizes: Floats  # [N] radians; times a feature's distance, that is its size in the world
     headings: Floats  # [N, 3] level unit vectors that turn with the scene: the view's axis, or on floors the gradient
+    flat: Mask  # [N] described as lying on a floor or a ceiling
     lines: Lines
     axes: Floats  # [3, 3] see `find_axes`
     upright: bool  # whether the lines bear `axes` out
@@ -54,46 +62,71 @@ class Features:
 
 def find_features(photo: Bytes, mask: Mask | None, lines: Lines, axes: Floats) -> Features:
     """`lines` and `axes` are the photo's own; see `upright`."""
-    none = np.zeros((0, 3)), np.zeros((0, 128), np.float32), np.zeros(0), np.zeros((0, 3))
-    return add_features(Features(*none, lines, axes, shows_up(lines, axes)), photo, mask, QUICK)
-
-
-def add_features(known: Features, photo: Bytes, mask: Mask | None, lenses: list[Lens]) -> Features:
-    """`known`, followed by what `lenses` find."""
-    grey: Array = cv2.cvtColor(sphere.resize(photo, min(WIDTH, photo.shape[1])), cv2.COLOR_RGB2GRAY)
+    grey = cv2.cvtColor(sphere.resize(photo, min(WIDTH, photo.shape[1])).astype(np.float32), cv2.COLOR_RGB2GRAY)
     usable = sphere.erode(sphere.resize_mask(mask, 512), 2)
-    found = [_on_view(grey, known.axes @ sphere.LEVEL @ view, lens) for lens in lenses for view in lens.views]
-    rays, descriptors, sizes, headings = (np.concatenate(column) for column in zip(*found, strict=True))
+    found = [
+        _in_octave(stack, focal, view, lens, usable)
+        for lens in LENSES
+        for view in axes @ sphere.LEVEL @ np.array(lens.views)
+        for stack, focal in _octaves(grey, view, lens)
+    ]
+    rays, descriptors, sizes, headings, flat = (np.concatenate(column) for column in zip(*found, strict=True))
     order = np.argsort(-sizes, kind="stable")
-    order = order[sphere.look_up(usable, rays[order])]
-    descriptors = sphere.normalized(descriptors[order].astype(np.float32))
-    return replace(
-        known,
-        rays=np.vstack([known.rays, rays[order]]),
-        descriptors=np.vstack([known.descriptors, descriptors]),
-        sizes=np.append(known.sizes, sizes[order]),
-        headings=np.vstack([known.headings, headings[order]]),
+    return Features(
+        rays[order], descriptors[order], sizes[order], headings[order], flat[order], lines, axes, shows_up(lines, axes)
     )
 
 
-def _on_view(grey: Bytes, view: Floats, lens: Lens) -> tuple[Floats, Floats, Floats, Floats]:
-    """The rays, descriptors, sizes and headings of `Features`."""
-    # A small photo is enlarged less, since it has no finer detail.
-    size, field_of_view = round(lens.size * min(1, 2 * grey.shape[1] / WIDTH)), np.radians(lens.degrees)
-    image = sphere.sample(grey, sphere.rotate(sphere.perspective_rays(size, field_of_view), view), cv2.INTER_CUBIC)
-    size = round(size * SHRINK)
-    image = cv2.resize(image, (size, size), interpolation=cv2.INTER_AREA)
-    sift = cv2.SIFT.create(contrastThreshold=FAINTEST, enable_precise_upscale=True)
-    found = sift.detect(image)
-    if lens.upright:
-        found = list(
-            {each.pt: cv2.KeyPoint(each.pt[0], each.pt[1], each.size, 0, octave=each.octave) for each in found}.values()
-        )
-    found, descriptors = sift.compute(image, sorted(found, key=lambda each: -each.size)[: lens.most])
-    table = np.array([(*each.pt, each.size, np.radians(each.angle)) for each in found]).reshape(-1, 4)
-    rays = sphere.rotate(sphere.perspective_to_rays(table[:, :2] + 0.5, size, field_of_view), view)
-    sizes = table[:, 2] * (2 * np.tan(field_of_view / 2) / size) * (rays @ -view[:, 2])
-    gradients = np.column_stack([np.cos(table[:, 3]), -np.sin(table[:, 3])]) @ view[:, :2].T
+def _octaves(grey: Floats, view: Floats, lens: Lens) -> Iterator[tuple[Floats, float]]:
+    """Each octave's scale space and focal length. Its middle pixel looks along the view's axis."""
+    focal = min(lens.focal, MOST_ZOOM * max(grey.shape[1], 128) / (2 * np.pi))
+    inner = np.zeros((1, 1), np.float32)
+    while (reach := np.minimum(lens.reach, int(lens.widest * focal)) // 2 * 2).min() >= SMALLEST:
+        margins = (2 * reach[::-1] + 1 - inner.shape) // 2
+        if margins.max() > 0:
+            maps = np.empty((2, *(2 * reach[::-1] + 1)), np.float32)
+            _pinhole_maps(view.astype(np.float32), f32(focal), f32(grey.shape[1]), maps)
+            foot = sift.blurred(sphere.fetch(grey, *maps), np.sqrt(sift.SIGMA**2 - 0.5))
+            # The middle would alias, so it comes from the finer octave.
+            if inner.size > 1:
+                _middle(foot, inner.shape)[:] = _middle(inner, foot.shape)
+        else:
+            foot = _middle(inner, tuple(2 * reach[::-1] + 1))
+        stack = sift.scale_space(foot)
+        yield stack, focal
+        inner, focal = stack[sift.LEVELS, ::2, ::2], focal / 2
+
+
+def _middle(image: Floats, shape: tuple[int, ...]) -> Floats:
+    top, left = (np.subtract(image.shape, shape) // 2).clip(0)
+    return image[top : top + shape[0], left : left + shape[1]]
+
+
+def _in_octave(
+    stack: Floats, focal: float, view: Floats, lens: Lens, usable: Mask
+) -> tuple[Floats, Floats, Floats, Floats, Mask]:
+    """The columns of `Features`."""
+    points = sift.detect(stack)
+    x, y = ((points[:, :2] - (np.array(stack.shape[:0:-1]) - 1) / 2) / focal).T
+    rays = sphere.normalized(np.column_stack([x, -y, -np.ones_like(x)])) @ view.T
+    # Faint features on bare surfaces must not lose to clutter, so contrast counts only so far, and size counts too.
+    order = np.argsort(-(2 * np.log2(np.minimum(points[:, 3], CLEAR)) + points[:, 2]), kind="stable")
+    kept = order[sphere.look_up(usable, rays[order])][: lens.most]
+    points, rays = points[kept], rays[kept]
+    descriptors, angles = sift.describe(stack, points, lens.upright)
+    sizes = 2 * sift.SIGMA * 2 ** (points[:, 2] / sift.LEVELS) / focal * (rays @ -view[:, 2])
+    gradients = np.column_stack([np.cos(angles), -np.sin(angles)]) @ view[:, :2].T
     headings = np.broadcast_to(-view[:, 2], rays.shape) if lens.upright else gradients
-    # Square roots, as in RootSIFT, keep one strong edge from deciding a match.
-    return rays, np.sqrt(descriptors) if found else np.zeros((0, 128)), sizes, headings
+    return rays, descriptors, sizes, headings, np.full(len(rays), not lens.upright)
+
+
+@kernel
+def _pinhole_maps(view: Floats, focal: float, width: float, maps: Floats) -> None:
+    """Fill `maps` [2, h, w] with the panorama's column and row under each pixel of a view."""
+    right, up = (view[0, 0], view[1, 0], view[2, 0]), (view[0, 1], view[1, 1], view[2, 1])
+    ahead, (height, length) = (-view[0, 2], -view[1, 2], -view[2, 2]), maps.shape[1:]
+    for y in range(height):
+        start = along(along(ahead, up, f32(height // 2 - y) / focal), right, f32(-(length // 2)) / focal)
+        for x in range(length):
+            u, v = project(along(start, right, f32(x) * (ONE / focal)))
+            maps[0, y, x], maps[1, y, x] = u * width - HALF, v * width * HALF - HALF

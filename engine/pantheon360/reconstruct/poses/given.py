@@ -6,11 +6,10 @@ from pantheon360 import sphere
 from pantheon360.arrays import Floats
 from pantheon360.events import Reporter
 from pantheon360.reconstruct.conventions import AS_GIVEN, READINGS, convert_poses
-from pantheon360.reconstruct.poses.assembly import Hypotheses
-from pantheon360.reconstruct.poses.hypotheses import Hypothesis
+from pantheon360.reconstruct.poses.hypotheses import Hypotheses, Hypothesis
 from pantheon360.reconstruct.scene import Panorama
 
-TELLING = 10.0  # the score from which a pair may judge given poses
+TELLING = 5.0  # the score from which a pair may judge given poses
 TURN, DIRECTION = np.radians(4), np.radians(15)  # by which exact poses may differ from a pair's
 ROUGH = np.radians(30)  # added to both for approximate ones
 MILLIMETRES = 500  # a camera this high above its floor has its position in millimetres

@@ -1,36 +1,41 @@
-"""A pair of photos' possible relative poses, with lengths in camera heights, and how likely each is."""
+"""A pair of photos' possible relative poses, with lengths in camera heights, and how likely each is.
 
-from dataclasses import dataclass, replace
+Scores are log-likelihood ratios of "these photos stand so" against "this is chance, or a look-alike".
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from pantheon360 import sphere
-from pantheon360.arrays import Floats
+from pantheon360.arrays import Floats, Mask
 from pantheon360.reconstruct.poses.appearance import Appearance, piercing, unexplained
+from pantheon360.reconstruct.poses.baselines import LENGTHS, WALL_ERROR, Triangulation, shared_wall
 from pantheon360.reconstruct.poses.features import Features
-from pantheon360.reconstruct.poses.floor import floor_correlation
-from pantheon360.reconstruct.poses.two_view import MOST_LEAN, TOLERANCE, Matches, Motion, find_motions
+from pantheon360.reconstruct.poses.passage import passage_likeness
+from pantheon360.reconstruct.poses.two_view import MOST_LEAN, TOLERANCE, Matches
 
-BASELINES = np.geomspace(0.05, 40, 335)  # camera heights, 2% apart
-WALKS = (BASELINES > 0.3) & (BASELINES < 6)
-WALKS_UP_TO = 8.0
-FLOOR_ERROR, WALL_ERROR = 0.04, 0.1  # standard deviations of the logarithm of a layout's distances
-COMPANY = np.radians(7)  # true matches have others this near in both photos; chance ones come alone
-ALONE = 0.25
-MOTIONS = 5
-PEAKS = 3
-# Scores are rough log-likelihood ratios of "these photos stand so" against "they have nothing to do with each other".
-CHANCE = 3.0  # the cells of matches that unrelated photos reach
-FLOOR_CHANCE = 3.5  # the standard deviation of unrelated floors' correlation
-MOST_FLOOR = 8.0  # what the floor can add to a score; tiles and planks are alike in many rooms
-UNEXPLAINED, PIERCING = 20.0, 3.0
+PEAKS, LOWEST_PEAK = 2, 5.0  # baselines tried for each motion, within this log-likelihood of the best
+LIKELY = 3.0  # the score at which a hypothesis is right more often than not
+HOPELESS = -3.0
 PROPOSED = 6.0  # a network's word: enough to join a pair, and less than good matches give
-UNMISTAKABLE = 130  # cells above the horizon; look-alikes match less, so past it the layouts are likelier wrong
-BARE_GROUND, FAR = 15.0, 6.0
+FLOOR_CELLS, OPPOSITE_CELLS = 20.0, 15.0  # from which more of them say little
+NOTED = 0.15  # the weight from which a match shows that its part of the photo is explained
 STILL = np.radians(0.4)  # less parallax than this is none
+MOST_MISSING = 4.5  # between photos from one spot; see `unexplained`
+
+# The weight of each cue, by logistic regression on the hypotheses of real and generated tours with known poses.
+BASE = -1.5
+MATCHED = 1.5  # the logarithm of the cells that match
+OPPOSITE = 1.0  # the same, away from where most of them lie; a look-alike is seldom alike on both sides
+EXPECTED = 0.7  # against the logarithm of the cells that ought to match
+MISSING = 0.13  # against sectors that ought to and do not
+PASSAGE = 1.6  # each photo's view along the way
+DOORWAY = 1.3  # the layouts share a wall between the cameras
+SHORT = 1.9  # against the logarithm of a baseline under one camera height; look-alikes are mostly short
+PIERCING = 3.0  # against walls that stand in the other's open space
 
 
 @dataclass(frozen=True)
@@ -38,25 +43,82 @@ class Hypothesis:
     motion: Floats  # [4, 4] from the first camera's axes to the second's
     inliers: Matches
     deviation: float  # of the baseline's logarithm
-    support: float  # what matches and the floor say for it
-    score: float  # the same, less what the layouts say against it
+    score: float  # by the two photos
+    prior: float = 0.0  # the log-odds that hints add
 
     @property
     def baseline(self) -> float:
         return float(np.linalg.norm(self.motion[:3, 3]))
 
+    @property
+    def total(self) -> float:
+        return self.score + self.prior
 
-def is_outdoors(first: Appearance, second: Appearance) -> bool:
-    return not (first.layout.plan.ceiling or second.layout.plan.ceiling)
+
+Pair = tuple[int, int]  # the lower number first
+Hypotheses = dict[Pair, list[Hypothesis]]  # of each pair that was matched, the likeliest first
 
 
-def objection(first: Appearance, second: Appearance, motion: Floats, matched: Floats | None) -> float:
-    """What the layouts say against `motion` [4, 4], under which the rays `matched` [M, 2, 3] agree, if known."""
+def with_baselines(found: Triangulation, first: Appearance, second: Appearance, fit: Floats) -> list[Hypothesis]:
+    """A motion at each peak of its baseline's log-likelihood `fit` [B]."""
+    peaks = np.flatnonzero((fit == ndimage.maximum_filter1d(fit, 25)) & (fit > fit.max() - LOWEST_PEAK))
+    peaks = peaks[np.argsort(-fit[peaks])][:PEAKS]
+    _, allowed, depths = found.against_layouts(first, second, LENGTHS[peaks])
+    hypotheses = []
+    for peak, plausible, depth in zip(peaks, allowed.T, depths.T, strict=True):
+        motion = sphere.make_pose(found.motion[:3, :3], found.motion[:3, 3] * LENGTHS[peak])
+        score = _score(found, first, second, motion, plausible) + fit[peak] - fit.max()
+        offsets = np.log(LENGTHS / LENGTHS[peak])
+        variance = np.average(offsets**2, weights=np.exp(fit - fit[peak]) * (np.abs(offsets) < 0.6))
+        hypotheses.append(Hypothesis(motion, found.inliers.at(depth < 1.3), np.sqrt(variance) + 0.015, float(score)))
+    return [each for each in hypotheses if each.score > HOPELESS]
+
+
+def _score(found: Triangulation, first: Appearance, second: Appearance, motion: Floats, plausible: Floats) -> float:
+    """`plausible` [M] is what each inlier counts for at this baseline."""
+    inliers, back, baseline = found.inliers, np.linalg.inv(motion), np.linalg.norm(motion[:3, 3])
+    opposite = _opposite(found, second.layout.up, inliers.weights * plausible)
+    kinds = np.column_stack([~found.on_floors, found.on_floors, opposite])
+    upright, flat, beyond = inliers.coverage(kinds * plausible[:, None])
+    missing, expected = _unexplained(first, second, motion, inliers.rays[(plausible > 0.2) & (inliers.weights > NOTED)])
+    gain = _gain(first, second, inliers)
+    return float(
+        BASE
+        + MATCHED * np.log1p(upright + FLOOR_CELLS * np.log1p(flat / FLOOR_CELLS))
+        + OPPOSITE * np.log1p(min(beyond, OPPOSITE_CELLS))
+        - EXPECTED * np.log1p(expected)
+        - MISSING * missing
+        + PASSAGE * (passage_likeness(first, second, motion, gain) + passage_likeness(second, first, back, -gain))
+        + DOORWAY * shared_wall(first, second, found.motion, np.array([baseline]))[0]
+        + SHORT * min(np.log(baseline), 0)
+    )
+
+
+def _opposite(found: Triangulation, up: Floats, weights: Floats) -> Mask:
+    """Which points [M] lie on the other side from most, as seen from halfway between the cameras."""
+    points = found.inliers.rays[:, 1] * found.distances[1, :, None] - found.motion[:3, 3] / 2
+    bearings = sphere.normalized(np.cross(points, up))
+    return bearings @ ((weights * np.where(found.on_floors, 0.3, 1)) @ bearings) < 0
+
+
+def _gain(first: Appearance, second: Appearance, inliers: Matches) -> Floats:
+    """The logarithm [3] of how much brighter the second photo shows what both see."""
+    a, b = inliers.rays[inliers.weights >= np.median(inliers.weights)].swapaxes(0, 1)
+    return np.median(np.nan_to_num(sphere.look_up(second.colours, b) - sphere.look_up(first.colours, a)), 0)
+
+
+def _unexplained(first: Appearance, second: Appearance, motion: Floats, matched: Floats) -> Floats:
     back = np.linalg.inv(motion)
-    missing = 0.0
-    if matched is not None:
-        missing = unexplained(first, second, motion, matched[:, 0]) + unexplained(second, first, back, matched[:, 1])
-    return missing**2 / UNEXPLAINED + PIERCING * (piercing(first, second, motion) + piercing(second, first, back))
+    return unexplained(first, second, motion, matched[:, 0]) + unexplained(second, first, back, matched[:, 1])
+
+
+def objection(first: Appearance, second: Appearance, motion: Floats, matches: Matches | None) -> float:
+    """What a pair says against a rough `motion` [4, 4] that it did not propose. `matches` are None if not tried."""
+    against = PIERCING * (piercing(first, second, motion) + piercing(second, first, np.linalg.inv(motion)))
+    if matches is not None:
+        near = matches.inliers(motion, 4 * TOLERANCE)
+        against += 2 * MISSING * _unexplained(first, second, motion, near.rays[near.weights > NOTED])[0]
+    return float(against)
 
 
 def rotation_on_the_spot(looks: tuple[Appearance, Appearance], matches: Matches) -> Floats | None:
@@ -74,16 +136,8 @@ def rotation_on_the_spot(looks: tuple[Appearance, Appearance], matches: Matches)
     # A bracket or a small copy shows less than its twin, but all that it shows is there.
     still = matches.rays[np.linalg.norm(matches.rays[:, 0] @ rotation.T - matches.rays[:, 1], axis=1) < 2 * STILL]
     motion = sphere.make_pose(rotation, np.zeros(3))
-    missing = min(unexplained(*looks, motion, still[:, 0]), unexplained(*looks[::-1], motion.T, still[:, 1]))
-    return rotation if missing**2 < UNEXPLAINED else None
-
-
-def find_hypotheses(
-    features: tuple[Features, Features], looks: tuple[Appearance, Appearance], matches: Matches
-) -> list[Hypothesis]:
-    """The likeliest first."""
-    found = [each for motion in find_motions(*features, matches)[:MOTIONS] for each in _with_baselines(motion, *looks)]
-    return sorted((each for each in found if each.support > -3), key=lambda each: -each.score)
+    missing = min(unexplained(*looks, motion, still[:, 0])[0], unexplained(*looks[::-1], motion.T, still[:, 1])[0])
+    return rotation if missing < MOST_MISSING else None
 
 
 def proposed_hypothesis(
@@ -92,61 +146,6 @@ def proposed_hypothesis(
     """A network's `motion` [4, 4], unless it tips one photo's up against the other's. No match need bear it out."""
     if features[1].axes[:, 2] @ motion[:3, :3] @ features[0].axes[:, 2] < np.cos(MOST_LEAN) or not motion[:3, 3].any():
         return []
-    inliers = Matches.between(*features).inliers(motion, 3 * TOLERANCE)
-    return [Hypothesis(motion, inliers, WALL_ERROR, PROPOSED, PROPOSED - objection(*looks, motion, inliers.rays) / 2)]
-
-
-def _with_baselines(motion: Motion, first: Appearance, second: Appearance) -> list[Hypothesis]:
-    """Each match votes for the baseline that puts its point on a layout."""
-    rotation, way, inliers = motion.matrix[:3, :3], motion.matrix[:3, 3], motion.inliers
-    a, b = inliers.rays[:, 0] @ rotation.T, inliers.rays[:, 1]
-    both = np.hstack([a, b])
-    gaps = KDTree(both).query(both, 8)[0]
-    company = ((gaps > TOLERANCE) & (gaps < COMPANY)).sum(1)
-    inliers = replace(inliers, weights=inliers.weights * motion.credit * np.minimum(ALONE + company / 4, 1))
-    # Clouds drift, and the sky's distance says nothing of the baseline.
-    solid = [sphere.look_up(look.layout.inverse, inliers.rays[:, k]) > 0 for k, look in enumerate((first, second))]
-    inliers = replace(inliers, weights=inliers.weights * np.logical_and(*solid))
-    parallax = np.linalg.norm(np.cross(a, b), axis=1) + 1e-4
-    distances = np.linalg.norm(np.cross([b, a], way), axis=-1) / parallax + 1e-4  # [2, M] in baselines
-    noise = TOLERANCE / 2 / parallax
-    votes, beyond, depth = np.zeros((3, len(a), len(BASELINES)))
-    beyond += np.inf
-    # A layout is best near its own camera; the other may be looking through a door that its layout has shut.
-    for look, rays, own, say in zip(
-        (first, second),
-        inliers.rays.swapaxes(0, 1),
-        distances,
-        distances[::-1] ** 2 / (distances**2).sum(0),
-        strict=True,
-    ):
-        inverse, down = sphere.look_up(look.layout.inverse, rays) + 1e-3, -rays @ look.layout.up
-        errors = np.hypot(np.where(inverse < 1.02 * down, FLOOR_ERROR, WALL_ERROR), noise)[:, None]
-        residuals = np.log(np.outer(own * inverse, BASELINES))
-        votes += say[:, None] * np.sqrt(WALL_ERROR / errors) / (1 + (residuals / errors) ** 2 / 2) ** 2
-        beyond = np.minimum(beyond, residuals - 2 * errors)
-        depth += say[:, None] * np.outer(own * down * np.exp(-2 * noise), BASELINES)
-    curve = inliers.coverage(votes)
-    floor = floor_correlation(first, second, motion.matrix, BASELINES)
-    floor = (floor.clip(0) / max(FLOOR_CHANCE, 1.48 * np.median(np.abs(floor[WALKS])))) ** 2 / 2
-    fit = 2 * np.log((curve + 0.5) / CHANCE) + floor
-    if is_outdoors(first, second):
-        # Walls there are guesses. Near cameras must share their ground, and far ones have none to measure by.
-        fit -= BARE_GROUND * np.clip(1 - BASELINES, 0, 1) * np.clip(1 - floor / MOST_FLOOR, 0, 1)
-        fit -= FAR * np.log(BASELINES / WALKS_UP_TO).clip(0)
-    # Furniture stands before the layout and windows show past it, but only reflections and stairs lie under the floor.
-    allowed = np.maximum(np.minimum(votes, 1), np.where(beyond < 0, 0.6, 0.3) * (depth < 1.15))
-    allowed *= np.minimum(parallax / (4 * TOLERANCE), 1)[:, None]
-    peaks = np.flatnonzero((fit == ndimage.maximum_filter1d(fit, 25)) & (curve > 0.3))
-    raised = (inliers.rays[:, 0] @ first.layout.up > 0)[:, None]  # paving repeats, and may match very widely
-    found = []
-    for peak in peaks[np.argsort(-fit[peaks])][:PEAKS]:
-        metric, evidence = sphere.make_pose(rotation, way * BASELINES[peak]), inliers.coverage(allowed[:, [peak]])[0]
-        # The floor tells baselines apart at full strength, but vouches for the pair only so far.
-        support = 3 * np.log(evidence / CHANCE + 0.01) + fit[peak] - max(floor[peaks].max() - MOST_FLOOR, 0) - 1
-        spread = 0.6 if is_outdoors(first, second) else 0.15
-        deviation = 0.01 + spread / np.sqrt(1 + np.sqrt(curve[peak]) + floor[peak] ** 2)
-        against = objection(first, second, metric, inliers.rays[allowed[:, peak] > 0.2])
-        score = support - against / max(inliers.coverage(allowed[:, [peak]] * raised)[0] / UNMISTAKABLE, 1) ** 2
-        found.append(Hypothesis(metric, inliers.at(depth[:, peak] < 1.3), deviation, float(support), float(score)))
-    return found
+    matches = Matches.between(*features, level=True)
+    score = PROPOSED - objection(*looks, motion, matches) / 2
+    return [Hypothesis(motion, matches.inliers(motion, 3 * TOLERANCE), WALL_ERROR, score)]

@@ -6,35 +6,49 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import null_space
+from scipy.special import expit
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints
-from pantheon360.kernels.jit import ZERO, along, cross, dot, f32, kernel, unit
+from pantheon360.kernels.jit import ZERO, along, cross, dot, f32, kernel, raised, unit
 from pantheon360.reconstruct.poses.features import Features
+from pantheon360.reconstruct.poses.neighbours import agreeing_neighbours
 
 RATIO = 0.96  # of the best descriptor distance to the second best; lax, since geometry and size weed the matches out
-DISTINCT = 0.8  # the ratio from which a match has full weight
+LEAST_WEIGHT = 0.045
 GUIDED_RATIO = 0.8
 FARTHEST = 0.6  # descriptor distance
 SAME_PLACE = math.cos(math.radians(0.5))  # views overlap, so a feature's own twin is not its second best
 BELOW = -math.sin(math.radians(30))
 NADIR = -math.sin(math.radians(60))
-HORIZON = 0.05  # the sine of the angle by which a feature may yet cross it
-BLOCK = 256  # features compared at a time, so that their similarities stay in the cache
+NEAR_HORIZON, BAND = 10.0, 0.25  # see `_heights`; how far those of one feature may differ
+BLOCK = 128  # features compared at a time, so that their similarities stay in the cache
 WEDGE = 96  # the same, along epipolar lines
 
 
 def match(first: Features, second: Features, most: int | None = None, level: bool = False) -> tuple[Ints, Floats]:
-    """Index pairs [M, 2] among the `most` largest features of each, and how distinctive [M] each is, from 0 to 1.
+    """Index pairs [M, 2] among the `most` largest features of each, and their weights [M], from 0 to 1.
 
-    With `level`, the cameras are taken to be about equally high, so nothing crosses the horizon: half the work.
+    With `level`, the cameras are taken to be about equally high. A feature's height above them, counted in its own
+    size, is then the same in both, which leaves a fraction of the work and of the look-alikes.
     """
-    own, theirs = (each.rays[:most] @ each.axes[:, 2] * level for each in (first, second))
-    blocks = []
-    for side, rows in ((1, np.flatnonzero(own >= 0)), (-1, np.flatnonzero(own < 0))):
-        blocks.append((rows, np.flatnonzero(side * theirs > -HORIZON)))
-    pairs, ratios = _match(first, second, blocks, np.eye(4), 0.0, RATIO)
-    return pairs, np.minimum((1 - ratios) / (1 - DISTINCT), 1)
+    own, theirs = (_heights(each)[:most] * level + 100 * each.flat[:most] for each in (first, second))
+    rows, columns = np.argsort(own, kind="stable"), np.argsort(theirs, kind="stable")
+    blocks, ordered = [], theirs[columns]
+    for part in np.split(rows, [np.count_nonzero(own < 50)]):
+        for some in np.split(part, range(BLOCK, len(part), BLOCK)) if len(part) else []:
+            start, stop = np.searchsorted(ordered, own[some[[0, -1]]] + [-BAND, BAND])
+            blocks.append((some, slice(start, stop)))
+    pairs, ratios = _match(first, second, columns, blocks, np.eye(4), 0.0, RATIO)
+    # Twice the chance that a match is true, by a logistic fit to neighbouring photos of real tours.
+    odds = 1.35 * np.log1p(agreeing_neighbours(first, second, pairs)) - 4.5 * ratios
+    weights = np.minimum(2 * expit(odds), 1)
+    return pairs[weights > LEAST_WEIGHT], weights[weights > LEAST_WEIGHT]
+
+
+def _heights(features: Features) -> Floats:
+    """[N], on a logarithmic scale except near the horizon, where a small change in the camera's height shows most."""
+    return np.arcsinh(features.rays @ features.axes[:, 2] / features.sizes / NEAR_HORIZON)
 
 
 def match_guided(first: Features, second: Features, motion: Floats, tolerance: float) -> Ints:
@@ -47,34 +61,35 @@ def match_guided(first: Features, second: Features, motion: Floats, tolerance: f
         low, high = np.angle(own[rows[[0, -1]]])
         beyond = np.abs(np.angle(theirs * np.exp(-0.5j * (low + high)))) - (high - low) / 2
         blocks.append((rows, np.flatnonzero(np.abs(theirs) * np.sin(beyond.clip(0, np.pi / 2)) < tolerance)))
-    return _match(first, second, blocks, motion, tolerance, GUIDED_RATIO)[0]
+    return _match(first, second, np.arange(len(theirs)), blocks, motion, tolerance, GUIDED_RATIO)[0]
 
 
 def _match(
     first: Features,
     second: Features,
-    blocks: Sequence[tuple[Ints, Ints]],
+    order: Ints,
+    blocks: Sequence[tuple[Ints, Ints | slice]],
     motion: Floats,
     tolerance: float,
     ratio: float,
 ) -> tuple[Ints, Floats]:
-    """Each of `blocks` names some features of the first photo, and those of the second that they may match."""
-    if not len(second.rays):
+    """Each of `blocks` names some features of the first photo, and the places in `order` of their candidates."""
+    if not len(order):
         return np.zeros((0, 2), int), np.zeros(0)
     turned = (first.rays @ motion[:3, :3].T).astype(np.float32)
-    rays = np.ascontiguousarray(second.rays.T, np.float32)
+    rays, descriptors = np.ascontiguousarray(second.rays[order].T, np.float32), second.descriptors[order]
     limits = sphere.normalized(motion[:3, 3]).astype(np.float32), f32(tolerance)
     ratios = np.ones(len(turned), np.float32)
-    chosen, suitors, merits = np.full(len(turned), -1), np.zeros(len(second.rays), np.int32), np.zeros_like(rays[0])
+    chosen, places = np.full(len(turned), -1), np.arange(len(order))
+    best_rows, best_similarities = np.zeros(len(order), np.int32), np.zeros(len(order), np.float32)
     for rows, columns in blocks:
-        descriptors, seen = second.descriptors[columns].T, np.ascontiguousarray(rays[:, columns])
-        best = suitors[columns], merits[columns]
-        for start in range(0, len(rows) if len(columns) else 0, BLOCK):
-            some = rows[start : start + BLOCK]
-            _choose(first.descriptors[some] @ descriptors, some, columns, turned, seen, *limits, chosen, ratios, *best)
-        suitors[columns], merits[columns] = best
-    mutual = np.flatnonzero((ratios < ratio) & (suitors[chosen] == np.arange(len(chosen))))
-    pairs = np.column_stack([mutual, chosen[mutual]])
+        if len(numbers := places[columns]):
+            similarity, seen = first.descriptors[rows] @ descriptors[columns].T, np.ascontiguousarray(rays[:, columns])
+            best = best_rows[columns], best_similarities[columns]
+            _choose(similarity, rows, numbers, turned, seen, *limits, chosen, ratios, *best)
+            best_rows[columns], best_similarities[columns] = best
+    mutual = np.flatnonzero((ratios < ratio) & (best_rows[chosen] == np.arange(len(chosen))))
+    pairs = np.column_stack([mutual, order[chosen[mutual]]])
     # The rig travels with the camera, and would vote for no movement at all. A nadir logo may also turn.
     a, b = first.rays[pairs[:, 0]], second.rays[pairs[:, 1]]
     carried = (a[:, 1] < BELOW) & ((a * b).sum(1) > math.cos(math.radians(3))) | (np.maximum(a, b)[:, 1] < NADIR)
@@ -108,13 +123,18 @@ def _choose(
                 on_line = abs(nx * xs[j] + ny * ys[j] + nz * zs[j]) < tolerance
                 in_front = (sx * xs[j] + sy * ys[j] + sz * zs[j] > 0) & (ahead[j] > toward - tolerance)
                 row[j] = row[j] if on_line & in_front else ZERO
+        bits, top = row.view(np.int32), np.int32(0)  # positive floats order as their bits do, which vectorises
         for j in range(columns):
-            best_row[j] = np.int32(i) if row[j] > best_of_column[j] else best_row[j]
-            best_of_column[j] = max(best_of_column[j], row[j])
-        best = row.argmax()
+            best_row[j] += np.int32(i - best_row[j]) * np.int32(row[j] > best_of_column[j])
+            best_of_column[j] = raised(best_of_column[j], row[j])
+        for j in range(columns):
+            top = max(top, bits[j])
+        best = np.int32(0)
+        for j in range(columns):
+            best = max(best, np.int32(j) if bits[j] == top else np.int32(0))
         x, y, z = xs[best], ys[best], zs[best]
         gap = 2 - 2 * row[best]
-        bits, runner_up = row.view(np.int32), np.int32(0)  # positive floats order as their bits do, which vectorises
+        runner_up = np.int32(0)
         for j in range(columns):
             runner_up = max(runner_up, bits[j] if x * xs[j] + y * ys[j] + z * zs[j] < f32(SAME_PLACE) else np.int32(0))
         chosen[i] = numbers[best]

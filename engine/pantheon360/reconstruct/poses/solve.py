@@ -1,71 +1,29 @@
 """Poses for a set of panoramas: which pairs to match, how they join, and bundle adjustment."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from itertools import chain
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints, Mask
 from pantheon360.events import Reporter
 from pantheon360.geometry.bundle_adjustment import adjust_photos
-from pantheon360.geometry.pose_graph import PoseGraph
+from pantheon360.geometry.pose_graph import PoseGraph, components
 from pantheon360.geometry.tracks import link, triangulate
 from pantheon360.kernels.jit import in_parallel
-from pantheon360.reconstruct.poses.appearance import Appearance
-from pantheon360.reconstruct.poses.assembly import Assembly, Hypotheses, Pair
+from pantheon360.reconstruct.poses.assembly import SURE, Assembly
 from pantheon360.reconstruct.poses.features import Features
-from pantheon360.reconstruct.poses.hypotheses import Hypothesis, find_hypotheses, rotation_on_the_spot
+from pantheon360.reconstruct.poses.hypotheses import Hypothesis, Pair
 from pantheon360.reconstruct.poses.matching import match_guided
+from pantheon360.reconstruct.poses.pairs import Pairs
+from pantheon360.reconstruct.poses.priors import Priors
 from pantheon360.reconstruct.poses.retrieval import PARTNERS
-from pantheon360.reconstruct.poses.two_view import TOLERANCE, Matches
+from pantheon360.reconstruct.poses.two_view import TOLERANCE
 
-STRONG = 16.0  # the score from which a pair needs no closer look
-CLOSER_LOOKS = 2  # for each photo, in each round
-ROUNDS = 2
-WIDE = 12.0  # the support from which two photos share enough to be matched again along their epipolar lines
-
-
-@dataclass
-class Matching:
-    """What is known of the pairs so far."""
-
-    features: list[Features]
-    looks: list[Appearance]
-    hypotheses: Hypotheses = field(default_factory=dict)
-    on_one_spot: dict[Pair, Floats] = field(default_factory=dict)  # the rotation [3, 3] from the first to the second
-    proposed: Hypotheses = field(default_factory=dict)  # by a network
-
-    def relate(self, pairs: list[Pair], report: Reporter, closer: bool = False) -> None:
-        def relate(pair: Pair) -> None:
-            (i, j), looks = pair, (self.looks[pair[0]], self.looks[pair[1]])
-            matches = Matches.between(self.features[i], self.features[j], level=closer)
-            if not closer and (rotation := rotation_on_the_spot(looks, matches)) is not None:
-                self.on_one_spot[pair] = rotation
-                return
-            found = find_hypotheses((self.features[i], self.features[j]), looks, matches)
-            # A closer look takes the cameras to be equally high, so on stairs the first may have been the better.
-            if max((each.score for each in found), default=-np.inf) >= self.best(pair):
-                self.hypotheses[pair] = found
-
-        in_parallel(relate, pairs, report, "Matching photos")
-        self.hypotheses = dict(sorted(self.hypotheses.items()))  # whichever thread was first
-
-    def best(self, pair: Pair) -> float:
-        return max((each.score for each in self.hypotheses.get(pair, [])), default=-np.inf)
-
-    def among(self, photos: list[int]) -> "Matching":
-        """For the ascending `photos` alone, numbered anew."""
-        numbers = {photo: number for number, photo in enumerate(photos)}
-        pairs = {(numbers[i], numbers[j]): each for (i, j), each in self.hypotheses.items() if {i, j} <= numbers.keys()}
-        return Matching([self.features[i] for i in photos], [self.looks[i] for i in photos], pairs)
-
-    def with_proposals(self) -> Hypotheses:
-        pairs = sorted({*self.hypotheses, *self.proposed})
-        return {pair: self.hypotheses.get(pair, []) + self.proposed.get(pair, []) for pair in pairs}
+ROUNDS = 2  # of searching on, while some photos are not firmly joined
+MORE_PAIRS, FREE_PAIRS = 1.5, 0.35  # for each photo, in each round: new pairs, and pairs matched again at any height
+WIDE = 30.0  # the weight of inliers from which two photos are matched again along their epipolar lines
 
 
 @dataclass(frozen=True)
@@ -78,31 +36,47 @@ class Solution:
 
 
 def solve_poses(
-    matching: Matching, look_closer: Callable[[int], Features], given: dict[int, Floats], rough: Mask, report: Reporter
+    pairs: Pairs, likeness: Floats, priors: Priors, given: dict[int, Floats], rough: Mask, report: Reporter
 ) -> Solution:
-    """`look_closer` gives more features of a photo, after those it has. See `Assembly` for `given` and `rough`."""
-    count = len(matching.features)
-    done: set[Pair] = set()
-    zoomed: set[int] = set()
-    clusters = components(count, [pair for pair in matching.hypotheses if matching.best(pair) > STRONG])
+    """`likeness` [N, N] says which other pairs are worth matching. See `Assembly` for `given` and `rough`."""
+    assembly = Assembly(pairs, priors.applied(pairs.hypotheses()), given, rough)
+    freed: set[Pair] = set()
     for _ in range(ROUNDS):
-        if pairs := _worth_a_closer_look(matching, clusters, done):
-            photos = sorted(set(chain(*pairs)) - zoomed)
-            for photo, found in zip(photos, in_parallel(look_closer, photos, report, "Looking closer"), strict=True):
-                matching.features[photo] = found
-            matching.relate(pairs, report, closer=True)
-            done, zoomed = done | set(pairs), zoomed | set(photos)
-        assembly = Assembly(matching.looks, matching.with_proposals(), given, rough)
-        if not (clusters := assembly.clusters).any():
+        more, free = _worth_matching(assembly, likeness, priors.neighbours(), freed)
+        if not more and not free:
             break
-    links, graph, poses = assembly.links(), assembly.graph(), assembly.poses
+        pairs.relate(more, report)
+        pairs.relate(free, report, level=False)
+        freed |= set(free)
+        assembly = Assembly(pairs, priors.applied(pairs.hypotheses()), given, rough)
+    links, graph, poses, features = assembly.links, assembly.graph(), assembly.poses, pairs.features
     if links and not graph.fixed.all():
         matches = {pair: each.inliers.indices[each.inliers.weights > 0.15] for pair, each in links.items()}
-        poses = _adjusted(matching.features, poses, matches, (6, 2), graph)
-        matches |= _rematched(matching.features, poses, [pair for pair in links if links[pair].support > WIDE], report)
-        poses = _adjusted(matching.features, poses, matches, (2, 1), graph)
-    strengths = {pair: assembly.strength(pair, each) for pair, each in links.items()}
-    return Solution(poses, clusters, strengths, list(assembly.joins), _shared_points(matching.features, poses, links))
+        poses = _adjusted(features, poses, matches, (6, 2), graph)
+        wide = [pair for pair, each in links.items() if each.inliers.weights.sum() > WIDE]
+        poses = _adjusted(features, poses, matches | _rematched(features, poses, wide, report), (2, 1), graph)
+    strengths = {pair: assembly.strength(pair) for pair in links}
+    return Solution(poses, assembly.clusters, strengths, list(assembly.joins), _shared_points(features, poses, links))
+
+
+def _worth_matching(
+    assembly: Assembly, likeness: Floats, neighbours: set[Pair], freed: set[Pair]
+) -> tuple[list[Pair], list[Pair]]:
+    """Among photos that are not firmly joined: pairs not yet tried, and pairs to try again, as on stairs."""
+    pairs, count = assembly.pairs, len(likeness)
+    firm = [pair for pair in assembly.joins if assembly.leads[pair] > SURE / 2]
+    parts = components(count, [*firm, *((min(assembly.given), photo) for photo in assembly.given)])
+    apart = [(i, j) for i, j in np.argwhere(np.triu(parts[:, None] != parts)).tolist()]
+    # Each part gets its turn, however small.
+    turns = np.zeros((count, count))
+    for part in np.unique(parts):
+        theirs = -likeness[parts == part] * (parts != part)
+        turns[parts == part] = np.argsort(np.argsort(theirs, None)).reshape(theirs.shape)
+    turns = np.minimum(turns, turns.T)
+    more = sorted((pair for pair in apart if pair not in pairs.matches), key=lambda pair: turns[pair])
+    again = [pair for pair in apart if pair in pairs.matches and pair not in freed]
+    again.sort(key=lambda pair: (pair not in neighbours, turns[pair]))
+    return more[: round(MORE_PAIRS * count)], again[: round(FREE_PAIRS * count)]
 
 
 def _shared_points(features: list[Features], poses: Floats, links: dict[Pair, Hypothesis]) -> list[Floats]:
@@ -123,24 +97,6 @@ def nearest_pairs(poses: Floats, count: int = PARTNERS) -> list[Pair]:
     positions = poses[:, :3, 3]
     near = KDTree(positions).query(positions, np.arange(min(count, len(poses))) + 1)[1].tolist()
     return sorted({(min(a, b), max(a, b)) for a, row in enumerate(near) for b in row if a != b})
-
-
-def components(count: int, pairs: list[Pair]) -> Ints:
-    """The number [count] of the connected part that each photo is in."""
-    linked = np.zeros((count, count), bool)
-    for pair in pairs:
-        linked[pair] = True
-    return connected_components(linked, directed=False)[1]
-
-
-def _worth_a_closer_look(matching: Matching, clusters: Ints, done: set[Pair]) -> list[Pair]:
-    """Of the pairs between clusters: those taken one after the other, and each photo's most promising."""
-    chosen, photos = set(), range(len(clusters))
-    for photo in photos:
-        pairs = [(min(photo, other), max(photo, other)) for other in photos if clusters[other] != clusters[photo]]
-        pairs = sorted(set(pairs) - done, key=lambda pair: (-matching.best(pair), pair[1] - pair[0], pair))
-        chosen |= {*pairs[:CLOSER_LOOKS], *(pair for pair in pairs if pair[1] == pair[0] + 1)}
-    return sorted(chosen)
 
 
 def _adjusted(

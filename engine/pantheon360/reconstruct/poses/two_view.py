@@ -5,6 +5,7 @@ A motion is a [4, 4] transform from the first camera's axes to the second's.
 
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 import pycolmap
 from scipy.spatial import KDTree
@@ -12,20 +13,23 @@ from scipy.spatial.transform import Rotation
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints, Mask
+from pantheon360.geometry import epipolar
 from pantheon360.reconstruct.poses.features import Features
 from pantheon360.reconstruct.poses.matching import match
 
 TOLERANCE = np.radians(0.7)  # a stitched photo may be this far from true
 LOOSE = np.radians(1.5)  # for a rotation that comes from the walls
-SIZE_TOLERANCE = 0.45  # between the logarithms of a feature's size in the world, by either photo
+SAME_HEADING = 0.4  # a cosine; views that are 45° apart still match
 CELL = np.radians(4)  # matches closer than this count as one piece of evidence
 # Standard deviations in radians: of two photos' verticals and walls against each other, and of the way's slope.
 LEAN, SLOPE = np.radians(1.0), np.radians(3.0)
 MOST_LEAN = np.radians(6)
 LEANING = 0.15  # what a match counts for beyond that: lines can mislead, but only a great many matches overrule them
 ASKEW = 0.85  # the same for a motion that owes nothing to the walls, and so had more ways to catch matches
-LEAST_EVIDENCE = 3.0
-YAWS, YAW_VOTERS = 120, 500
+LEAST_EVIDENCE = 2.5
+LOW = np.radians(12)  # below the horizon
+FLOOR_VOTES = 100.0  # the most weight that matches on floors have together
+YAWS, YAW_VOTERS = 120, 300
 DIRECTIONS = 3  # tried for each of the four ways in which the walls can line up
 
 pycolmap.logging.minloglevel = pycolmap.logging.Level.FATAL
@@ -52,45 +56,25 @@ class Matches:
     def at(self, chosen: Mask | Ints) -> "Matches":
         return Matches(*(values[chosen] for values in vars(self).values()))
 
-    def turned_by(self, rotation: Floats) -> "Matches":
-        """Those whose headings follow `rotation` [3, 3]."""
-        return self.at(((self.headings[:, 0] @ rotation.T) * self.headings[:, 1]).sum(1) > 0.4)
-
-    def agreeing(self, rotation: Floats, directions: Floats, tolerance: float) -> Mask:
-        """[M, D]: which meet in front of both cameras, at a point of one size, for unit translations [D, 3]."""
-        a, b, ways = (each.astype(np.float32) for each in (self.rays[:, 0] @ rotation.T, self.rays[:, 1], directions.T))
-        toward_a, toward_b = a @ ways, b @ ways
-        sine_a, sine_b = np.abs(1 - toward_a**2), np.abs(1 - toward_b**2)  # squared
-        agree = (np.cross(a, b) @ ways) ** 2 < tolerance**2 / 2 * (sine_a + sine_b)
-        rows, columns = np.nonzero(agree)
-        toward_a, toward_b, sine_a, sine_b = (each[rows, columns] for each in (toward_a, toward_b, sine_a, sine_b))
-        same_side = (a * b).sum(1)[rows] > toward_a * toward_b - tolerance**2
-        # By the law of sines, the two distances are in the inverse ratio of these.
-        growth = np.log((sine_b + tolerance**2) / (sine_a + tolerance**2)) / 2
-        ahead = toward_b > toward_a - tolerance * np.sqrt(sine_a)
-        agree[rows, columns] = same_side & ahead & (np.abs(growth - self.growth[rows]) < SIZE_TOLERANCE)
-        return agree
-
-    def votes(self, rotation: Floats) -> Floats:
-        """[M] float32. What is far off, as clouds are, agrees with every direction and so has little say."""
-        parallax = np.linalg.norm(self.rays[:, 0] @ rotation.T - self.rays[:, 1], axis=1)
-        return (self.weights * np.minimum(parallax / (4 * LOOSE), 1)).astype(np.float32)
+    def turned(self, rotation: Floats) -> Floats:
+        """The table that `epipolar` takes, with the first photo's rays turned by `rotation` [3, 3]."""
+        follows = ((self.headings[:, 0] @ rotation.T) * self.headings[:, 1]).sum(1) > SAME_HEADING
+        columns = self.rays[:, 0] @ rotation.T, self.rays[:, 1], np.exp(2 * self.growth), self.weights * follows
+        return np.column_stack(columns).astype(np.float32)
 
     def inliers(self, motion: Floats, tolerance: float = TOLERANCE) -> "Matches":
-        turned = self.turned_by(motion[:3, :3])
-        return turned.at(turned.agreeing(motion[:3, :3], sphere.normalized(motion[None, :3, 3]), tolerance)[:, 0])
+        return self.at(epipolar.inliers(self.turned(motion[:3, :3]), sphere.normalized(motion[:3, 3]), tolerance))
 
     def coverage(self, factors: Floats) -> Floats:
         """How many cells [K] the matches cover in the photo where that is fewer, with weights times `factors` [M, K].
 
         Counting area instead of matches keeps one poster or a tiled floor from deciding.
         """
-        totals = []
-        for rays in self.rays.swapaxes(0, 1):
-            cells = np.unique(np.round(rays / CELL) @ [1, 100, 10_000], return_inverse=True)[1]
-            best = np.zeros((len(cells), factors.shape[1]))
-            np.maximum.at(best, cells, self.weights[:, None] * factors)
-            totals.append(best.sum(0))
+        totals, weighted = [], self.weights[:, None] * factors
+        for cells in (np.round(self.rays / CELL) @ [1, 100, 10_000]).T:
+            order = np.argsort(cells)
+            starts = np.flatnonzero(np.diff(cells[order], prepend=np.inf))
+            totals.append(np.maximum.reduceat(weighted[order], starts).sum(0))
         return np.minimum(*totals)
 
 
@@ -106,21 +90,38 @@ def find_motions(first: Features, second: Features, matches: Matches) -> list[Mo
     """Distinct motions, the best supported first."""
     if len(matches.weights) < LEAST_EVIDENCE:
         return []
-    motions = []
-    starts = [(each, True) for each in _along_walls(first, second, matches)]
-    for start, square in starts + [(each, False) for each in _at_any_yaw(first, second, matches) + _free(matches)]:
+    motions, matches, everything = [], _balanced(first, matches), matches
+    # In the search too, a crowd of matches counts for less than its number.
+    crowds = KDTree(matches.rays[:, 0]).query_ball_point(matches.rays[:, 0], CELL, return_length=True)
+    spread = replace(matches, weights=matches.weights / np.sqrt(1 + matches.weights * (crowds - 1)))
+    starts = [(each, True) for each in _along_walls(first, second, spread)]
+    for start, square in starts + [(each, False) for each in _at_any_yaw(first, second, spread) + _free(matches)]:
         matrix = _refined(start, first, second, matches, square)
         inliers, lean = matches.inliers(matrix), second.axes[:, 2] @ matrix[:3, :3] @ first.axes[:, 2]
         credit = float(lean > 0) * (LEANING if first.upright and second.upright and lean < np.cos(MOST_LEAN) else 1.0)
         credit *= 1 if square else ASKEW
-        motions.append(Motion(matrix, inliers, credit, credit * inliers.coverage(np.ones((1, 1)))[0]))
+        evidence = credit * inliers.coverage(np.ones((1, 1)))[0]
+        motions.append(Motion(matrix, everything.inliers(matrix), credit, evidence))
     distinct: list[Motion] = []
+    weights = np.bincount(matches.indices[:, 0], matches.weights)
     for motion in sorted(motions, key=lambda each: -each.evidence):
         # One that lives on a better one's matches is the same motion, less well fitted.
         taken = np.isin(motion.inliers.indices[:, 0], [i for each in distinct for i in each.inliers.indices[:, 0]])
-        if motion.evidence >= LEAST_EVIDENCE and np.average(taken, weights=motion.inliers.weights) < 0.5:
+        if motion.evidence >= LEAST_EVIDENCE and np.average(taken, weights=weights[motion.inliers.indices[:, 0]]) < 0.5:
             distinct.append(motion)
     return distinct
+
+
+def on_floors(first: Features, matches: Matches) -> Mask:
+    """Which [M] may lie on the floor or the ceiling. Tiles and paving match at many poses, and very widely."""
+    return first.flat[matches.indices[:, 0]] | (matches.rays[:, 0] @ first.axes[:, 2] < -np.sin(LOW))
+
+
+def _balanced(first: Features, matches: Matches) -> Matches:
+    """`matches`, weighted so that those on floors cannot outvote all others."""
+    flat = on_floors(first, matches)
+    share = FLOOR_VOTES / (FLOOR_VOTES + (matches.weights[flat] ** 2).sum())
+    return replace(matches, weights=matches.weights * np.where(flat, share, 1))
 
 
 def wall_rotations(first: Features, second: Features, count: int = 4) -> Floats:
@@ -137,10 +138,8 @@ def _level_directions(photo: Features) -> Floats:
 def _at_any_yaw(first: Features, second: Features, matches: Matches) -> list[Floats]:
     """The best level motions, for rooms that are not square to each other."""
     best, level = matches.at(np.argsort(-matches.weights)[:YAW_VOTERS]), _level_directions(second)
-    crowds = KDTree(best.rays[:, 0]).query_ball_point(best.rays[:, 0], CELL, return_length=True)
-    best, rotations = replace(best, weights=best.weights / np.sqrt(crowds)), wall_rotations(first, second, YAWS)
-    turned = zip(map(best.turned_by, rotations), rotations, strict=True)
-    totals = np.array([some.votes(each) @ some.agreeing(each, level, LOOSE) for some, each in turned])
+    rotations = wall_rotations(first, second, YAWS)
+    totals = np.array([epipolar.votes(best.turned(each), level, LOOSE) for each in rotations])
     best_ways, totals = totals.argmax(1), totals.max(1)
     # Through a doorway, a wrong yaw with another direction fits nearly as well, so its neighbours are tried too.
     return [sphere.make_pose(rotations[yaw], level[best_ways[yaw]]) for yaw in np.argsort(-totals)[:DIRECTIONS]]
@@ -152,30 +151,32 @@ def _along_walls(first: Features, second: Features, matches: Matches) -> list[Fl
     random = np.random.default_rng(0)
     found: list[Floats] = []
     for rotation in wall_rotations(first, second):
-        some = matches.turned_by(rotation)
-        if len(some.weights) < LEAST_EVIDENCE:
+        table = matches.turned(rotation)
+        table = table[table[:, epipolar.WEIGHT] > 0]
+        if len(table) < 2:
             continue
-        a, b = some.rays[:, 0] @ rotation.T, some.rays[:, 1]
-        one, other = random.choice(len(a), (2, 400), p=some.weights**3 / (some.weights**3).sum())
-        sampled = sphere.normalized(np.cross(np.cross(a[one], b[one]), np.cross(a[other], b[other])))
+        a, b, chances = table[:, :3], table[:, 3:6], table[:, epipolar.WEIGHT].astype(float) ** 2
+        one, other = random.choice(len(a), (2, 400), p=chances / chances.sum())
+        normals = np.cross(a, b)
+        sampled = sphere.normalized(np.cross(normals[one], normals[other]))
         sampled *= np.sign(((b - a)[one] * sampled).sum(1))[:, None]
         directions = np.vstack([level, sampled[sampled.any(1)]])
-        agree = some.agreeing(rotation, directions, LOOSE)
-        votes = some.votes(rotation)
         for _ in range(DIRECTIONS):
-            totals = (votes @ agree) * np.where(np.arange(len(directions)) < len(level), 1, 0.8)
+            totals = epipolar.votes(table, directions, LOOSE) * np.where(
+                np.arange(len(directions)) < len(level), 1, 0.8
+            )
             if totals.max() < LEAST_EVIDENCE and found:
                 break
             found.append(sphere.make_pose(rotation, directions[totals.argmax()]))
-            votes = votes * ~agree[:, totals.argmax()]
+            table = table[~epipolar.inliers(table, directions[totals.argmax()], LOOSE)]
     return found
 
 
 def _free(matches: Matches) -> list[Floats]:
     """The five-point algorithm in RANSAC, for places without square walls."""
-    a, b = matches.rays[matches.weights > 0.6].swapaxes(0, 1)
+    a, b = matches.rays[matches.weights > 0.4].swapaxes(0, 1)
     options = pycolmap.RANSACOptions(max_error=TOLERANCE / np.sqrt(2), random_seed=0, confidence=0.999)
-    options.min_num_trials, options.max_num_trials = 100, 2000
+    options.min_num_trials, options.max_num_trials = 100, 500
     found = pycolmap.estimate_relative_pose(a, b, options) if len(a) >= 12 else None
     if found is None:
         return []
@@ -188,23 +189,14 @@ def _refined(motion: Floats, first: Features, second: Features, matches: Matches
     rotation, way, up = motion[:3, :3], motion[:3, 3], second.axes[:, 2]
     walls = wall_rotations(first, second)
     lined_up = walls[np.einsum("kij,ij->k", walls, rotation).argmax()]
-    noise, matches = TOLERANCE / 2, matches.turned_by(rotation)
+    deviations = np.array([LEAN, LEAN, LEAN if square else 1, SLOPE])
+    table, start = matches.turned(rotation), rotation
+    by_step = np.zeros((4, 6))
     for tolerance in (2 * LOOSE, LOOSE, LOOSE, TOLERANCE, TOLERANCE, TOLERANCE):
-        near = matches.at(matches.agreeing(rotation, way[None], 2 * tolerance)[:, 0])
-        a, b = near.rays[:, 0] @ rotation.T, near.rays[:, 1]
-        scale = 1 / np.sqrt(np.maximum(2 - (a @ way) ** 2 - (b @ way) ** 2, TOLERANCE**2))
-        normals = np.cross(a, b)
-        residuals = normals @ way * scale
-        weights = np.sqrt(near.weights) / (1 + 2 * (residuals / tolerance) ** 2) / noise
-        across = normals - np.outer(normals @ way, way)
-        jacobian = np.hstack([np.cross(a, np.cross(b, way)), across]) * (scale * weights)[:, None]
-        turn = second.axes.T @ Rotation.from_matrix(rotation @ lined_up.T).as_rotvec()
-        priors, deviations = np.append(turn, way @ up), np.array([LEAN, LEAN, LEAN if square else 1, SLOPE])
-        pulls = 1 / deviations / np.sqrt(1 + (priors / deviations) ** 2 / 4)
-        by_step = np.zeros((4, 6))
+        normal, gradient = epipolar.normal_equations(table, rotation @ start.T, way, tolerance, TOLERANCE / 2)
+        priors = np.append(cv2.Rodrigues(rotation @ lined_up.T)[0].T @ second.axes, way @ up)
         by_step[:3, :3], by_step[3, 3:] = second.axes.T, up - (way @ up) * way
-        jacobian = np.vstack([jacobian, by_step * pulls[:, None]])
-        gradient = jacobian.T @ np.append(residuals * weights, priors * pulls)
-        step = np.linalg.solve(jacobian.T @ jacobian + 10 * np.eye(6), -gradient)
-        rotation, way = Rotation.from_rotvec(step[:3]).as_matrix() @ rotation, sphere.normalized(way + step[3:])
+        weighted = by_step.T / (deviations**2 + priors**2 / 4)
+        step = np.linalg.solve(normal + weighted @ by_step + 10 * np.eye(6), -gradient - weighted @ priors)
+        rotation, way = cv2.Rodrigues(step[:3])[0] @ rotation, sphere.normalized(way + step[3:])
     return sphere.make_pose(rotation, way)

@@ -1,0 +1,163 @@
+"""How long a motion's baseline is, in camera heights: a log-likelihood for each length, however little that says.
+
+A pair alone measures it by the layouts and the floor. Two pairs that share a photo measure their ratio far better, from
+the features that both place. Belief propagation over those ratios lets a pair that is sure speak for one that is not.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from pantheon360 import sphere
+from pantheon360.arrays import Floats, Mask
+from pantheon360.reconstruct.poses.appearance import Appearance
+from pantheon360.reconstruct.poses.floor import floor_correlation
+from pantheon360.reconstruct.poses.two_view import TOLERANCE, Matches, Motion
+
+STEP = 0.02  # between the logarithms of neighbouring lengths
+LENGTHS = 0.05 * np.exp(STEP * np.arange(335))
+WALKS = (LENGTHS > 0.3) & (LENGTHS < 6)
+WALKS_UP_TO, FAR = 8.0, 2.0  # beyond that length, the prior falls with this power of it
+# Standard deviations of the logarithm of a layout's distances. With no ceiling to bear it out, a wall is a guess.
+FLOOR_ERROR, WALL_ERROR, OPEN_ERROR = 0.04, 0.1, 0.4
+FLOOR_CHANCE = 3.5  # the standard deviation of unrelated floors' correlation
+MOST_FLOOR = 4.0  # what that adds to a log-likelihood before it saturates; tiles and planks are alike in many places
+WALL, DOORWAY = 0.08, 2.0  # a wall's thickness, and the log-likelihood that two layouts gain by sharing one
+SAME_POINT = np.radians(1.0)
+RATIO_ERROR = 0.025  # the least standard deviation of the logarithm of a ratio
+LEAST_SHARED = 1.0  # the weight of features from which a ratio counts
+
+
+@dataclass(frozen=True)
+class Triangulation:
+    """A motion's inliers as points, before its baseline is known."""
+
+    motion: Floats  # [4, 4] with a unit translation
+    inliers: Matches
+    distances: Floats  # [2, M] from each camera, in baselines
+    noise: Floats  # [M] the standard deviation of their logarithms
+    on_floors: Mask  # [M] see that function
+    fit: Floats  # [B] the log-likelihood of each of LENGTHS, up to a constant
+
+    @staticmethod
+    def of(motion: Motion, on_floors: Mask, first: Appearance, second: Appearance) -> "Triangulation":
+        inliers = replace(motion.inliers, weights=motion.inliers.weights * motion.credit)
+        a, b = inliers.rays[:, 0] @ motion.matrix[:3, :3].T, inliers.rays[:, 1]
+        parallax = np.linalg.norm(np.cross(a, b), axis=1) + 1e-4
+        distances = np.linalg.norm(np.cross([b, a], motion.matrix[:3, 3]), axis=-1) / parallax + 1e-4
+        found = Triangulation(motion.matrix, inliers, distances, TOLERANCE / 2 / parallax, on_floors, np.zeros(0))
+        return replace(found, fit=found._fit(first, second))
+
+    def _fit(self, first: Appearance, second: Appearance) -> Floats:
+        floor = floor_correlation(first, second, self.motion, LENGTHS)
+        floor /= max(FLOOR_CHANCE, 1.48 * np.median(np.abs(floor[WALKS])))
+        on_layout, allowed, _ = self.against_layouts(first, second, LENGTHS)
+        fit = 2 * np.log(self.inliers.coverage(on_layout) + 0.5) + 3 * np.log(self.inliers.coverage(allowed) + 0.5)
+        fit += MOST_FLOOR * np.log1p(floor.clip(0) ** 2 / 2 / MOST_FLOOR)
+        fit += DOORWAY * shared_wall(first, second, self.motion, LENGTHS)
+        return fit - FAR * np.log(LENGTHS / WALKS_UP_TO).clip(0)
+
+    def against_layouts(self, first: Appearance, second: Appearance, lengths: Floats) -> tuple[Floats, Floats, Floats]:
+        """For each point and each of `lengths` [M, B]: how well it lies on a layout, how plausible its place is, and
+        how far it is below the cameras."""
+        drops = []
+        on_layout, beyond = np.zeros((2, len(self.noise), len(lengths)), np.float32)
+        beyond += np.inf
+        # A layout is best near its own camera; the other may be looking through a door that its layout has shut.
+        says = self.distances[::-1] ** 2 / (self.distances**2).sum(0)
+        for k, look in enumerate((first, second)):
+            rays, own, say = self.inliers.rays[:, k], self.distances[k], says[k]
+            inverse, down = sphere.look_up(look.layout.inverse, rays) + 1e-3, -rays @ look.layout.up
+            walls = WALL_ERROR if look.layout.plan.ceiling else OPEN_ERROR
+            errors = np.hypot(np.where(inverse < 1.02 * down, FLOOR_ERROR, walls), self.noise)[:, None].astype("f")
+            residuals = np.add.outer(np.log(own * inverse), np.log(lengths), dtype="f")
+            on_layout += (say[:, None] * np.sqrt(WALL_ERROR / errors)).astype("f") / (
+                1 + (residuals / errors) ** 2 / 2
+            ) ** 2
+            beyond = np.minimum(beyond, residuals - 2 * errors)
+            drops.append(own * down)
+        # On stairs, the lower camera's floor is the lowest.
+        depth = np.multiply.outer(np.minimum(*drops) * np.exp(-2 * self.noise), lengths, dtype="f")
+        # Furniture stands before the layout and windows show past it, but only reflections lie under the floor.
+        allowed = np.maximum(
+            np.minimum(on_layout, 1), np.where(beyond < 0, np.float32(0.6), np.float32(0.3)) * (depth < 1.15)
+        )
+        return on_layout, allowed * np.minimum(1 / (8 * self.noise), 1)[:, None].astype("f"), depth
+
+
+def shared_wall(first: Appearance, second: Appearance, motion: Floats, lengths: Floats) -> Floats:
+    """From 0 to 1, for each of `lengths` [B]: whether the two layouts put one wall between the cameras."""
+    ways = -motion[:3, 3] @ motion[:3, :3], motion[:3, 3]
+    span = sum(
+        1 / (sphere.look_up(look.layout.inverse, way) + 1e-3) for look, way in zip((first, second), ways, strict=True)
+    )
+    indoors = bool(first.layout.plan.ceiling and second.layout.plan.ceiling)
+    return indoors / (1 + (np.log(lengths / (span + WALL)) / WALL_ERROR) ** 2) ** 2
+
+
+def propagate(pairs: list[tuple[int, int]], motions: list[Triangulation], trusted: list[bool]) -> list[Floats]:
+    """The log-likelihoods [B] of each of `motions` in the light of the others. `pairs` are the photos of each.
+
+    Only those that are `trusted` speak; the others listen.
+    """
+    of_photo: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    for number, pair in enumerate(pairs):
+        for side, photo in enumerate(pair):
+            of_photo[photo].append((number, side))
+    ratios, strengths = {}, sparse.lil_array((len(pairs),) * 2)
+    for around in of_photo.values():
+        trees = {number: KDTree(motions[number].inliers.rays[:, side]) for number, side in around}
+        for (a, side), (b, other_side) in combinations(around, 2):
+            if (
+                pairs[a] != pairs[b]
+                and (trusted[a] or trusted[b])
+                and (found := _ratio(motions[a], side, motions[b], other_side, trees[b]))
+            ):
+                shift, spread, strength = found
+                ratios[a, b], ratios[b, a], strengths[a, b] = (
+                    found,
+                    (-shift, spread, strength),
+                    -strength - 100 * (trusted[a] and trusted[b]),
+                )
+    # On a tree, two sweeps of max-product messages are exact.
+    forest = sparse.csgraph.minimum_spanning_tree(strengths)
+    beliefs = [each.fit * speaks for each, speaks in zip(motions, trusted, strict=True)]
+    for root in np.unique(sparse.csgraph.connected_components(forest, False)[1], return_index=True)[1]:
+        order, parents = sparse.csgraph.breadth_first_order(forest, root, False)
+        sent = {}
+        for child in order[:0:-1]:
+            sent[child] = _message(beliefs[child], *ratios[child, parents[child]])
+            beliefs[parents[child]] += sent[child]
+        for child in order[1:]:
+            beliefs[child] += _message(beliefs[parents[child]] - sent[child], *ratios[parents[child], child])
+    return [belief + each.fit * (not speaks) for belief, each, speaks in zip(beliefs, motions, trusted, strict=True)]
+
+
+def _ratio(
+    first: Triangulation, side: int, second: Triangulation, other_side: int, tree: KDTree
+) -> tuple[float, float, float] | None:
+    """The logarithm of the second baseline over the first, its standard deviation, and the log-odds that it holds."""
+    gaps, theirs = tree.query(first.inliers.rays[:, side], distance_upper_bound=SAME_POINT)
+    own = np.flatnonzero(np.isfinite(gaps))
+    theirs = theirs[own]
+    errors = np.sqrt(first.noise[own] ** 2 + second.noise[theirs] ** 2 + RATIO_ERROR**2)
+    weights = np.minimum(first.inliers.weights[own], second.inliers.weights[theirs]) * np.minimum(0.08 / errors, 1) ** 2
+    if weights.sum() < LEAST_SHARED:
+        return None
+    logs = np.log(first.distances[side, own] / second.distances[other_side, theirs])
+    agreeing = weights * np.exp(-(((logs[:: len(logs) // 40 + 1, None] - logs) / errors) ** 2) / 2)
+    best = agreeing[agreeing.sum(1).argmax()]
+    if best.sum() < LEAST_SHARED:
+        return None
+    spread = max(np.average(errors, weights=best) / np.sqrt(best.sum()), RATIO_ERROR)
+    return np.average(logs, weights=best), spread, 5 * np.log1p(best.sum()) * best.sum() / weights.sum()
+
+
+def _message(belief: Floats, shift: float, spread: float, strength: float) -> Floats:
+    logs = np.log(LENGTHS)
+    costs = np.minimum(((logs[:, None] - logs - shift) / spread) ** 2 / 2, strength)
+    return (belief - costs).max(1) - belief.max()

@@ -1,0 +1,95 @@
+"""What is known of each pair of photos so far."""
+
+from dataclasses import dataclass, field
+
+from pantheon360.arrays import Floats
+from pantheon360.events import Reporter
+from pantheon360.kernels.jit import in_parallel
+from pantheon360.reconstruct.poses.appearance import Appearance
+from pantheon360.reconstruct.poses.baselines import Triangulation, propagate
+from pantheon360.reconstruct.poses.features import Features
+from pantheon360.reconstruct.poses.hypotheses import (
+    LIKELY,
+    Hypotheses,
+    Hypothesis,
+    Pair,
+    rotation_on_the_spot,
+    with_baselines,
+)
+from pantheon360.reconstruct.poses.two_view import Matches, find_motions, on_floors
+
+MOTIONS = 4  # for each pair
+UNMOVED = 1.0  # the change in a baseline's log-likelihoods under which its hypotheses stay as they are
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One motion of a pair."""
+
+    points: Triangulation
+    hypotheses: list[Hypothesis]  # by this pair alone
+
+    @property
+    def score(self) -> float:
+        return max((each.score for each in self.hypotheses), default=float("-inf"))
+
+
+@dataclass
+class Pairs:
+    features: list[Features]
+    looks: list[Appearance]
+    matches: dict[Pair, Matches] = field(default_factory=dict)
+    candidates: dict[Pair, list[Candidate]] = field(default_factory=dict)
+    on_one_spot: dict[Pair, Floats] = field(default_factory=dict)  # the rotation [3, 3] from the first to the second
+    proposed: Hypotheses = field(default_factory=dict)  # by a network
+
+    def relate(self, pairs: list[Pair], report: Reporter, level: bool = True) -> None:
+        """Match `pairs`, and find their motions. See `match` for `level`."""
+
+        def relate(pair: Pair) -> None:
+            (first, second), looks = (self.features[i] for i in pair), (self.looks[pair[0]], self.looks[pair[1]])
+            matches = Matches.between(first, second, level)
+            if level and (rotation := rotation_on_the_spot(looks, matches)) is not None:
+                self.on_one_spot[pair] = rotation
+                return
+            motions = find_motions(first, second, matches)[:MOTIONS]
+            placed = (Triangulation.of(each, on_floors(first, each.inliers), *looks) for each in motions)
+            found = [Candidate(each, with_baselines(each, *looks, each.fit)) for each in placed]
+            if max((each.score for each in found), default=float("-inf")) >= self.best(pair):
+                self.matches[pair], self.candidates[pair] = matches, found
+
+        in_parallel(relate, pairs, report, "Matching photos")
+        self.candidates = dict(sorted(self.candidates.items()))  # whichever thread was first
+
+    def best(self, pair: Pair) -> float:
+        return max((each.score for each in self.candidates.get(pair, [])), default=float("-inf"))
+
+    def among(self, photos: list[int]) -> "Pairs":
+        """For the ascending `photos` alone, numbered anew."""
+        numbers = {photo: number for number, photo in enumerate(photos)}
+        kept = {(numbers[i], numbers[j]): (i, j) for i, j in self.candidates if i in numbers and j in numbers}
+        return Pairs(
+            [self.features[i] for i in photos],
+            [self.looks[i] for i in photos],
+            {new: self.matches[old] for new, old in kept.items()},
+            {new: self.candidates[old] for new, old in kept.items()},
+        )
+
+    def hypotheses(self) -> Hypotheses:
+        """Each pair's, with their baselines in the light of the other pairs."""
+        flat = [(pair, each) for pair, found in self.candidates.items() for each in found]
+        trusted = [each.score > LIKELY and each.score == self.best(pair) for pair, each in flat]
+        fits = propagate([pair for pair, _ in flat], [each.points for _, each in flat], trusted)
+
+        def revised(number: int) -> list[Hypothesis]:
+            ((i, j), candidate), fit = flat[number], fits[number]
+            if (change := fit - candidate.points.fit).max() - change.min() < UNMOVED:
+                return candidate.hypotheses
+            return with_baselines(candidate.points, self.looks[i], self.looks[j], fit)
+
+        found: Hypotheses = {
+            pair: [*self.proposed.get(pair, [])] for pair in sorted({*self.candidates, *self.proposed})
+        }
+        for (pair, _), more in zip(flat, in_parallel(revised, range(len(flat))), strict=True):
+            found[pair] += more
+        return {pair: sorted(each, key=lambda hypothesis: -hypothesis.score) for pair, each in found.items()}
