@@ -75,10 +75,23 @@ def test_the_tour_looks_round_turns_gently_and_faces_no_near_wall():
     turning, speeds = turn_speeds(path.poses), 30 * curves.step_lengths(path.positions)
     assert turning.max() < 25 and turning[speeds < 0.05].sum() / 30 > 180
     ahead = trace(scene, path.positions, -path.poses[:, :3, 2], 0.1)
-    assert ahead.distance[ahead.solid >= 0].min() > 0.6
+    assert ahead.distance[ahead.solid >= 0].min() > 0.9
     travel = sphere.normalized(np.diff(path.positions, axis=0))
     assert np.median((-path.poses[1:, :3, 2] * travel).sum(1)[speeds > 0.3]) > 0.95
     assert turn_speeds(resolve_path(PathRequest("tour"), cache, view="stereo").poses).max() < 1e-6
+
+
+def test_the_tour_turns_away_before_it_reaches_a_photo_beside_a_wall():
+    poses = [pose_at(-1, -1), pose_at(2.4, -1), pose_at(-2.3, 1.9)]
+    path = resolve_path(PathRequest("tour"), synthetic.room_cache(poses, 128, pillar=False), fps=5)
+    assert min(synthetic.cast(pose, 32, pillar=False)[0][7:9, 15:17].mean() for pose in path.poses) > 1.3
+
+
+def test_what_one_photo_guessed_and_two_see_through_is_not_in_the_way():
+    pixels = replace(ROOM[0].read(), distance=ROOM[0].read().distance.clip(max=0.5))
+    way = np.linspace(ROOM[0].pose[:3, 3], ROOM[1].pose[:3, 3], 30)
+    views = [replace(ROOM[0], read=lambda: pixels), *ROOM[1:]]
+    assert Surfaces(Cache(views[:2])).crossings(way).any() and not Surfaces(Cache(views)).crossings(way).any()
 
 
 def test_rooms_with_no_known_way_between_them_are_joined_by_a_dissolve():

@@ -1,7 +1,7 @@
 """Where a cache's surfaces are, as far as a camera path needs to know."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -19,6 +19,8 @@ from pantheon360.paths.curves import step_lengths
 POINT_COUNT = 400_000
 LEAST_POINTS = 8_000  # from each photo, however many there are
 WITNESSES = 24  # the nearest photos, which are asked whether a place is open
+CARVERS = 5  # the nearest photos, which are asked whether a photo's points are there
+SEEN_THROUGH = 1.3  # times a point's distance, beyond which a photo's surface disproves it
 BEARINGS = 180  # around the horizon, from world +Y to the right
 SIGHT_WIDTH = 256  # pixels in the distance maps that tell open space from the far side of a wall
 STRAYS = 3  # this many points on their own are noise, not a surface
@@ -121,7 +123,21 @@ def _typical_distance(offsets: Floats) -> float:
 
 def _survey_all(views: list[View]) -> list[Survey]:
     with ThreadPoolExecutor(2) as pool:
-        return list(pool.map(lambda view: _survey(view, max(POINT_COUNT // max(4, len(views)), LEAST_POINTS)), views))
+        count = max(POINT_COUNT // max(4, len(views)), LEAST_POINTS)
+        surveys = list(pool.map(lambda view: _survey(view, count), views))
+    spots = np.array([view.pose[:3, 3] for view in views])
+    # The least of the distances around, so that a ray that grazes an outline sees through nothing.
+    open_spaces = [sphere.erode(survey.distance, 1) for survey in surveys]
+
+    def carved(number: int, survey: Survey) -> Survey:
+        """Without what two other photos see through, such as a wall that one photo guessed across a doorway."""
+        votes = np.zeros(len(survey.points.radii), int)
+        for other in np.linalg.norm(spots - spots[number], axis=1).argsort()[1 : CARVERS + 1]:
+            rays = sphere.to_camera(survey.points.positions, views[other].pose)
+            votes += SEEN_THROUGH * np.linalg.norm(rays, axis=1) < sphere.look_up(open_spaces[other], rays)
+        return replace(survey, points=Points(*(each[votes < 2] for each in vars(survey.points).values())))
+
+    return [carved(number, survey) for number, survey in enumerate(surveys)]
 
 
 def _survey(view: View, point_count: int) -> Survey:

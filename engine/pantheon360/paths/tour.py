@@ -1,9 +1,16 @@
-"""A guided walk: it halts at photos, pans across what is worth seeing, and looks where it is going."""
+"""A guided walk: it halts at photos, pans across what is worth seeing, and looks where it is going.
+
+The way comes first. All headings and pans are then chosen together by the Viterbi algorithm, so the camera may turn
+early, or glide sideways, to spare the viewer a near wall.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
-from pantheon360.arrays import Floats
+from pantheon360.arrays import Floats, Ints
 from pantheon360.paths import curves
 from pantheon360.paths.moves import RATE, Move, travel
 from pantheon360.paths.routing import route
@@ -13,16 +20,29 @@ from pantheon360.paths.walking import Stop, sections, sharp_turns
 # Shares of the scene's depth.
 SPEED = 0.35  # per second
 HALT_SPACING = 0.8  # a photo that is nearer than this to an earlier halt, and in its sight, shows nothing new
-NEAR_WALL = 0.55
+NEAR_WALL = 0.9
 
 SHARP_TURN = np.radians(60)  # the camera halts for these
-PAN_SPEED = np.radians(20)  # per second; at most 1.2 times this
-LEAST_LOOK = np.radians(50)
-HALF_VIEW = np.radians(35)
-STEER_RATE = 4  # headings chosen each second
-STEER_STEPS = np.arange(-3, 4)  # bearings by which the heading may change each time
-WALL_COST, TURN_COST = 12.0, 0.03
 STEP = 2 * np.pi / BEARINGS
+PAN_SECONDS = STEP / np.radians(20)  # for each bearing
+HALF_VIEW, LEAST_LOOK = round(np.radians(35) / STEP), round(np.radians(50) / STEP)  # bearings
+STEER_SAMPLES = 8  # at RATE, between the headings that are chosen on the move
+STEERS = np.arange(-3, 4)[:, None]  # bearings by which the heading may change each time
+PANS = np.arange(-BEARINGS * 3 // 4, BEARINGS * 3 // 4 + 1)[:, None]
+
+# Costs for each second. Looking straight across the way costs 1.
+WALL_COST, HALT_COST, STEER_COST = 120.0, 0.35, 0.03
+# For each halt at a photo: the gain for showing all that there is to see, and the cost of hardly looking round.
+SIGHT_GAIN, GLANCE_COST = 7.0, 2.0
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One step of the walk, during which the camera makes one of several turns."""
+
+    positions: Floats  # [T, 3] at RATE; at a halt [3], for as long as the turn takes
+    turns: Ints  # [K, 1] bearings
+    costs: Floats  # [K, BEARINGS] of each turn, by the bearing at which it ends
 
 
 def guide(walk: list[Stop], surfaces: Surfaces, depth: float, clearance: float) -> Move:
@@ -30,22 +50,23 @@ def guide(walk: list[Stop], surfaces: Surfaces, depth: float, clearance: float) 
     sights = _sights(walk, surfaces, depth)
     halts = np.union1d([0, len(walk) - 1, *sights], sharp_turns(walk, SHARP_TURN))
     routes = [route(stops, surfaces, clearance) for stops in sections(walk, halts)]
-    legs = [travel(curve, SPEED * depth, from_rest=True, to_rest=True) for curve in routes]
-    ahead = [curves.headings_along(np.gradient(leg, axis=0), fallback=0.0) for leg in legs]
 
-    positions, wanted = [], []
-    for number, halt in enumerate(halts):
-        arriving, leaving = ahead[number - 1][-1] if number else None, ahead[number][0] if number < len(legs) else None
-        here = walk[halt].position
-        walls = _wall_exposure(surfaces, here[None], depth)[0]
-        wanted.append(_pan(arriving, leaving, sights.get(halt), walls))
-        positions.append(np.tile(here, (len(wanted[-1]), 1)))
-        if number < len(legs):
-            positions.append(legs[number])
-            wanted.append(ahead[number])
-    track = np.vstack(positions)
-    knots = np.vstack([walk[0].position, *(curve.knots[1:] for curve in routes)])
-    return Move(track, _steer(track, np.concatenate(wanted), surfaces, depth), (len(track) - 1) / RATE, knots)
+    def choices() -> Iterator[Choice]:
+        for number, halt in enumerate(halts):
+            here = walk[halt].position
+            yield from _pans(here, _wall_costs(surfaces, here, depth), sights.get(halt))
+            if number < len(routes):
+                yield from _steers(travel(routes[number], SPEED * depth, True, True), surfaces, depth)
+
+    bearing, steps = _cheapest(choices())
+    positions, bearings = [walk[0].position[None]], [np.array([bearing], float)]
+    for places, turn in steps:
+        positions.append(places if places.ndim == 2 else np.tile(places, (round(abs(turn) * PAN_SECONDS * RATE), 1)))
+        bearings.append(np.linspace(bearing, bearing + turn, len(positions[-1]) + 1)[1:])
+        bearing += turn
+    track, knots = np.vstack(positions), np.vstack([walk[0].position, *(curve.knots[1:] for curve in routes)])
+    headings = ndimage.gaussian_filter1d(np.concatenate(bearings) * STEP, 0.6 * RATE, mode="nearest")
+    return Move(track, headings, (len(track) - 1) / RATE, knots)
 
 
 def _sights(walk: list[Stop], surfaces: Surfaces, depth: float) -> dict[int, Floats]:
@@ -62,46 +83,47 @@ def _sights(walk: list[Stop], surfaces: Surfaces, depth: float) -> dict[int, Flo
     return sights
 
 
-def _pan(arriving: float | None, leaving: float | None, interest: Floats | None, walls: Floats) -> Floats:
-    """Headings [T] at RATE for one halt: from `arriving`, by way of the best sight, to `leaving`. None is any."""
-    bearings, best_merit, best_keys = np.arange(BEARINGS) * STEP, -np.inf, np.zeros(1)
-    first = next((each for each in (arriving, leaving) if each is not None), 0.0)
-    turns = np.radians(np.arange(-180, 181, 10)) if interest is not None else np.zeros(1)
-    for sight in first + turns:
-        for way_round in (0, -2 * np.pi):
-            start = arriving if arriving is not None else sight if leaving is not None else sight - np.pi
-            end = sight if leaving is None else sight + (leaving - sight) % (2 * np.pi) + way_round
-            keys = np.array([start, sight, end])
-            angle, swept = np.abs(np.diff(keys)).sum(), (bearings - keys.min()) % (2 * np.pi) <= np.ptp(keys)
-            merit = -angle / (2 * np.pi) - 3 * (walls * swept).mean()
-            if interest is not None:
-                shown = (bearings - keys.min() + HALF_VIEW) % (2 * np.pi) <= np.ptp(keys) + 2 * HALF_VIEW
-                merit += 1.3 * interest[shown].sum() - (angle < LEAST_LOOK)
-            if merit > best_merit:
-                best_merit, best_keys = merit, keys
-    turned = np.cumsum([0, *np.abs(np.diff(best_keys))])
-    return np.interp(np.linspace(0, turned[-1], round(turned[-1] / PAN_SPEED * RATE) + 1), turned, best_keys)
+def _wall_costs(surfaces: Surfaces, position: Floats, depth: float) -> Floats:
+    """[BEARINGS] for each second, by how much a near surface fills the picture at each heading."""
+    nearness = 1 - surfaces.room_around(position, NEAR_WALL * depth) / (NEAR_WALL * depth)
+    return WALL_COST * ndimage.gaussian_filter1d(nearness, HALF_VIEW / 2, mode="wrap") ** 3
 
 
-def _wall_exposure(surfaces: Surfaces, positions: Floats, depth: float) -> Floats:
-    """[T, BEARINGS] from 0 to 1: how much a near surface fills the middle of the picture at each heading."""
-    nearness = 1 - np.array([surfaces.room_around(each, NEAR_WALL * depth) for each in positions]) / (NEAR_WALL * depth)
-    return ndimage.gaussian_filter1d(nearness, HALF_VIEW / 2 / STEP, mode="wrap")
+def _pans(position: Floats, walls: Floats, interest: Floats | None) -> Iterator[Choice]:
+    """A halt: a turn to where the look begins, the look, and a turn to the way out. A corner has one turn."""
+    turning = _swept((HALT_COST + walls) * PAN_SECONDS, 0)
+    yield Choice(position, PANS, turning)
+    if interest is not None:
+        gain = SIGHT_GAIN * _swept(interest, HALF_VIEW) - GLANCE_COST * (np.abs(PANS) < LEAST_LOOK)
+        # Even a lone photo between near walls gets a pan, or its shot would have no length.
+        yield Choice(position, PANS, np.where(np.abs(PANS) < LEAST_LOOK // 2, np.inf, turning - gain))
+        yield Choice(position, PANS, turning)
 
 
-def _steer(positions: Floats, wanted: Floats, surfaces: Surfaces, depth: float) -> Floats:
-    """Headings [T] near `wanted` [T] that turn gently and keep off near walls, by the Viterbi algorithm."""
-    picks = np.linspace(0, len(positions) - 1, max(2, len(positions) * STEER_RATE // RATE)).round().astype(int)
-    bearings = np.arange(BEARINGS)
-    astray = np.abs((bearings * STEP - wanted[picks, None] + np.pi) % (2 * np.pi) - np.pi)
-    costs = astray**2 + WALL_COST * _wall_exposure(surfaces, positions[picks], depth) ** 2
-    total, choices = costs[0], []
-    for cost in costs[1:]:
-        options = total[(bearings - STEER_STEPS[:, None]) % BEARINGS] + TURN_COST * (STEER_STEPS[:, None] / 3) ** 2
-        choices.append(STEER_STEPS[options.argmin(0)])
-        total = options.min(0) + cost
-    backwards = [total.argmin()]
-    for choice in reversed(choices):
-        backwards.append(backwards[-1] - choice[backwards[-1] % BEARINGS])
-    headings = np.interp(np.arange(len(positions)), picks, np.array(backwards[::-1]) * STEP)
-    return ndimage.gaussian_filter1d(headings, 0.6 * RATE, mode="nearest")
+def _swept(values: Floats, margin: int) -> Floats:
+    """[len(PANS), BEARINGS]: the sum of `values` [BEARINGS] over each pan and `margin` bearings either side of it."""
+    sums, ends = np.cumsum(np.tile(values, 3)), np.arange(BEARINGS, 2 * BEARINGS)
+    return sums[np.maximum(ends, ends - PANS) + margin] - sums[np.minimum(ends, ends - PANS) - margin]
+
+
+def _steers(leg: Floats, surfaces: Surfaces, depth: float) -> Iterator[Choice]:
+    """The steps of the leg [T, 3] from one halt to the next."""
+    ahead = curves.headings_along(np.gradient(leg, axis=0), fallback=0.0)
+    for samples in np.array_split(np.arange(1, len(leg)), (len(leg) - 1) // STEER_SAMPLES):
+        astray = 1 - np.cos(np.arange(BEARINGS) * STEP - ahead[samples[-1]])
+        costs = astray + _wall_costs(surfaces, leg[samples[-1]], depth) + STEER_COST * (STEERS / STEERS.max()) ** 2
+        yield Choice(leg[samples], STEERS, costs * len(samples) / RATE)
+
+
+def _cheapest(choices: Iterable[Choice]) -> tuple[int, list[tuple[Floats, int]]]:
+    """The first bearing, and each choice's positions and turn, with the least cost in all."""
+    bearings, totals, trellis = np.arange(BEARINGS), np.zeros(BEARINGS), []
+    for choice in choices:
+        options = totals[(bearings - choice.turns) % BEARINGS] + choice.costs
+        trellis.append((choice.positions, choice.turns[options.argmin(0), 0]))
+        totals = options.min(0)
+    bearing, steps = int(totals.argmin()), []
+    for positions, turns in reversed(trellis):
+        steps.append((positions, int(turns[bearing])))
+        bearing = (bearing - steps[-1][1]) % BEARINGS
+    return bearing, steps[::-1]
