@@ -30,6 +30,11 @@ JOBS = {
     "generate": f"generate ../cache {SMALL} --erase ../erase.npz -o frames --mp4 a.mp4",
     "retake": f"generate ../cache {SMALL} -o take --overwrite",
     "mp4": f"generate ../cache {SMALL} --frames 5 -o a.mp4",
+    "stereo": f"generate ../cache {SMALL} --view stereo --audio ../music.mp4 --logo ../room/00.png -o a.mp4",
+    "vr180": f"generate ../cache {SMALL} --view vr180 --frames 2 -o frames",
+    "flat": f"generate ../cache {SMALL} --view flat --frames 2 -o take --overwrite",
+    "mesh": "export ../cache --texture-size 256 --sky sky.jpg -o a.glb --overwrite",
+    "plan": "export ../cache -o plan.png",
     "video": f"video ../room {SMALL} -o a.mp4",
     "encode": "encode take -o a.mp4",
     "tag": "tag ../clip.mp4 -o a.mp4",
@@ -55,6 +60,7 @@ def inputs(tmp_path_factory):
     generate(folder / "cache", PathRequest(folder / "path.json", 2), Output(folder / "start/take", 32))
     np.savez(folder / "erase.npz", deleted=synthetic.PILLAR, kept=synthetic.ROOM)
     clips.write_clip(folder / "clip.mp4", [synthetic.render(pose, 128).photo for pose in clips.shaky_walk(2)])
+    clips.write_clip(folder / "music.mp4", [synthetic.render(synthetic.POSES[0], 64).photo] * 9, sound="aac")
     return folder
 
 
@@ -99,7 +105,7 @@ def assert_only_whole_files(left, *finished):
 @pytest.mark.parametrize("job", JOBS)
 def test_a_job_killed_at_any_step_is_finished_by_running_it_again(inputs, run, monkeypatch, job):
     whole, copies = as_killed(inputs, run, job, monkeypatch)
-    assert len(copies) >= 3
+    assert len(copies) >= 2 + (job != "plan")
     for left in copies:
         assert_only_whole_files(left, inputs / "start", whole)
         if contents(left, False) != contents(whole, False):

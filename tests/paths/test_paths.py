@@ -1,11 +1,13 @@
 """Preset paths in the synthetic room, judged against its true walls."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
 import synthetic
 from pantheon360 import sphere
@@ -162,3 +164,19 @@ def test_a_written_path_can_be_read_back_at_another_length(tmp_path, command, ro
     path = planned(tmp_path / "a.json", frames=97)
     assert path.closed
     assert np.allclose(path.poses, planned("loop", facing="path", frames=97).poses, atol=0.02)
+
+
+@pytest.mark.parametrize("normalised", [False, True])
+@pytest.mark.parametrize("origin", [0, 500])
+def test_a_path_from_nerfstudio_s_viewer_comes_back_to_the_cache_s_coordinates(tmp_path, normalised, origin):
+    shift = sphere.make_pose(np.eye(3), np.array([origin, 0, 0]))
+    tilt = sphere.make_pose(Rotation.from_rotvec([0.2, 0, 0]).as_matrix(), np.zeros(3))
+    level = [synthetic.pose_at(x, y) for x, y in ((-2, 0), (0, 1), (2, -1))]
+    views = [replace(view, pose=shift @ tilt @ view.pose) for view in synthetic.room_cache(level, 32).views]
+    way = np.array([synthetic.pose_at(x, 0.4, 1.5, yaw=x) for x in (-1.5, 0, 1)])
+    stored = shift @ tilt @ way
+    if normalised:  # levelled, less the cameras' mean, and over their largest coordinate
+        stored = sphere.make_pose(way[:, :3, :3], (way[:, :3, 3] - [0, 0, 1.6]) / 2)
+    frames = [{"camera_to_world": pose.ravel().tolist()} for pose in stored]
+    (tmp_path / "a.json").write_text(json.dumps({"camera_path": frames}))
+    assert np.allclose(resolve_path(PathRequest(tmp_path / "a.json"), Cache(views)).poses, shift @ tilt @ way)

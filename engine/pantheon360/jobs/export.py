@@ -77,9 +77,10 @@ def _write_mesh(cache: Cache, output: Path, settings: MeshSettings, report: Repo
     skies = {group: gather_sky([view for view in cache.photos if view.group == group]) for group in groups}
     widest = max(skies.values(), key=lambda sky: sky.share)
     made = textured(cache, surface, {} if settings.sky else skies, settings.triangles, settings.texture_size, report)
-    write_whole(output, encode_glb(made.parts, made.textures, MAKER))
-    if settings.sky:
-        write_whole(settings.sky, encode_jpeg(widest.picture, MAKER))
+    with replacing(output) as unfinished:  # neither file is replaced until there is room for both
+        unfinished.write_bytes(encode_glb(made.parts, made.textures, MAKER))
+        if settings.sky:
+            write_whole(settings.sky, encode_jpeg(widest.picture, MAKER))
     triangles = sum(len(part.mesh.triangles) for part in made.parts)
     return Exported([*filter(None, (output, settings.sky))], triangles, widest.share)
 

@@ -34,6 +34,7 @@ class CameraPath:
     blend: Floats | None = None  # [N] in 0..1
     fov: Floats | None = None  # [N] degrees across a flat view; NaN where none is stated
     fov_is_vertical: bool = False  # as in nerfstudio's camera_path.json
+    may_be_normalised: bool = False  # it is such a file; see `nerfstudio`
     shift: Floats | None = None  # [N, 2] see `Camera.shift`
     fps: float | None = None  # the rate that a file states
 
@@ -184,6 +185,7 @@ def read_path(file: Path) -> CameraPath:
     closed = stored.closed and len(poses) > 2 and np.allclose(poses[0, :3, 3], poses[-1, :3, 3])
     picks = np.linspace(0, len(poses) - 1, min(MOST_CONTROL_POINTS, len(poses) - closed), endpoint=not closed)
     path = CameraPath(poses, poses[picks.round().astype(int), :3, 3], closed, fps=stored.fps)
+    path = replace(path, may_be_normalised="frames" not in document)
     if any(frame.blend for frame in frames):
         seconds = [frame.second_transform_matrix or frame.transform_matrix for frame in frames]
         path = replace(path, second_poses=np.array(seconds), blend=np.array([frame.blend for frame in frames]))

@@ -11,6 +11,7 @@ from pantheon360.cache.model import Cache
 from pantheon360.choices import DEFAULT_FPS, ViewKind
 from pantheon360.paths import curves, moves
 from pantheon360.paths.camera_path import CameraPath, PathRequest, read_path
+from pantheon360.paths.nerfstudio import in_cache_coordinates
 from pantheon360.paths.presets import plan_moves
 from pantheon360.paths.surfaces import Surfaces
 from pantheon360.render.selection import ViewSelector
@@ -27,6 +28,8 @@ def resolve_path(
 ) -> CameraPath:
     if request.file:
         path = read_path(request.file)
+        if path.may_be_normalised and cache.photos:
+            path = in_cache_coordinates(path, np.array([photo.pose for photo in cache.photos]), request.file)
         if request.frames is not None and request.frames != len(path):
             path = _resampled(path, request.frames, cuts_in(path, cache))
         return _faced_path(path, request, cuts_in(path, cache))
