@@ -13,6 +13,7 @@ from pantheon360.reconstruct.ground import NO_FLOOR, WIDTH, height_above_floor, 
 from pantheon360.reconstruct.layout import estimate_layout, level_pose
 from pantheon360.reconstruct.layout.sky import is_blue_overhead
 from pantheon360.reconstruct.placing import place_photos
+from pantheon360.reconstruct.rig import mask_rigs
 from pantheon360.reconstruct.scans import check_conventions, take_scans
 from pantheon360.reconstruct.scene import Panorama, poses_of
 from pantheon360.reconstruct.stereo.depth import estimate_depth
@@ -98,6 +99,10 @@ def place(scene: Scene) -> None:
     scene.given_groups = {each.group for each in given}
 
 
+def remove_rigs(scene: Scene) -> None:
+    mask_rigs(scene.panoramas)
+
+
 def measure(scene: Scene) -> None:
     """Stereo where photos stand apart; a photo alone takes its proposal, or else its layout."""
     for number, group in scene.groups.items():
@@ -142,5 +147,5 @@ def expose(scene: Scene) -> None:
             panorama.exposure = exposure
 
 
-STAGES = (read_scans, survey, propose, place, measure, arrange, expose)
+STAGES = (read_scans, survey, propose, place, remove_rigs, measure, arrange, expose)
 STAGES_FOR_SCANS = (read_scans, expose)  # where every photo comes with its pose and depth

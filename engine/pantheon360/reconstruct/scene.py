@@ -8,6 +8,7 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.cache.tone import NEUTRAL
+from pantheon360.media.hints import Hints
 from pantheon360.pixels import Pixels
 from pantheon360.reconstruct.layout import Layout
 
@@ -34,6 +35,7 @@ class Panorama:
     inverse: Floats | None = None  # float32 inverse distance in 1/m; 0 is sky
     confidence: Floats | None = None  # float32 in 0..1, the size of `inverse`
     recorded_up: Floats | None = None  # [3] in the camera's axes, as its tilt sensor had it
+    hints: Hints = field(default_factory=Hints)  # from EXIF; never stored
     tracked: Floats | None = None  # [4, 4] a first pose, from following a video
     tripod: Mask | None = None  # True on what carries the camera
     exposure: Floats = field(default_factory=NEUTRAL.copy)  # [K, 3] see `cache.tone`
