@@ -20,6 +20,8 @@ from pantheon360.reconstruct.stereo.segments import find_segments
 from pantheon360.reconstruct.stereo.settings import Settings
 from pantheon360.render import backdrop
 from pantheon360.render.drawing import Drawing
+from pantheon360.render.eyes import stereo_pair
+from pantheon360.render.frame import Frame
 from pantheon360.render.reproject import Reprojector
 from pantheon360.render.scaffold import Scaffold
 
@@ -53,7 +55,15 @@ def frames(backend, width):
             f"{name} {part}": image
             for part, image in vars(renderer.render(TOWARDS_HOLE if name == "flat" else POSE)).items()
         }
-    return results
+    return results | {f"stereo {part}": image for part, image in vars(eyes(backend, width)).items()}
+
+
+def eyes(backend, width):
+    """Near enough for things to hide each other, in a few rows, since each takes the simulator a block of threads."""
+    pixels, random = synthetic.render(POSE, width // 8 * 2), np.random.default_rng(0)
+    seen = random.random(pixels.distance.shape) < 0.9
+    frame = Frame(pixels.photo, seen, (seen * random.uniform(0.1, 1, seen.shape)).astype(np.float32))
+    return stereo_pair(frame, Camera("stereo", seen.shape[1], seen.shape[1]), backend)
 
 
 def reuse(card):
@@ -100,6 +110,9 @@ def everything(backend, frame_width=68, stereo_width=24):
 
 
 if __name__ == "__main__":
-    backdrop.WIDTH = int(sys.argv[2])
+    from pantheon360.render import cuda
+
+    # The simulator starts a Python thread for each of the GPU's.
+    backdrop.WIDTH, cuda.TILE_WIDTH, cuda.TILE_HEIGHT = int(sys.argv[2]), 2, 1
     np.savez(sys.argv[1], **everything(CudaBackend()))
     np.savez(sys.argv[3], **reuse(CudaBackend()))

@@ -1,6 +1,5 @@
 """Inputs to a cache, or all the way to a video."""
 
-import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from pantheon360.cache.store import LAYERS, POINTS_FILE, check_cache_output, is_
 from pantheon360.choices import PlyUp, Projection
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
+from pantheon360.files import fingerprint
 from pantheon360.jobs.frames import generators
 from pantheon360.jobs.frames.diffusion import DEFAULT_DIFFUSION, Diffusion, choose_painter, render_every_frame
 from pantheon360.jobs.frames.edits import UNEDITED
@@ -109,10 +109,5 @@ def _build(capture: Capture, report: Reporter) -> Cache:
 
 
 def _digest(cache: Cache) -> str:
-    digest = hashlib.sha256()
-    for view in cache.views:
-        for array in (view.pose, view.exposure, *vars(view.read()).values()):
-            digest.update(b"" if array is None else array.tobytes())
-    for array in vars(cache.loose_points).values() if cache.loose_points else ():
-        digest.update(array.tobytes())
-    return digest.hexdigest()
+    views = (fingerprint(view.pose, view.exposure, *vars(view.read()).values()) for view in cache.views)
+    return fingerprint(*views, *(vars(cache.loose_points).values() if cache.loose_points else ()))

@@ -5,6 +5,7 @@ only share out the work. What happens to a pixel is written once, in the `inline
 """
 
 import logging
+import math
 import threading
 import weakref
 from collections import defaultdict
@@ -23,12 +24,14 @@ from pantheon360.kernels.jit import CORES, spread
 # A NumPy array on the cores, and Numba's device array on a GPU.
 DeviceArray = Any
 Pool = defaultdict[tuple[tuple[int, ...], np.dtype], list[DeviceArray]]
+LARGE = 1 << 21  # numbers; the allocator itself reuses smaller arrays
 BYTES_PER_PIXEL = 400  # of a frame: five photos with levels of up to sixteen times its area, their layers and the fill
 
 
 class Backend:
     name = "cpu"
     buffers = min(CORES, 4)  # how many copies of a z-buffer keep its writers apart
+    bands = 4 * CORES  # into how many parts to cut work, each with scratch memory of its own
     spare_bytes = 1 << 28  # for photos that are not being drawn, but may be again
 
     def put(self, values: Any) -> DeviceArray:
@@ -51,9 +54,20 @@ class Backend:
         yield
 
 
+class RecyclingBackend(Backend):
+    """The cores, for one run of frames. The system clears fresh memory page by page, which takes a tenth of a frame."""
+
+    def __init__(self) -> None:
+        self._pool: Pool = defaultdict(list)
+
+    def empty(self, shape: tuple[int, ...], dtype: type) -> DeviceArray:
+        return _on_loan(self._pool, shape, dtype, np.empty) if math.prod(shape) >= LARGE else np.empty(shape, dtype)
+
+
 class CudaBackend(Backend):
     name = "cuda"
     buffers = 1  # writes are atomic
+    bands = 1024
     spare_bytes = 0  # diffusion may need all that there is
 
     def __init__(self) -> None:
@@ -69,13 +83,9 @@ class CudaBackend(Backend):
     def get(self, array: DeviceArray) -> Array:
         if self._spare is None:
             return array if isinstance(array, np.ndarray) else array.copy_to_host()
-        # The GPU writes straight into pinned memory. It goes back to the pool when nothing refers to it any more.
-        pool = self._pinned[tuple(array.shape), array.dtype]
-        pinned = pool.pop() if pool else self.cuda.pinned_array(array.shape, array.dtype)
-        array.copy_to_host(pinned)
-        loan = np.asarray(pinned.data)
-        weakref.finalize(loan, pool.append, pinned)
-        return loan
+        pinned = _on_loan(self._pinned, array.shape, array.dtype, self.cuda.pinned_array)
+        array.copy_to_host(pinned)  # which the GPU writes straight into
+        return pinned
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> DeviceArray:
         kind = tuple(shape), np.dtype(dtype)
@@ -101,6 +111,15 @@ class CudaBackend(Backend):
         held = self.empty(array.shape, array.dtype)
         held.copy_to_device(array)
         return held
+
+
+def _on_loan(pool: Pool, shape: tuple[int, ...], dtype: Any, allocate: Callable[..., Array]) -> Array:
+    """An array in main memory, which goes back to `pool` when nothing refers to it any more."""
+    spare = pool[tuple(shape), np.dtype(dtype)]
+    held = spare.pop() if spare else allocate(shape, dtype)
+    loan = np.asarray(held.data)
+    weakref.finalize(loan, spare.append, held)
+    return loan
 
 
 def _each_array(convert: Callable[[Array], DeviceArray], values: Any) -> Any:

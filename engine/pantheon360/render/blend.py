@@ -23,6 +23,7 @@ LEAK = f32(0.002)  # no layer hides another entirely, so that at its own pose a 
 UNLIKE = f32(40)  # the distance between colours at which two doubtful layers half back each other
 # A layer fades out as its weight falls from twice this share of another's. Where it is gone it is not even fetched.
 NEGLIGIBLE = f32(0.1)
+TILE = 16 * SPAN  # columns, whose texels a core still has in its cache for the next row
 
 
 @inline
@@ -138,7 +139,7 @@ def blend_span(
         own = scratch[k]
         fetch.measure(lane, own, to_sources[k], angles, place)
         if _matters(lane, own, sums, settings[k, NEARNESS]):
-            fetch.locate(lane, own, to_sources[k], angles, place)
+            fetch.locate(lane, own)
             fetch.gather(lane, own, taps, texels[k], levels[k], opacities[k])
             fetch.interpolate(lane, own, taps)
             fetch.retouch(lane, own, curves[k])
@@ -172,6 +173,8 @@ def blend_rows(
     # Loops over rows of one array do not vectorise.
     a, b, c, d, sums = [np.zeros(fetch.SCRATCH, np.float32) for _ in range(MAX_LAYERS + 1)]
     work = (a, b, c, d), sums, np.zeros(fetch.INTEGER_SCRATCH, np.int32)
-    for row in range(start, stop):
-        for first in range(0, drawing[1].shape[1], SPAN):
-            blend_span(None, (first, row), work, layers, photos, to_sources, settings, curves, angles, wraps, drawing)
+    for left in range(0, drawing[1].shape[1], TILE):
+        for row in range(start, stop):
+            for first in range(left, min(left + TILE, drawing[1].shape[1]), SPAN):
+                place = first, row
+                blend_span(None, place, work, layers, photos, to_sources, settings, curves, angles, wraps, drawing)

@@ -7,8 +7,8 @@ from numba import cuda
 
 from pantheon360.kernels.backend import DeviceArray
 from pantheon360.kernels.cuda import each_item, each_pixel, twin
-from pantheon360.kernels.jit import pixel_ray, project, read_motion
-from pantheon360.render import footprints, splat
+from pantheon360.kernels.jit import project, read_motion
+from pantheon360.render import eyes, footprints, splat
 from pantheon360.render.backdrop import lay_cell
 from pantheon360.render.blend import blend_span
 from pantheon360.render.drawing import finish, paint, stack_pixel
@@ -16,7 +16,19 @@ from pantheon360.render.fetch import INTEGER_SCRATCH, SCRATCH, SPAN
 from pantheon360.render.fill import complete_cell, complete_pixel, shrink_cells, shrink_pixels
 from pantheon360.render.floor_fill import lay_floor
 from pantheon360.render.footprints import SMALL, word
-from pantheon360.render.raster import SPARE, box_around, corner_shares, corners_of, facet_of, flat_box, inverse_on
+from pantheon360.render.raster import (
+    SPARE,
+    box_around,
+    corner_shares,
+    corners_of,
+    facet_of,
+    flat_box,
+    inverse_on,
+    overlap_in,
+    section_of,
+)
+
+TILE_WIDTH, TILE_HEIGHT = 8, 4  # one warp
 
 
 @twin(each_pixel)
@@ -45,8 +57,8 @@ def find_flat_boxes(count: int, patches: DeviceArray, to_target: DeviceArray, wi
 
 
 def _each_patch(rows: int, patches: DeviceArray, *_: Any) -> tuple[int, int]:
-    """A few threads for each patch, which take its box's rows in turn."""
-    return 1 + rows // 128, max(patches.shape[2], 1)
+    """A tile of threads for each patch, which walks over its box. One thread alone would be long over a wall."""
+    return 1, TILE_WIDTH * TILE_HEIGHT * max(patches.shape[2], 1)
 
 
 @twin(_each_patch)
@@ -59,14 +71,20 @@ def draw_rows(
     boxes: DeviceArray,
     layer: DeviceArray,
 ) -> None:
-    (patch, turn), width = cuda.grid(2), layer.shape[1] - SPARE
-    if patch < patches.shape[2] and boxes[0, patch] + turn < boxes[1, patch]:
+    thread, width = cuda.grid(1), layer.shape[1] - SPARE
+    patch, down, right = thread // (TILE_WIDTH * TILE_HEIGHT), thread // TILE_WIDTH % TILE_HEIGHT, thread % TILE_WIDTH
+    if patch < patches.shape[2] and boxes[0, patch] + down < boxes[1, patch]:
         facet = facet_of(corners_of(patches, read_motion(to_target), patch), lens[0])
-        for row in range(boxes[0, patch] + turn, min(boxes[1, patch], rows), cuda.gridDim.y):
-            for column in range(boxes[2, patch], boxes[3, patch]):
-                inverse = inverse_on(facet, pixel_ray(angles, column, row), lens[1])
+        # Positive floats order as their bits do, and only for integers is the maximum one instruction.
+        bits = layer.view(np.int32)
+        overlap = overlap_in((boxes[0, patch], boxes[1, patch]), angles, lens[1])
+        for column in range(boxes[2, patch] + right, boxes[3, patch], TILE_WIDTH):
+            section = section_of(facet, angles, column, overlap)
+            for row in range(boxes[0, patch] + down, min(boxes[1, patch], rows), TILE_HEIGHT):
+                inverse = inverse_on(facet, section, angles, row)
                 if inverse > 0:
-                    cuda.atomic.max(layer, (row, column - width if column >= width else column), inverse)
+                    at = row, column - width if column >= width else column
+                    cuda.atomic.max(bits, at, np.float32(inverse).view(np.int32))
 
 
 @twin(lambda rows, layers, *_: (rows, layers.shape[2] - SPARE))
@@ -134,20 +152,18 @@ def stack_rows(rows: int, both: Any, above: Any, below: Any) -> None:
 
 
 @twin(each_pixel)
-def finish_rows(
-    rows: int, mask: DeviceArray, colour: DeviceArray, inverse: DeviceArray, coverage: DeviceArray, bare: bool
-) -> None:
+def finish_rows(rows: int, mask: DeviceArray, maps: Any, bare: bool, angles: DeviceArray) -> None:
     x, y = cuda.grid(2)
-    finish(x, y, mask, colour, inverse, coverage, bare)
+    finish(x, y, mask, maps, bare, angles)
 
 
 @twin(each_pixel)
 def shrink_image(
-    rows: int, coarse: DeviceArray, colour: DeviceArray, coverage: DeviceArray, inverse: DeviceArray
+    rows: int, coarse: DeviceArray, colour: DeviceArray, coverage: DeviceArray, inverse: DeviceArray, cell: int
 ) -> None:
     x, y = cuda.grid(2)
     if x < coarse.shape[1]:
-        shrink_pixels(x, y, coarse, colour, coverage, inverse)
+        shrink_pixels(x, y, coarse, colour, coverage, inverse, cell)
 
 
 @twin(each_pixel)
@@ -181,7 +197,28 @@ def lay_floors(
 
 
 @twin(each_pixel)
-def complete_image(rows: int, colour: DeviceArray, coarse: DeviceArray, coverage: DeviceArray, wraps: bool) -> None:
+def complete_image(rows: int, colour: DeviceArray, coarse: DeviceArray, coverage: DeviceArray, grid: Any) -> None:
     x, y = cuda.grid(2)
     if x < colour.shape[1]:
-        complete_pixel(x, y, colour, coarse, coverage, wraps)
+        complete_pixel(x, y, colour, coarse, coverage, grid)
+
+
+@twin(lambda bands, *_: (bands, SPAN))
+def draw_eyes(
+    bands: int, pair: Any, frame: Any, guess: DeviceArray, radii: DeviceArray, work: Any, side_by_side: bool
+) -> None:
+    # A block is a band, and takes each of its rows through the steps together.
+    lane, band, height = cuda.threadIdx.x, cuda.blockIdx.y, len(radii)
+    shifts, texels, sources = work[0][band], work[1][band], work[2][band]
+    span = cuda.shared.array(eyes.SCRATCH, np.float32), cuda.shared.array(eyes.INTEGER_SCRATCH, np.int32)
+    for y in range(band * height // bands, (band + 1) * height // bands):
+        for first in range(0, len(shifts), SPAN):
+            eyes.read_span(lane, first, y, frame, guess, radii[y], shifts, texels)
+        cuda.syncthreads()
+        if lane < 2:
+            eyes.find_sources(lane, shifts, sources[lane])
+        elif lane == 2:
+            eyes.wrap_texels(texels)
+        cuda.syncthreads()
+        eyes.draw_row(lane, y, pair, frame[2][y], texels, sources, span, side_by_side)
+        cuda.syncthreads()

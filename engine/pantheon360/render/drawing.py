@@ -1,5 +1,6 @@
 """What the cache shows at one pose, holes and all."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,21 @@ import numpy as np
 
 from pantheon360.arrays import Bytes, Floats
 from pantheon360.kernels.backend import CPU, Backend, DeviceArray
-from pantheon360.kernels.jit import HALF, ONE, TINY, ZERO, Lane, clamp, f32, index, inline, kernel, lanes
+from pantheon360.kernels.jit import (
+    HALF,
+    ONE,
+    TINY,
+    ZERO,
+    Lane,
+    clamp,
+    dot,
+    f32,
+    index,
+    inline,
+    kernel,
+    lanes,
+    pixel_ray,
+)
 from pantheon360.media.camera import Camera
 from pantheon360.render.frame import Frame
 from pantheon360.render.patches import SKY
@@ -48,11 +63,9 @@ class Drawing:
         """Use the drawing up. Without the photos' coverage `seen` [H, W], what has no distance is black."""
         mask = backend.empty(self.coverage.shape, np.bool_)
         coverage = self.coverage if seen is None else seen
-        backend.run(finish_rows, len(mask), mask, self.colour, self.inverse, coverage, seen is None)
-        distance = backend.get(self.inverse)
-        if camera.flat:
-            distance *= camera.ray_lengths()
-        return Frame(backend.get(self.colour), backend.get(mask), distance)
+        maps = self.colour, self.inverse, coverage
+        backend.run(finish_rows, len(mask), mask, maps, seen is None, camera.ray_table())
+        return Frame(backend.get(self.colour), backend.get(mask), backend.get(self.inverse))
 
 
 @inline
@@ -86,12 +99,12 @@ def stack_rows(start: int, stop: int, both: Any, above: Any, below: Any) -> None
 
 
 @inline
-def finish(lane: Lane, y: int, mask: Any, colour: Any, inverse: Floats, coverage: Floats, bare: bool) -> None:
-    """Turn `inverse` into distance, and fill `mask`."""
-    row, width = index(y), mask.shape[1]
+def finish(lane: Lane, y: int, mask: Any, maps: Any, bare: bool, angles: Floats) -> None:
+    """Turn the inverse among `maps` into distance, and fill `mask`."""
+    (colour, inverse, coverage), row, width = maps, index(y), mask.shape[1]
     for x in lanes(lane, width):
-        near = inverse[row, index(x)]
-        inverse[row, index(x)] = f32(near > BEYOND) / max(near, BEYOND)
+        near, ray = inverse[row, index(x)], pixel_ray(angles, x, y)
+        inverse[row, index(x)] = f32(near > BEYOND) * math.sqrt(dot(ray, ray)) / max(near, BEYOND)
     deciding = inverse if bare else coverage
     for x in lanes(lane, width):
         mask[row, index(x)] = deciding[row, index(x)] > ZERO
@@ -102,6 +115,6 @@ def finish(lane: Lane, y: int, mask: Any, colour: Any, inverse: Floats, coverage
 
 
 @kernel
-def finish_rows(start: int, stop: int, mask: Any, colour: Any, inverse: Floats, coverage: Floats, bare: bool) -> None:
+def finish_rows(start: int, stop: int, mask: Any, maps: Any, bare: bool, angles: Floats) -> None:
     for y in range(start, stop):
-        finish(None, y, mask, colour, inverse, coverage, bare)
+        finish(None, y, mask, maps, bare, angles)

@@ -15,6 +15,8 @@ from pantheon360.kernels.jit import (
     TINY,
     ZERO,
     Lane,
+    Vector,
+    along,
     byte,
     clamp,
     dot,
@@ -36,8 +38,9 @@ from pantheon360.render.toning import read_curve, toned
 SPAN = 64
 # Rows of a layer's scratch array: first the results, then working space that is free once they are there.
 RED, GREEN, BLUE, TRUST, OPACITY, INVERSE, WEIGHT, KEPT, U, V, SHRINK, SCRATCH = range(0, 12 * SPAN, SPAN)
-# Rows of the integer scratch array, after the 4x4 texels around each point.
-CORNER, STRIDE, CELL, INTEGER_SCRATCH = range(16 * SPAN, 20 * SPAN, SPAN)
+# The integer scratch array starts with the 4x4 texels around each point, less the corners, in pairs from these places.
+PAIRS = ((1, 0), (0, 1), (2, 1), (0, 2), (2, 2), (1, 3))  # right, down
+CORNER, STRIDE, CELL, INTEGER_SCRATCH = range(12 * SPAN, 16 * SPAN, SPAN)
 
 LEAST_TRUST = f32(0.004)
 ALMOST_ONE = f32(1 - 2e-7)
@@ -75,14 +78,14 @@ def measure(lane: Lane, scratch: Floats, to_source: Floats, angles: Floats, plac
     for i in lanes(lane, SPAN):
         point = move(motion, pixel_ray(angles, place[0] + i, place[1]), scratch[INVERSE + i])
         scratch[SHRINK + i] = ONE / (dot(point, point) + TINY)
+        scratch[RED + i], scratch[GREEN + i], scratch[BLUE + i] = point
 
 
 @inline
-def locate(lane: Lane, scratch: Floats, to_source: Floats, angles: Floats, place: Any) -> None:
-    """Where the span's points lie in the photo."""
-    motion = read_motion(to_source)
+def locate(lane: Lane, scratch: Floats) -> None:
+    """Where the span's points lie in the photo. `measure` left them in the rows for the colour."""
     for i in lanes(lane, SPAN):
-        u, v = project(move(motion, pixel_ray(angles, place[0] + i, place[1]), scratch[INVERSE + i]))
+        u, v = project((scratch[RED + i], scratch[GREEN + i], scratch[BLUE + i]))
         scratch[U + i], scratch[V + i] = clamp(u, ZERO, ALMOST_ONE), clamp(v, ZERO, ALMOST_ONE)
 
 
@@ -123,16 +126,14 @@ def gather(lane: Lane, scratch: Floats, taps: Ints, texels: Array, levels: Ints,
             prefetch(opacity, taps[CELL + i] + 4 * columns)
     for i in lanes(lane, SPAN):
         corner, stride = index(taps[CORNER + i]), index(taps[STRIDE + i])
-        for down in range(4):
-            at, to = corner + index(down) * stride, 4 * (down * SPAN + i)
-            # Read before any is written, the four become one move.
-            a, b, c, d = texels[at], texels[at + index(1)], texels[at + index(2)], texels[at + index(3)]
-            taps[to], taps[to + 1], taps[to + 2], taps[to + 3] = a, b, c, d
+        for pair in range(len(PAIRS)):
+            at, to = corner + index(PAIRS[pair][1]) * stride + index(PAIRS[pair][0]), 2 * (pair * SPAN + i)
+            taps[to], taps[to + 1] = texels[at], texels[at + index(1)]  # as one move
         taps[CELL + i] = opacities[taps[CELL + i]]
 
 
 @inline
-def _cubic(t: Any) -> tuple[Any, Any, Any, Any]:
+def cubic(t: Any) -> tuple[Any, Any, Any, Any]:
     """Keys' cubic convolution weights for the four texels around the fraction `t`."""
     a, s = f32(-0.6), ONE - t
     before, after = a * t * s * s, a * s * t * t
@@ -141,36 +142,45 @@ def _cubic(t: Any) -> tuple[Any, Any, Any, Any]:
 
 
 @inline
-def _tap_row(texels: Any, channel: int, weights: Any) -> Any:
-    near = weights[0] * byte(texels[0], channel) + weights[1] * byte(texels[1], channel)
-    return near + weights[2] * byte(texels[2], channel) + weights[3] * byte(texels[3], channel)
+def with_texel(sums: Vector, texel: Any, weight: Any) -> Vector:
+    """Green and blue are not shifted down, which `levels_of` makes up for."""
+    red, green, blue = np.int32(texel & 0xFF), np.int32(texel & 0xFF00), np.int32(texel & 0xFF0000)
+    return along(sums, (f32(red), f32(green), f32(blue)), weight)
 
 
 @inline
-def _add_row(lane: Lane, scratch: Floats, taps: Ints, down: int) -> None:
-    for i in lanes(lane, SPAN):
-        at, u, v = 4 * (down * SPAN + i), scratch[U + i], scratch[V + i]
-        texels, across, weight = (taps[at], taps[at + 1], taps[at + 2], taps[at + 3]), _cubic(u), _cubic(v)[down]
-        for channel in range(3):
-            so_far = scratch[RED + channel * SPAN + i] if down else ZERO
-            scratch[RED + channel * SPAN + i] = so_far + weight * _tap_row(texels, channel, across)
-        # Cubic weights would undershoot beside an edge, and take a low trust for none.
-        trust = byte(texels[1], 3) + u * (byte(texels[2], 3) - byte(texels[1], 3))
-        if down == 1:
-            scratch[TRUST + i] = trust * (ONE - v)
-        elif down == 2:
-            scratch[TRUST + i] += trust * v
+def levels_of(sums: Vector) -> Vector:
+    return sums[0], sums[1] * f32(2**-8), sums[2] * f32(2**-16)
+
+
+@inline
+def _with_pair(sums: Vector, taps: Ints, pair: int, i: int, first: Any, second: Any) -> Vector:
+    at = 2 * (pair * SPAN + i)
+    return with_texel(with_texel(sums, taps[at], first), taps[at + 1], second)
+
+
+@inline
+def _trust_between(taps: Ints, pair: int, i: int, u: Any) -> Any:
+    left, right = byte(taps[2 * (pair * SPAN + i) + 1], 3), byte(taps[2 * ((pair + 1) * SPAN + i)], 3)
+    return left + u * (right - left)
 
 
 @inline
 def interpolate(lane: Lane, scratch: Floats, taps: Ints) -> None:
-    # Row by row, since all sixteen texels at once do not fit the registers.
-    _add_row(lane, scratch, taps, 0)
-    _add_row(lane, scratch, taps, 1)
-    _add_row(lane, scratch, taps, 2)
-    _add_row(lane, scratch, taps, 3)
+    """Bilinear, plus the cubic's correction along each axis. That is bicubic but for the product of the two."""
     for i in lanes(lane, SPAN):
-        scratch[TRUST + i] = clamp(scratch[TRUST + i] * f32(1 / 255), LEAST_TRUST, ONE)
+        u, v = scratch[U + i], scratch[V + i]
+        (a, b, c, d), (top, upper, lower, bottom), left, high = cubic(u), cubic(v), ONE - u, ONE - v
+        sums = _with_pair((ZERO, ZERO, ZERO), taps, 0, i, top * left, top * u)
+        sums = _with_pair(sums, taps, 1, i, high * a, upper * left + high * (b - left))
+        sums = _with_pair(sums, taps, 2, i, upper * u + high * (c - u), high * d)
+        sums = _with_pair(sums, taps, 3, i, v * a, lower * left + v * (b - left))
+        sums = _with_pair(sums, taps, 4, i, lower * u + v * (c - u), v * d)
+        sums = _with_pair(sums, taps, 5, i, bottom * left, bottom * u)
+        # Cubic weights would undershoot beside an edge, and take a low trust for none.
+        trust = high * _trust_between(taps, 1, i, u) + v * _trust_between(taps, 3, i, u)
+        scratch[RED + i], scratch[GREEN + i], scratch[BLUE + i] = levels_of(sums)
+        scratch[TRUST + i] = clamp(trust * f32(1 / 255), LEAST_TRUST, ONE)
         scratch[OPACITY + i] = f32(taps[CELL + i]) * f32(1 / 255)
 
 

@@ -8,12 +8,14 @@ import numpy as np
 from pantheon360.arrays import Array, Bytes, Floats
 from pantheon360.kernels.backend import CPU, Backend, DeviceArray
 from pantheon360.kernels.jit import HALF, ONE, TINY, ZERO, clamp, f32, index, inline, kernel
+from pantheon360.media.camera import Camera
 from pantheon360.render.drawing import to_byte
 
 FAR = f32(0.02)  # 1/m: beyond this distance, farther is no better
 SUFFICIENT = f32(1 / 3)  # a cell with this much coverage needs nothing from coarser ones
 OUTER, INNER = f32(0.25), f32(0.75)  # a tent's weights
-INNER_WIDTH = 600  # cells: only a finer grid than this is left to the rim
+RUN = 64  # pixels
+INNER_WIDTH = 600  # cells around a sphere, or half as many across a flat view: only a finer grid is left to the rim
 
 
 def fill_image(
@@ -23,31 +25,38 @@ def fill_image(
     paint_inside: Callable[[DeviceArray], None] | None = None,
     backend: Backend = CPU,
     wraps: bool = True,
+    cell: int = 2,
 ) -> DeviceArray:
     """Paint `colour` [H, W, 3] in place where `coverage` [H, W] is under 1. `inverse` [H, W] is in 1/m.
 
     `paint_inside` may repaint the holes in a coarse grid of cells [h, w, 6], which hold red, green, blue, inverse
     distance, coverage and their weight in coarser cells. The finest grid is returned. With `wraps` the sides meet.
+    The finest cells are `cell` pixels wide, a power of two.
     """
 
-    def coarser(finer: DeviceArray) -> DeviceArray:
-        return backend.empty(((finer.shape[0] + 1) // 2, (finer.shape[1] + 1) // 2, 6), np.float32)
+    def coarser(finer: DeviceArray, factor: int = 2) -> DeviceArray:
+        return backend.empty((-(-finer.shape[0] // factor), -(-finer.shape[1] // factor), 6), np.float32)
 
     def run(loop: Callable[..., None], target: DeviceArray, *sources: Any) -> None:
         backend.run(loop, len(target), target, *sources, pieces=1 + len(target) // 32)
 
-    pyramid = [coarser(coverage)]
-    run(shrink_image, pyramid[0], colour, coverage, inverse)
+    pyramid = [coarser(coverage, cell)]
+    run(shrink_image, pyramid[0], colour, coverage, inverse, cell)
     while len(pyramid[-1]) > 1 or (not wraps and pyramid[-1].shape[1] > 1):
         pyramid.append(coarser(pyramid[-1]))
         run(shrink, pyramid[-1], pyramid[-2], wraps)
-    inner = next((cells for cells in pyramid if cells.shape[1] <= INNER_WIDTH), None)
+    inner = next((cells for cells in pyramid if cells.shape[1] <= INNER_WIDTH / (1 if wraps else 2)), None)
     for coarse, fine in zip(pyramid[:0:-1], pyramid[-2::-1], strict=True):
         run(complete, fine, coarse, wraps)
         if paint_inside and fine is inner:
             paint_inside(fine)
-    run(complete_image, colour, pyramid[0], coverage, wraps)
+    run(complete_image, colour, pyramid[0], coverage, (cell, wraps))
     return pyramid[0]
+
+
+def cell_size(camera: Camera) -> int:
+    """Pixels. Holes have the outlines of distance maps, so a grid finer than those would only cost time."""
+    return 4 if camera.sphere_width > 3 * 1024 and min(camera.shape) > 512 else 2
 
 
 @inline
@@ -55,6 +64,15 @@ def column_at(column: int, width: int, wraps: bool) -> int:
     if not wraps:
         return min(max(column, 0), width - 1)
     return column + width if column < 0 else column % width if column >= width else column
+
+
+@inline
+def has_holes(coverage: Floats, first: int, y: int) -> bool:
+    """Whether any of RUN pixels from `first` on is not fully covered. Unlike a test of each, this vectorises."""
+    count = np.int32(0)
+    for x in range(min(RUN, coverage.shape[1] - first)):
+        count = np.int32(count + (coverage[index(y), index(first + x)] < ONE))
+    return bool(count)
 
 
 @inline
@@ -79,10 +97,11 @@ def _store(coarse: Floats, x: int, y: int, sums: Any) -> None:
 
 
 @inline
-def shrink_pixels(x: int, y: int, coarse: Floats, colour: Bytes, coverage: Floats, inverse: Floats) -> None:
+def shrink_pixels(x: int, y: int, coarse: Floats, colour: Bytes, coverage: Floats, inverse: Floats, cell: int) -> None:
     sums = ZERO, ZERO, ZERO, ZERO, ZERO, ZERO
-    for child in range(4):
-        j, i = index(min(2 * y + child // 2, len(coverage) - 1)), index(min(2 * x + child % 2, coverage.shape[1] - 1))
+    for child in range(4):  # the middle ones of a larger cell
+        j = index(min(cell * y + cell // 2 - 1 + child // 2, len(coverage) - 1))
+        i = index(min(cell * x + cell // 2 - 1 + child % 2, coverage.shape[1] - 1))
         red, green, blue = f32(colour[j, i, 0]), f32(colour[j, i, 1]), f32(colour[j, i, 2])
         sums = _gathered(
             sums, red, green, blue, inverse[j, i], coverage[j, i], coverage[j, i] * _farness(inverse[j, i])
@@ -113,14 +132,18 @@ def shrink_cells(x: int, y: int, coarse: Floats, fine: Floats, wraps: bool) -> N
 
 
 @inline
-def enlarged(coarse: Floats, x: int, y: int, wraps: bool) -> Any:
-    """Red, green, blue and inverse distance between the coarse cells around the fine cell (x, y)."""
-    height, width = coarse.shape[:2]
+def enlarged(coarse: Floats, x: int, y: int, grid: Any) -> Any:
+    """Red, green, blue and inverse distance between the coarse cells around the fine cell (x, y).
+
+    `grid` holds how many fine cells wide a coarse one is, and whether the sides meet.
+    """
+    (height, width), (cell, wraps) = coarse.shape[:2], grid
+    across, down = (f32(x) + HALF) / f32(cell) + HALF, (f32(y) + HALF) / f32(cell) + HALF
     sums = ZERO, ZERO, ZERO, ZERO, ZERO, ZERO
     for corner in range(4):
-        j = clamp(y // 2 + corner // 2 * (y % 2 * 2 - 1), 0, height - 1)
-        i = column_at(x // 2 + corner % 2 * (x % 2 * 2 - 1), width, wraps)
-        weight = (f32(0.75) - HALF * f32(corner // 2)) * (f32(0.75) - HALF * f32(corner % 2))
+        row, column = np.int32(down) + corner // 2, np.int32(across) + corner % 2
+        j, i = index(clamp(row - 1, 0, height - 1)), index(column_at(column - 1, width, wraps))
+        weight = (ONE - abs(down - f32(row))) * (ONE - abs(across - f32(column)))
         weight *= _farness(coarse[j, i, 3])
         sums = _gathered(sums, coarse[j, i, 0], coarse[j, i, 1], coarse[j, i, 2], coarse[j, i, 3], ZERO, weight)
     share = ONE / (sums[4] + TINY)
@@ -131,26 +154,28 @@ def enlarged(coarse: Floats, x: int, y: int, wraps: bool) -> Any:
 def complete_cell(x: int, y: int, fine: Floats, coarse: Floats, wraps: bool) -> None:
     own = fine[index(y), index(x), 4] / SUFFICIENT
     if own < 1:
-        around = enlarged(coarse, x, y, wraps)
+        around = enlarged(coarse, x, y, (2, wraps))
         for channel in range(4):
             fine[y, x, channel] = around[channel] + own * (fine[y, x, channel] - around[channel])
 
 
 @inline
-def complete_pixel(x: int, y: int, colour: Array, coarse: Floats, coverage: Floats, wraps: bool) -> None:
+def complete_pixel(x: int, y: int, colour: Array, coarse: Floats, coverage: Floats, grid: Any) -> None:
     own = coverage[index(y), index(x)]
     if own < 1:
-        around = enlarged(coarse, x, y, wraps)
+        around = enlarged(coarse, x, y, grid)
         for channel in range(3):
             level = around[channel] + own * (f32(colour[y, x, channel]) - around[channel])
             colour[y, x, channel] = to_byte(level)
 
 
 @kernel
-def shrink_image(start: int, stop: int, coarse: Floats, colour: Bytes, coverage: Floats, inverse: Floats) -> None:
+def shrink_image(
+    start: int, stop: int, coarse: Floats, colour: Bytes, coverage: Floats, inverse: Floats, cell: int
+) -> None:
     for y in range(start, stop):
         for x in range(coarse.shape[1]):
-            shrink_pixels(x, y, coarse, colour, coverage, inverse)
+            shrink_pixels(x, y, coarse, colour, coverage, inverse, cell)
 
 
 @kernel
@@ -168,7 +193,9 @@ def complete(start: int, stop: int, fine: Floats, coarse: Floats, wraps: bool) -
 
 
 @kernel
-def complete_image(start: int, stop: int, colour: Array, coarse: Floats, coverage: Floats, wraps: bool) -> None:
+def complete_image(start: int, stop: int, colour: Array, coarse: Floats, coverage: Floats, grid: Any) -> None:
     for y in range(start, stop):
-        for x in range(colour.shape[1]):
-            complete_pixel(x, y, colour, coarse, coverage, wraps)
+        for first in range(0, colour.shape[1], RUN):
+            if has_holes(coverage, first, y):
+                for x in range(first, min(first + RUN, colour.shape[1])):
+                    complete_pixel(x, y, colour, coarse, coverage, grid)

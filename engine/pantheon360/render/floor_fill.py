@@ -27,7 +27,7 @@ from pantheon360.kernels.jit import (
 )
 from pantheon360.render.drawing import to_byte
 from pantheon360.render.fetch import ALMOST_ONE, level_for, read_levels
-from pantheon360.render.fill import enlarged
+from pantheon360.render.fill import RUN, enlarged, has_holes
 from pantheon360.render.floor import OFFSET, OPACITY, TINT
 from pantheon360.render.source import MARGIN
 from pantheon360.render.toning import read_curve, toned
@@ -88,8 +88,13 @@ def lay_floor(x: int, y: int, colour: Bytes, coverage: Floats, smooth: Floats, f
     missing = ONE - coverage[index(y), index(x)]
     if missing <= 0:
         return
-    (cells, texels, levels, motions, weights, curves), (angles, wraps) = floors, view
-    around, ray = enlarged(smooth, x, y, wraps), pixel_ray(angles, x, y)
+    (cells, texels, levels, motions, weights, curves), (angles, grid) = floors, view
+    ray, descends = pixel_ray(angles, x, y), False
+    for k in range(len(weights)):
+        descends |= weights[k] > 0 and dot(read_motion(motions[k, 0])[2], ray) > 0
+    if not descends:
+        return
+    around = enlarged(smooth, x, y, grid)
     change, total = (ZERO, ZERO, ZERO), TINY
     for k in range(len(weights)):
         if weights[k] > 0:
@@ -104,11 +109,13 @@ def lay_floor(x: int, y: int, colour: Bytes, coverage: Floats, smooth: Floats, f
 
 @kernel
 def lay_floors(start: int, stop: int, colour: Bytes, coverage: Floats, smooth: Floats, floors: Any, view: Any) -> None:
-    """`smooth` is what `fill_image` returned, and `view` the frame's ray table and whether it wraps.
+    """`smooth` is what `fill_image` returned, and `view` the frame's ray table and the `grid` of `enlarged`.
 
     `floors` holds K photos' cells, texels and levels; the transforms [K, 2, 4, 4] from the frame to each grid and from
     there to its photo; their `floor_weights` and their tone curves.
     """
     for y in range(start, stop):
-        for x in range(colour.shape[1]):
-            lay_floor(x, y, colour, coverage, smooth, floors, view)
+        for first in range(0, colour.shape[1], RUN):
+            if has_holes(coverage, first, y):
+                for x in range(first, min(first + RUN, colour.shape[1])):
+                    lay_floor(x, y, colour, coverage, smooth, floors, view)

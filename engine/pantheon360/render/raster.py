@@ -29,7 +29,6 @@ from pantheon360.kernels.jit import (
     kernel,
     minus,
     move,
-    pixel_ray,
     project,
     raised,
     read_motion,
@@ -42,6 +41,8 @@ OVERLAP = f32(0.1)  # pixels that each patch grows by, to close the cracks betwe
 # Spare columns in a z-buffer. At the usual widths, the pixels of a column would all compete for one set of a cache.
 SPARE = 16
 BATCH = 128
+UNBOUNDED = f32(1e12)  # as the tangent of a latitude
+LEVEL = f32(1e-12)  # the least upward part of a side's normal, since it divides
 # A batch's scratch array holds nine vectors, which are the corners, the sides and the plane, and then these rows.
 FARTHEST, NEAREST, SCRATCH = range(27 * BATCH, 30 * BATCH, BATCH)
 # A patch as the frame sees it: the normals of its four sides, its plane, and its least and most inverse distance.
@@ -205,10 +206,34 @@ def facet_of(corners: Any, flat: bool) -> Facet:
 
 
 @inline
-def inverse_on(facet: Facet, ray: Vector, overlap: Any) -> Any:
-    """The inverse length at which `ray` meets the patch, or 0. The patch grows by `overlap` radians."""
-    inside = min(dot(facet[0], ray), dot(facet[1], ray), dot(facet[2], ray), dot(facet[3], ray))
-    return clamp(dot(facet[4], ray), facet[5], facet[6]) * f32(inside >= -overlap)
+def _within(bounds: Any, side: Vector, sine: Any, cosine: Any, overlap: Any) -> tuple[Any, Any]:
+    """`bounds` on the tangent of the latitude, narrowed to the inside of a side, at one longitude."""
+    bound = (side[2] * cosine - side[0] * sine - overlap) * (ONE / math.copysign(max(abs(side[1]), LEVEL), side[1]))
+    unbounded = math.copysign(UNBOUNDED, side[1])
+    return max(bounds[0], min(bound, unbounded)), min(bounds[1], max(bound, unbounded))
+
+
+@inline
+def section_of(facet: Facet, angles: Floats, column: Any, overlap: Any) -> Vector:
+    """Along a column, the least and most tangent of the latitude that meet the patch, and its plane's level part."""
+    sine, cosine, bounds = angles[0, index(column)], angles[1, index(column)], (-UNBOUNDED, UNBOUNDED)
+    bounds = _within(_within(bounds, facet[0], sine, cosine, overlap), facet[1], sine, cosine, overlap)
+    bounds = _within(_within(bounds, facet[2], sine, cosine, overlap), facet[3], sine, cosine, overlap)
+    return bounds[0], bounds[1], facet[4][0] * sine - facet[4][2] * cosine
+
+
+@inline
+def overlap_in(box: Any, angles: Floats, overlap: Any) -> Any:
+    """`overlap` radians as `section_of` takes it: over the cosine of the latitude, at the rows of `box`."""
+    return overlap / angles[3, index(box[0] + box[1] >> 1)]
+
+
+@inline
+def inverse_on(facet: Facet, section: Vector, angles: Floats, row: Any) -> Any:
+    """The inverse length at which the ray in a row of `section` meets the patch, or 0."""
+    sine, cosine = angles[2, index(row)], angles[3, index(row)]
+    inside = min(sine - section[0] * cosine, section[1] * cosine - sine) >= ZERO
+    return clamp(section[2] * cosine + facet[4][1] * sine, facet[5], facet[6]) if inside else ZERO
 
 
 @inline
@@ -237,14 +262,19 @@ def _set_up(scratch: Floats, motion: Motion, flat: bool) -> None:
 
 
 @inline
-def _draw_box(facet: Facet, box: Any, angles: Floats, overlap: Any, layer: Floats) -> None:
+def _draw_box(facet: Facet, box: Any, angles: Floats, overlap: Any, sections: Floats, layer: Floats) -> None:
     top, bottom, left, right = box
-    for row in range(top, bottom):
-        for step in range(right - left + 7 & ~7):  # whole vectors, which may end in the spare columns
-            column = index(left + step)
-            inverse = inverse_on(facet, pixel_ray(angles, column, row), overlap)
-            inverse *= f32(np.int32(step) < np.int32(right - left))
-            layer[index(row), column] = raised(layer[index(row), column], inverse)
+    for first in range(left, right, BATCH):
+        count = min(right - first + 7 & ~7, BATCH)  # whole vectors, which may end in the spare columns
+        for i in range(count):
+            low, high, level = section_of(facet, angles, first + i, overlap)
+            low = low if np.int32(i) < np.int32(right - first) else UNBOUNDED + UNBOUNDED
+            sections[index(i)], sections[index(BATCH + i)], sections[index(2 * BATCH + i)] = low, high, level
+        for row in range(top, bottom):
+            for i in range(count):
+                section = sections[index(i)], sections[index(BATCH + i)], sections[index(2 * BATCH + i)]
+                at = index(row), index(first + i)
+                layer[at] = raised(layer[at], inverse_on(facet, section, angles, row))
 
 
 @kernel
@@ -259,7 +289,7 @@ def draw_rows(
     """`lens` says whether the view is flat, and how many radians OVERLAP is."""
     motion, width, total = read_motion(to_target), layer.shape[1] - SPARE, patches.shape[2]
     scratch, batch = np.zeros(SCRATCH, np.float32), np.zeros(BATCH, np.uint64)
-    patch = index(0)
+    sections, patch = np.zeros(3 * BATCH, np.float32), index(0)
     while patch < total:
         count = 0
         while patch < total and count < BATCH:
@@ -282,6 +312,7 @@ def draw_rows(
                 facet = a, b, c, d, _vector(scratch, 8, i), scratch[FARTHEST + i], scratch[NEAREST + i]
                 top, bottom = max(boxes[0, batch[i]], start), min(boxes[1, batch[i]], stop)
                 left, right = boxes[2, batch[i]], boxes[3, batch[i]]
+                overlap = overlap_in((boxes[0, batch[i]], boxes[1, batch[i]]), angles, lens[1])
                 for turn in range(1 if right <= width else 2):
                     box = top, bottom, 0 if turn else left, right - width if turn else min(right, width)
-                    _draw_box(facet, box, angles, lens[1], layer)
+                    _draw_box(facet, box, angles, overlap, sections, layer)

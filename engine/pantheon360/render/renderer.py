@@ -19,6 +19,7 @@ class Renderer(ABC):
         """A bare width stands for a sphere."""
         self.camera = Camera.of(camera)
         self.warper = CacheWarper(cache, self.camera.mono, backend, self.needs_backdrops)
+        self._eyes_backend = type(self.warper.backend)()  # with arrays of its own to take over
         # Frames share z-buffers and prepared views, and each keeps all cores busy anyway.
         self._lock = threading.Lock()
 
@@ -27,9 +28,10 @@ class Renderer(ABC):
         camera = camera or self.camera
         if (camera.view, camera.shape) != (self.camera.view, self.camera.shape):
             raise ValueError("A frame's camera may differ from the renderer's only in its field of view and shift.")
-        with self._lock, self.warper.backend.frame():
-            frame = self._draw(pose, camera.mono)
-        return stereo_pair(frame, camera) if camera.stereo else frame
+        with self._lock:
+            with self.warper.backend.frame():
+                frame = self._draw(pose, camera.mono)
+            return stereo_pair(frame, camera, self._eyes_backend) if camera.stereo else frame
 
     @abstractmethod
     def _draw(self, pose: Floats, camera: Camera) -> Frame: ...

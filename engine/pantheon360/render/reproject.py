@@ -4,7 +4,7 @@ from functools import partial
 
 from pantheon360.arrays import Floats
 from pantheon360.media.camera import Camera
-from pantheon360.render.fill import fill_image
+from pantheon360.render.fill import cell_size, fill_image
 from pantheon360.render.frame import Frame
 from pantheon360.render.renderer import Renderer
 
@@ -16,7 +16,8 @@ class Reprojector(Renderer):
         photos, backend = self.warper.photos, self.warper.backend
         drawing, seen, placed = self.warper.draw_held(pose, camera)
         paint_hidden = partial(photos.paint_hidden, placed, camera) if photos and placed else None
-        smooth = fill_image(drawing.colour, drawing.coverage, drawing.inverse, paint_hidden, backend, not camera.flat)
+        maps = drawing.colour, drawing.coverage, drawing.inverse
+        smooth = fill_image(*maps, paint_hidden, backend, not camera.flat, cell_size(camera))
         if photos and placed:
             photos.paint_floor(placed, camera, drawing, smooth)
         return drawing.as_frame(seen, backend, camera)

@@ -11,13 +11,14 @@ from pantheon360 import sphere
 from pantheon360.arrays import Floats
 from pantheon360.cache.model import Cache, View
 from pantheon360.cache.tone import tone_curve
-from pantheon360.kernels.backend import Backend, DeviceArray, best_backend, padded
+from pantheon360.kernels.backend import CPU, Backend, DeviceArray, RecyclingBackend, best_backend, padded
 from pantheon360.media.camera import Camera
 from pantheon360.memo import kept
 from pantheon360.render.backdrop import lay_backdrops
 from pantheon360.render.blend import blend_rows
 from pantheon360.render.cutting import cut_drawing
 from pantheon360.render.drawing import Drawing
+from pantheon360.render.fill import cell_size
 from pantheon360.render.floor_fill import floor_weights, lay_floors
 from pantheon360.render.raster import draw_patches, empty_layers
 from pantheon360.render.repairs import repair_strength, with_repairs
@@ -51,6 +52,7 @@ class ViewWarper:
     ) -> None:
         self.views, self.camera, self.backdrops = views, Camera.of(camera), backdrops
         self.backend = backend = backend or backend_for(self.camera)
+        self._view_backend = type(backend)()  # prepared views may outlive the run, and must not keep its spare frames
         self.selector = ViewSelector(views, by_sight=not views[0].invented)
         self.poses = np.array([view.pose for view in views])
         self.tones = np.array([tone_curve(view.exposure) for view in views])
@@ -115,7 +117,7 @@ class ViewWarper:
             floor_weights(placed.nearness),
             placed.curves,
         )
-        view = self._angles(camera), not camera.flat
+        view = self._angles(camera), (cell_size(camera), not camera.flat)
         self.backend.run(lay_floors, camera.height, drawing.colour, drawing.coverage, smooth, held, view)
 
     def _angles(self, camera: Camera) -> DeviceArray:
@@ -126,7 +128,7 @@ class ViewWarper:
         return [each for pose, camera in shots for each in self._requests(self.selector.select(pose[:3, 3])[0], camera)]
 
     def _requests(self, chosen: list[int], camera: Camera) -> list[ViewRequest]:
-        backend, views = self.backend, [self.views[each] for each in chosen]
+        backend, views = self._view_backend, [self.views[each] for each in chosen]
         return [
             ViewRequest(
                 view.read,
@@ -150,7 +152,9 @@ def _detail(camera: Camera, view: View) -> int:
 
 
 def backend_for(camera: Camera) -> Backend:
-    return best_backend(max(min(camera.sphere_width, 2 * MOST_POINT_WIDTH), *camera.shape))
+    """One for a single run of frames."""
+    backend = best_backend(max(min(camera.sphere_width, 2 * MOST_POINT_WIDTH), *camera.shape))
+    return RecyclingBackend() if backend is CPU else backend
 
 
 class CacheWarper:

@@ -4,7 +4,6 @@ The proxy is taken as true and never tested against the photos. Where a photo's 
 inside it, behind it or close in front of it. Things that stand clear in front of it stay.
 """
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,6 +18,7 @@ from pantheon360.arrays import Floats, Mask
 from pantheon360.cache.mesh_ply import read_mesh
 from pantheon360.cache.model import Cache, Mesh, View
 from pantheon360.errors import UserError
+from pantheon360.files import fingerprint
 from pantheon360.inpaint import inpaint
 from pantheon360.pixels import Pixels
 from pantheon360.surface import meshes
@@ -42,7 +42,7 @@ def with_proxy(cache: Cache, file: Path) -> Cache:
     mesh = meshes.part_of(mesh, np.linalg.norm(meshes.area_normals(mesh), axis=1) > 0)
     if not len(mesh.triangles):
         raise UserError(f"{file}: has no face with any area.")
-    proxy, digest = _Proxy(mesh), hashlib.sha256(mesh.vertices.tobytes() + mesh.triangles.tobytes()).digest()
+    proxy, digest = _Proxy(mesh), fingerprint(mesh.vertices, mesh.triangles).encode()
     views = [
         replace(view, read=_ProxyReader(view.read, digest + view.pose.tobytes(), view.pose, proxy))
         for view in cache.views

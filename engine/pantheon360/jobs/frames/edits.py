@@ -1,6 +1,5 @@
 """What an artist takes out of a cache, and the 3D objects that they put into the shot."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from pantheon360.arrays import Bytes, Floats
 from pantheon360.cache.model import Cache
 from pantheon360.cache.store import load_cache
 from pantheon360.errors import UserError
-from pantheon360.files import reading
+from pantheon360.files import fingerprint, reading
 from pantheon360.media import images
 from pantheon360.media.fields import check_fields
 from pantheon360.render.frame import Frame
@@ -57,7 +56,7 @@ class Edits:
         """Changes when a file does, so that an interrupted take is not continued with other edits."""
         files = [*filter(None, [self.erase, self.proxy]), *(sorted(self.overlay.rglob("*.*")) if self.overlay else [])]
         stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-        return hashlib.sha256(repr(stamps).encode()).hexdigest() if stamps else ""
+        return fingerprint(stamps) if stamps else ""
 
     def overlaid(self, frame: Frame, number: int, second: bool) -> Frame:
         """`frame` with its layer. That of a dissolve's `second` pose lies in second/, and may be left out."""

@@ -1,6 +1,5 @@
 """A cache and a path to a folder of frames, an MP4, or both."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ from pantheon360.cache.model import Cache
 from pantheon360.choices import DEFAULT_FPS, DEFAULT_WIDTH_LIMIT, Quality, ViewKind
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
-from pantheon360.files import printable
+from pantheon360.files import fingerprint, printable
 from pantheon360.jobs.frames import generators, sizing
 from pantheon360.jobs.frames.edits import UNEDITED, Edits
 from pantheon360.jobs.frames.logo import Logo, read_logo
@@ -138,10 +137,10 @@ def render(
     wanted = sizing.wanted_camera(output.view, output.width, output.height, output.fov, natural_width or photo_width)
     camera = sizing.fitted(wanted, output.draft, bool(output.video), bool(output.width or output.height), report)
     report.note(f"Rendering {len(path)} frames at {camera.width}x{camera.height} with {generator.__name__}.")
-    logo = hashlib.sha256(output.logo.read_bytes()).hexdigest() if output.logo else ""
-    settings = __version__, identity, edits.identity(), path.digest(), camera, logo, generator.__name__
-    fingerprint = hashlib.sha256(repr(settings).encode()).hexdigest()
-    take = Take(fingerprint=fingerprint, first_number=output.first_number, count=len(path), layers=output.layers)
+    settings = fingerprint(
+        __version__, identity, edits.identity(), path.digest(), camera, output.logo, generator.__name__
+    )
+    take = Take(fingerprint=settings, first_number=output.first_number, count=len(path), layers=output.layers)
     with _claimed(output, take, path, camera) as (folder, video):
         if done := len(take.unseen):
             report.note(f"Continuing after the {done} frames that were finished before.")
@@ -162,8 +161,9 @@ def _finished(frames: Iterator[Frame], camera: Camera, logo: Path | None) -> Ite
     if not camera.stereo:
         return frames
     from pantheon360.render.eyes import stereo_pair
+    from pantheon360.render.warp import backend_for
 
-    return map(partial(stereo_pair, camera=camera), frames)
+    return map(partial(stereo_pair, camera=camera, backend=backend_for(camera)), frames)
 
 
 @contextmanager

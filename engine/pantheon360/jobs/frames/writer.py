@@ -26,7 +26,8 @@ def unseen_share(frame: Frame, camera: Camera | None = None) -> float:
     height, width = frame.seen.shape
     eyes = 2 if camera and camera.view == "stereo" else 1
     weights = None if camera and camera.flat else np.tile(sphere.solid_angles(2 * height // eyes)[:, 0], eyes)
-    seen = np.average(np.count_nonzero(frame.seen, axis=1), weights=weights) / width
+    # Row by row, since counting along an axis is many times slower.
+    seen = np.average([np.count_nonzero(row) for row in frame.seen], weights=weights) / width
     return round(max(0.0, 1 - float(seen)), 4)
 
 

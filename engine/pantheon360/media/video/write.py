@@ -20,6 +20,8 @@ from pantheon360.media.video.spherical_tags import VIEW_MARKS, Marks, is_tagged_
 
 # The preset and the rate factor. With x264, superfast at 20 is as faithful as veryfast at 18, in 60% of the time.
 QUALITIES = {"low": ("veryfast", 27), "standard": ("superfast", 20), "high": ("fast", 15)}
+# A camera on a path makes no cuts or flashes to search for. That saves a quarter of the time for 0.2 dB at 50 dB.
+STEADY_SHOT = "scenecut=0:b-adapt=0:weightp=0:partitions=none"
 # H.264 level 5.1, which is as far as common players go, in macroblocks: in a frame, in a second and along a side.
 MOST_BLOCKS, MOST_BLOCK_RATE, MOST_BLOCKS_ALONG = 36_864, 983_040, 543
 HEVC_TAG = "hvc1"  # Apple's players refuse FFmpeg's default, hev1
@@ -84,7 +86,8 @@ class VideoWriter:
             self.stream = container.add_stream("libx265", rate, options | {"x265-params": "log-level=none"})
             self.stream.codec_context.codec_tag = HEVC_TAG
         else:
-            self.stream = container.add_stream("libx264", rate, options)
+            shortcuts = {"x264-params": STEADY_SHOT} if quality == "standard" else {}
+            self.stream = container.add_stream("libx264", rate, options | shortcuts)
         self.stream.width, self.stream.height, self.stream.pix_fmt = self.camera.width, self.camera.height, "yuv420p"
         codec = self.stream.codec_context
         codec.colorspace, codec.color_range = Colorspace.ITU709, ColorRange.MPEG
