@@ -110,18 +110,24 @@ def blend_rows(
     blend_span(cuda.threadIdx.x, place, work, layers, photos, to_sources, settings, curves, angles, wraps, drawing)
 
 
-@twin(lambda parts, points, *_: (1, len(points[1])))
+def _each_point(parts: int, points: Any, _: Any, __: Any, buffers: DeviceArray) -> tuple[int, int]:
+    """A few threads for each point, which take a large one's columns in turn. Windows ends a kernel after 2 s."""
+    return 1 + buffers.shape[0] // 128, len(points[1])
+
+
+@twin(_each_point)
 def drop_points(parts: int, points: Any, to_target: DeviceArray, angles: DeviceArray, buffers: DeviceArray) -> None:
-    point, (spheres, colours), width = cuda.grid(1), points, buffers.shape[1] - SPARE
+    (point, turn), (spheres, colours), width = cuda.grid(2), points, buffers.shape[1] - SPARE
     if point < len(colours):
         centre, radius = splat.sphere_at(spheres, read_motion(to_target), point)
         at, (front, pixels) = project(centre), splat.small_size(centre, radius, width)
         if front:
             pixel, lower, upper = splat.dropped(at, front, pixels, colours[point], width)
-            cuda.atomic.max(buffers, (pixel // (width + SPARE), pixel % (width + SPARE)), word(lower, upper))
+            if turn == 0:
+                cuda.atomic.max(buffers, (pixel // (width + SPARE), pixel % (width + SPARE)), word(lower, upper))
             return
         (top, bottom, left, right), bulge = splat.sphere_box(centre, radius, at, width), splat.bulge_of(centre, radius)
-        for column in range(left, right):
+        for column in range(left + turn, right, cuda.gridDim.y):
             section = splat.section_of(centre, radius, angles, column)
             for row in range(top, bottom):
                 met = splat.large_word(section, bulge, colours[point], angles, row)
@@ -210,7 +216,8 @@ def draw_eyes(
     # A block is a band, and takes each of its rows through the steps together.
     lane, band, height = cuda.threadIdx.x, cuda.blockIdx.y, len(radii)
     shifts, texels, sources = work[0][band], work[1][band], work[2][band]
-    span = cuda.shared.array(eyes.SCRATCH, np.float32), cuda.shared.array(eyes.INTEGER_SCRATCH, np.int32)
+    fractions = cuda.shared.array(eyes.SCRATCH, np.float32)
+    taps = cuda.shared.array(eyes.INTEGER_SCRATCH, np.int32)
     for y in range(band * height // bands, (band + 1) * height // bands):
         for first in range(0, len(shifts), SPAN):
             eyes.read_span(lane, first, y, frame, guess, radii[y], shifts, texels)
@@ -220,5 +227,5 @@ def draw_eyes(
         elif lane == 2:
             eyes.wrap_texels(texels)
         cuda.syncthreads()
-        eyes.draw_row(lane, y, pair, frame[2][y], texels, sources, span, side_by_side)
+        eyes.draw_row(lane, y, pair, frame[2][y], texels, sources, (fractions, taps), side_by_side)
         cuda.syncthreads()

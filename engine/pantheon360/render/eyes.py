@@ -47,7 +47,7 @@ def stereo_pair(frame: Frame, camera: Camera, backend: Backend = CPU) -> Frame:
         work = (
             backend.empty((bands, width), np.float32),
             backend.empty((bands, width + 2 * MARGIN), np.int32),
-            backend.empty((bands, 2, width + SPAN), np.float32),
+            backend.empty((bands, 2, width), np.float32),
         )
         backend.run(draw_eyes, bands, pair, maps, _guess_for_holes(frame), radii, work, camera.view == "vr180")
         return Frame(*map(backend.get, pair))
@@ -123,8 +123,8 @@ def draw_row(
         row, left = (y, eye * count) if side_by_side else (y + eye * (width // 2), 0)
         for first in range(0, count, SPAN):
             inside = lanes(lane, min(SPAN, count - first))
-            for i in lanes(lane, SPAN):
-                source = sources[eye, index(start + first + i)]  # past the row's end, it is anything
+            for i in inside:
+                source = sources[eye, index(start + first + i)]
                 source += f32(width) * (f32(source < 0) - f32(source >= f32(width)))
                 column = np.int32(source)
                 fractions[i], taps[COLUMN + i] = source - f32(column), clamp(column, np.int32(0), np.int32(width - 1))
@@ -135,7 +135,7 @@ def draw_row(
                 to += index(2 * SPAN)
                 taps[to], taps[to + index(1)] = texels[at + index(2)], texels[at + index(3)]
                 distance[index(row), index(left + first + i)] = distances[index(taps[index(NEAREST + i)])]
-            for i in lanes(lane, SPAN):
+            for i in inside:
                 a, b, c, d = cubic(fractions[i])
                 second, third = taps[2 * i + 1], taps[2 * (SPAN + i)]
                 sums = with_texel(with_texel((ZERO, ZERO, ZERO), taps[2 * i], a), second, b)
