@@ -47,7 +47,7 @@ def stereo_pair(frame: Frame, camera: Camera, backend: Backend = CPU) -> Frame:
         work = (
             backend.empty((bands, width), np.float32),
             backend.empty((bands, width + 2 * MARGIN), np.int32),
-            backend.empty((bands, 2, width), np.float32),
+            backend.empty((bands, 2, width + SPAN), np.float32),
         )
         backend.run(draw_eyes, bands, pair, maps, _guess_for_holes(frame), radii, work, camera.view == "vr180")
         return Frame(*map(backend.get, pair))
@@ -99,7 +99,7 @@ def find_sources(eye: int, shifts: Floats, sources: Floats) -> None:
     """
     width = len(shifts)
     way, origin = (1, 0) if eye == 0 else (-1, width - 1)  # to the left eye, near things lie further right
-    lead = min(width // 24 + 2, width)  # the most that a point moves
+    lead = min(width // 24 + 2, width + SPAN)  # the most that a point moves
     target, last = 0, shifts[index(origin + way * (width - lead))] - f32(lead)
     for step in range(-lead, width):
         beside = step + 1 + width if step < -1 else step + 1 if step + 1 < width else 0
@@ -111,6 +111,8 @@ def find_sources(eye: int, shifts: Floats, sources: Floats) -> None:
                 source = f32(step) - (f32(target) - first)
             sources[index(origin + way * target)] = f32(origin) + f32(way) * source
             target += 1
+    for spare in range(width, len(sources)):  # where the last span may end
+        sources[spare] = ZERO
 
 
 @inline
@@ -123,7 +125,7 @@ def draw_row(
         row, left = (y, eye * count) if side_by_side else (y + eye * (width // 2), 0)
         for first in range(0, count, SPAN):
             inside = lanes(lane, min(SPAN, count - first))
-            for i in inside:
+            for i in lanes(lane, SPAN):
                 source = sources[eye, index(start + first + i)]
                 source += f32(width) * (f32(source < 0) - f32(source >= f32(width)))
                 column = np.int32(source)
@@ -135,7 +137,7 @@ def draw_row(
                 to += index(2 * SPAN)
                 taps[to], taps[to + index(1)] = texels[at + index(2)], texels[at + index(3)]
                 distance[index(row), index(left + first + i)] = distances[index(taps[index(NEAREST + i)])]
-            for i in inside:
+            for i in lanes(lane, SPAN):
                 a, b, c, d = cubic(fractions[i])
                 second, third = taps[2 * i + 1], taps[2 * (SPAN + i)]
                 sums = with_texel(with_texel((ZERO, ZERO, ZERO), taps[2 * i], a), second, b)
