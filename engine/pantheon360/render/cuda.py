@@ -12,6 +12,7 @@ from pantheon360.render import eyes, footprints, splat
 from pantheon360.render.backdrop import lay_cell
 from pantheon360.render.blend import blend_span
 from pantheon360.render.drawing import finish, paint, stack_pixel
+from pantheon360.render.eyes import EYE_SCRATCH
 from pantheon360.render.fetch import INTEGER_SCRATCH, SCRATCH, SPAN
 from pantheon360.render.fill import complete_cell, complete_pixel, shrink_cells, shrink_pixels
 from pantheon360.render.floor_fill import lay_floor
@@ -216,8 +217,8 @@ def draw_eyes(
     # A block is a band, and takes each of its rows through the steps together.
     lane, band, height = cuda.threadIdx.x, cuda.blockIdx.y, len(radii)
     shifts, texels, sources = work[0][band], work[1][band], work[2][band]
-    fractions = cuda.shared.array(eyes.SCRATCH, np.float32)
-    taps = cuda.shared.array(eyes.INTEGER_SCRATCH, np.int32)
+    fractions = cuda.shared.array(SPAN, np.float32)
+    taps = cuda.shared.array(EYE_SCRATCH, np.int32)
     for y in range(band * height // bands, (band + 1) * height // bands):
         for first in range(0, len(shifts), SPAN):
             eyes.read_span(lane, first, y, frame, guess, radii[y], shifts, texels)

@@ -27,9 +27,8 @@ MOST_PARALLAX = f32(0.25)  # sine of one eye's turn; nobody fuses what is nearer
 TEAR = f32(2)  # pixels: neighbours that part by more uncover what lies behind the nearer one
 HOLE_WIDTH = 128  # pixels, at which the distance of what no photo saw is guessed
 MARGIN = 2  # texels on either side of a row, for the cubic filter
-# A span's scratch holds each pixel's fraction. The integer one holds its four texels, in two pairs, and then these.
-SCRATCH = SPAN
-COLUMN, NEAREST, PACKED, INTEGER_SCRATCH = range(4 * SPAN, 8 * SPAN, SPAN)
+# For each pixel of a span, the integer scratch holds its four texels, in two pairs, and then these.
+COLUMN, NEAREST, PACKED, EYE_SCRATCH = range(4 * SPAN, 8 * SPAN, SPAN)
 
 
 def stereo_pair(frame: Frame, camera: Camera, backend: Backend = CPU) -> Frame:
@@ -165,7 +164,7 @@ def draw_eyes(
 
     `radii` [H] are metres, and `work` has scratch for each band of rows.
     """
-    span, height, bands = (np.zeros(SCRATCH, np.float32), np.zeros(INTEGER_SCRATCH, np.int32)), len(radii), len(work[0])
+    span, height, bands = (np.zeros(SPAN, np.float32), np.zeros(EYE_SCRATCH, np.int32)), len(radii), len(work[0])
     shifts, texels, sources = work[0][start], work[1][start], work[2][start]
     for y in range(start * height // bands, stop * height // bands):
         for first in range(0, len(shifts), SPAN):
