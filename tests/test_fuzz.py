@@ -14,12 +14,15 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import OpenEXR
 import pytest
-from PIL import Image
+import tifffile
+from PIL import Image, PngImagePlugin
 from plyfile import PlyData
 
 import clips
 import synthetic
+from pantheon360.cache.erase import erase
 from pantheon360.cache.mesh_ply import read_mesh, write_mesh
 from pantheon360.cache.model import Mesh
 from pantheon360.cache.ply import read_ply
@@ -27,11 +30,13 @@ from pantheon360.cache.store import check_cache_output, load_cache
 from pantheon360.errors import UserError
 from pantheon360.media import images
 from pantheon360.media.frame_folder import RECORD, Take, earlier_take
+from pantheon360.media.photos import open_photo
 from pantheon360.media.projection import find_placement, recorded_up
 from pantheon360.media.video import spherical_tags as tags
 from pantheon360.media.video.read import open_video
 from pantheon360.paths.camera_path import read_path
 from pantheon360.reconstruct.inputs import gather_inputs
+from pantheon360.surface.proxy import with_proxy
 
 RUNS = int(os.environ.get("PANTHEON360_FUZZ_RUNS", "60"))
 MOST_SECONDS, MOST_BYTES = 5, 256 << 20  # of processor time and of Python's and NumPy's memory, for one input
@@ -45,7 +50,7 @@ VALUES = [None, True, -1, 0, 2.5, 1e308, 10**400, float("nan"), "", "..", "/", "
 def mutated_bytes(content, chance):
     content = bytearray(content)
     for _ in range(chance.randint(1, 3)):
-        start, kind = chance.randrange(min(len(content), 2500) or 1), chance.randrange(8)
+        start, kind = chance.randrange(min(len(content), chance.choice([300, 2500, 10**6])) or 1), chance.randrange(8)
         if kind < 3 and (numbers := list(re.finditer(rb"\d+", content[:2500]))):
             content[slice(*chance.choice(numbers).span())] = chance.choice(NUMBERS)
         elif kind < 5:
@@ -164,10 +169,57 @@ def mesh(folder):
     return folder / "a.ply", read
 
 
+def binary_cloud(folder):
+    return Path(shutil.copy(FIXTURES / "cache-v1/points.ply", folder)), read_ply
+
+
+def proxy(folder):
+    header = "ply\nformat ascii 1.0\nelement vertex 6\nproperty float x\nproperty float y\nproperty float z\n"
+    header += "element face 2\nproperty list uchar int vertex_indices\nend_header\n"
+    (folder / "a.ply").write_text(header + "0 2 0\n2 2 0\n2 2 1\n1 2 1\n1 2 2\n0 2 2\n6 2 3 4 5 0 1\n3 0 1 2\n")
+    cache = synthetic.room_cache(synthetic.POSES[:1], 32)
+
+    def read(path):
+        assert np.isfinite(with_proxy(cache, path).views[0].read().distance).all()
+
+    return folder / "a.ply", read
+
+
+def erased_points(folder):
+    np.savez(folder / "a.npz", deleted=synthetic.PILLAR, kept=synthetic.ROOM)
+    cache = synthetic.room_cache(synthetic.POSES[:1], 32)
+    return folder / "a.npz", lambda path: erase(cache, path).views[0].read()
+
+
+def read_photo(path):
+    pixels = open_photo(path, "sphere").read()
+    assert pixels.photo.dtype == np.uint8 and pixels.photo.shape[1:] == (2 * len(pixels.photo), 3)
+
+
+def png_chunks(folder):
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add(b"gAMA", (100_000).to_bytes(4))
+    chunks.add_itxt("XML:com.adobe.xmp", 'GPano:PosePitchDegrees="3"')
+    Image.fromarray(PHOTO[:16, :32]).save(folder / "a.png", pnginfo=chunks)
+    return folder / "a.png", read_photo
+
+
+def float_tiff(folder):
+    tifffile.imwrite(folder / "a.tif", PHOTO[:16, :32] / np.float32(255), photometric="rgb", compression="zlib")
+    return folder / "a.tif", read_photo
+
+
+def exr(folder):
+    OpenEXR.File({}, {"RGB": PHOTO[:16, :32] / np.float16(255)}).write(str(folder / "a.exr"))
+    return folder / "a.exr", read_photo
+
+
+SAMPLES = [mp4_boxes, video, xmp, cache_manifest, posed_photos, camera_path, take_record, point_cloud, binary_cloud]
+SAMPLES += [mesh, proxy, erased_points, png_chunks, float_tiff, exr]
+
+
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    "sample", [mp4_boxes, video, xmp, cache_manifest, posed_photos, camera_path, take_record, point_cloud, mesh]
-)
+@pytest.mark.parametrize("sample", SAMPLES)
 def test_a_mutated_file_gives_a_result_or_a_message(tmp_path, sample):
     path, read = sample(tmp_path)
     read(path)

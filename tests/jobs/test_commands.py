@@ -29,7 +29,8 @@ def contents(folder):
 
 
 def start(*arguments):
-    return subprocess.Popen([*ENGINE, *map(str, arguments), "--json"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    command = [*ENGINE, *map(str, arguments), "--json"]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, pipesize=4096)
 
 
 def wait_for_a_frame(process):

@@ -292,3 +292,9 @@ def test_a_shadow_takes_its_share_of_the_light_and_hides_nothing():
     )
     shaded = composite(frame, shadow, 1.1 * ones)
     assert (shaded.colour == 187).all() and not shaded.seen.any() and (shaded.distance == 1).all()
+
+
+def test_a_camera_height_that_has_no_effect_is_a_warning(command, tmp_path):
+    posed = synthetic.write_room(tmp_path / "room", synthetic.POSES[:1], 64)
+    events = command("reconstruct", posed, "--camera-height", 2, "-o", tmp_path / "cache")["events"]
+    assert any(event["event"] == "warning" and "--camera-height has no effect" in event["message"] for event in events)
