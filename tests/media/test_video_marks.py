@@ -196,3 +196,11 @@ def test_head_locked_sound_does_not_turn_and_higher_orders_are_left_out(layout, 
     field = find_field(Path("a.mp4"), SimpleNamespace(channels=count), ((b"SA3D", mark),))
     turned = TurningField(field, np.zeros(1), sphere.look(np.pi)[None]).turned(frame).to_ndarray().reshape(100, -1)
     assert np.allclose(turned, samples[:, kept] * [1, -1, 1, -1, 1, 1][: len(kept)], atol=1e-6)
+
+
+def test_an_absurd_packet_size_is_damage_and_not_the_end_of_the_video(tmp_path, command):
+    clip = clips.write_clip(tmp_path / "a.mp4", [synthetic.render(synthetic.POSES[0], 64).photo] * 3)
+    before, kind, table = clip.read_bytes().partition(b"stsz")
+    clip.write_bytes(before + kind + table[:16] + b"\x7f\xff\xff\xff" + table[20:])
+    for job in ("tag", "stabilize"):
+        assert "index is damaged" in command(job, clip, "-o", tmp_path / "b.mp4", code=1)["message"]

@@ -15,7 +15,7 @@ from pantheon360.events import SILENT, Reporter
 from pantheon360.media.fields import checked
 from pantheon360.media.projection import same_shape, shows_side_by_side_stereo, shows_top_bottom_stereo
 from pantheon360.media.video.orientation import read_orientation
-from pantheon360.media.video.read import check_video, opened, picture_of, sound_marks_of, sounds_of
+from pantheon360.media.video.read import check_video, opened, packets_of, picture_of, sound_marks_of, sounds_of
 from pantheon360.media.video.spherical_tags import VIEW_MARKS, Marks, read_picture_marks
 from pantheon360.media.video.write import writing_mp4
 
@@ -82,7 +82,7 @@ def _packets(source: Path, sounds: set[int], copy: OutputContainer) -> Generator
             streams = {track: copy.add_stream_from_template(track) for track in tracks}
         except ValueError as error:
             raise UserError(f"{source}: cannot be copied ({error}). Export it as H.264 or H.265 with AAC.") from None
-        for packet in original.demux(*tracks):
+        for packet in packets_of(original, *tracks):
             if packet.size:  # each stream ends with an empty one
                 packet.stream = streams[packet.stream]
                 yield packet

@@ -32,7 +32,13 @@ def read_moov(path: Path) -> bytes:
     """The payload of the file's index. A file that is cut short is refused; FFmpeg would read it up to the cut."""
     with _mapped(path) as content, reading(path, "an MP4 video"):
         moov = _find_moov(content)
-        return content[moov.body : moov.end]
+        index = content[moov.body : moov.end]
+        tracks = [payload for kind, payload in children(index) if kind == b"trak"]
+        sizes = [find(track, *SAMPLE_TABLE, b"stsz")[12:] for track in tracks]
+        # FFmpeg would end the track at such a frame without a word.
+        if sum(np.frombuffer(each, ">u4", len(each) // 4).sum(dtype=int) for each in sizes) > len(content):
+            raise ValueError("it is cut short, or its index is damaged")
+        return index
 
 
 def copy_with_moov(source: Path, output: Path, change: Callable[[bytes], bytes]) -> None:

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 from av.container import InputContainer
 from av.sidedata.sidedata import Type
-from av.stream import Disposition
+from av.stream import Disposition, Stream
 from av.video.reformatter import Interpolation, VideoReformatter
 
 from pantheon360 import limits, sphere
@@ -61,6 +61,16 @@ def opened(path: Path) -> Iterator[InputContainer]:
             raise ValueError("its index is damaged") from None  # and states an absurd size
         with container:
             yield container
+
+
+def packets_of(container: InputContainer, *tracks: Stream) -> Iterator[av.Packet]:
+    try:
+        for packet in container.demux(*tracks):
+            if packet.is_corrupt:
+                raise ValueError("it is cut short, or its index is damaged")
+            yield packet
+    except av.error.MemoryError:
+        raise ValueError("its index is damaged") from None  # and gives a packet an absurd size
 
 
 def check_video(path: Path) -> None:
@@ -238,7 +248,7 @@ def _stated_projection(path: Path, frame: av.VideoFrame, aspect: float, shown_as
 def _index(path: Path, container: InputContainer) -> list[tuple[int, int]]:
     """Every frame's `pts` and duration, ascending, without decoding any."""
     stamps, end = [], 0.0
-    for packet in container.demux():
+    for packet in packets_of(container):
         if packet.pts is None or packet.is_discard:
             continue
         end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))

@@ -13,7 +13,7 @@ from av.container import OutputContainer
 from pantheon360.arrays import Bytes, Floats
 from pantheon360.media.video.ambisonics import TurningField, find_field
 from pantheon360.media.video.orientation import Pose, pose_rotation
-from pantheon360.media.video.read import Video, opened, sound_marks_of, sounds_of
+from pantheon360.media.video.read import Video, opened, packets_of, sound_marks_of, sounds_of
 from pantheon360.media.video.spherical_tags import equirectangular
 from pantheon360.media.video.write import VideoWriter, writing_mp4
 
@@ -79,7 +79,7 @@ def _sound(source: Path, output: OutputContainer, fields: Fields) -> Generator[a
                 encoders[track.index] = output.add_stream("aac", AAC_RATE, layout=layout)
         if not tracks:
             return
-        for packet in original.demux(*tracks):
+        for packet in packets_of(original, *tracks):
             if encoder := encoders.get(packet.stream.index):
                 turning = fields[packet.stream.index]
                 for samples in cast(list[av.AudioFrame], packet.decode()):
