@@ -1,11 +1,14 @@
 """Inputs to a cache, or all the way to a video."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from pantheon360.cache.model import Cache
+from pantheon360.cache.model import Cache, Mesh
 from pantheon360.cache.store import LAYERS, POINTS_FILE, check_cache_output, is_cache, save_cache
 from pantheon360.choices import PlyUp, Projection
 from pantheon360.errors import UserError
@@ -21,6 +24,7 @@ from pantheon360.paths.camera_path import PathRequest
 from pantheon360.reconstruct.inputs import gather_inputs
 
 DEMO_PHOTOS = Path(__file__).parent.parent / "demo_scene"
+FIRST_LOOK_PLAN = "plan.png"
 
 
 @dataclass(frozen=True)
@@ -42,14 +46,55 @@ class Capture:
             raise UserError(f"--camera-height is {self.camera_height}; it must lie between 0.01 and 1000 metres.")
 
 
-def make_cache(capture: Capture, folder: Path | str, *, overwrite: bool = False, report: Reporter = SILENT) -> Cache:
-    """Reconstruct `capture` and save it as the cache `folder`."""
+def make_cache(
+    capture: Capture,
+    folder: Path | str,
+    *,
+    first_look: Path | str | None = None,
+    overwrite: bool = False,
+    report: Reporter = SILENT,
+) -> Cache:
+    """Reconstruct `capture` and save it as the cache `folder`.
+
+    As soon as the photos are placed, the new or empty folder `first_look` gets a rough cache and its plan.png, which is
+    reported as a preview.
+    """
     folder = Path(folder)
     check_cache_output(folder, overwrite)
     _check_spared(capture, folder)
-    cache = _build(capture, report)
-    save_cache(cache, folder, overwrite, report)
+    if first_look:
+        _check_first_look(Path(first_look), folder)
+    with _built(capture, report, partial(_save_first_look, Path(first_look), report) if first_look else None) as cache:
+        _save(cache, folder, overwrite, report)
     return cache
+
+
+def _check_first_look(folder: Path, output: Path) -> None:
+    if folder.resolve() == output.resolve() or folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
+        raise UserError(f"{folder}: --first-look needs a new or empty folder, other than the cache's.")
+
+
+def _save_first_look(folder: Path, report: Reporter, rough: Cache) -> None:
+    from pantheon360.jobs.export import export_cache
+
+    for _ in report.track("Sketching a first look", [None]):
+        _save(rough, folder, False, SILENT)
+        export_cache(folder, folder / FIRST_LOOK_PLAN)
+    report.preview(folder / FIRST_LOOK_PLAN)
+
+
+def _save(cache: Cache, folder: Path, overwrite: bool, report: Reporter) -> None:
+    """Much of fusing the surface takes one core, so the photos are written meanwhile."""
+    if not cache.read_surface:
+        return save_cache(cache, folder, overwrite, report)
+    with ThreadPoolExecutor(1) as thread:
+        fusing = thread.submit(cache.read_surface)
+
+        def wait() -> Mesh:
+            [mesh] = report.track("Building the surface", map(Future.result, [fusing]), 1)
+            return mesh
+
+        save_cache(replace(cache, read_surface=wait), folder, overwrite, report)
 
 
 def make_video(
@@ -66,13 +111,15 @@ def make_video(
     painter = choose_painter(generator, diffusion, output, report)
     if path.file:
         read_path_for(path.file, output)  # a bad file is reported before the reconstruction, not after it
-    cache = _build(capture, report)
-    move = path_for(path, cache, output)
-    if painter and diffusion.paints_frames:
-        return render_every_frame(painter, diffusion.scaffold, cache, _digest(cache), move, output, report, UNEDITED)
-    if painter:
-        cache = painter.invent(cache, move.shown_poses)
-    return render(cache, _digest(cache), move, output, generators.reproject, report)
+    with _built(capture, report) as cache:
+        move = path_for(path, cache, output)
+        if painter and diffusion.paints_frames:
+            return render_every_frame(
+                painter, diffusion.scaffold, cache, _digest(cache), move, output, report, UNEDITED
+            )
+        if painter:
+            cache = painter.invent(cache, move.shown_poses)
+        return render(cache, _digest(cache), move, output, generators.reproject, report)
 
 
 def _sources(capture: Capture) -> list[Path]:
@@ -98,14 +145,29 @@ def _check_spared(capture: Capture, folder: Path) -> None:
             raise UserError(f"{source}: is an input, and the output would replace it. Choose another output.")
 
 
-def _build(capture: Capture, report: Reporter) -> Cache:
+@contextmanager
+def _built(
+    capture: Capture, report: Reporter, show_first_look: Callable[[Cache], None] | None = None
+) -> Iterator[Cache]:
+    """The cache. After an install, compiling goes on until the block ends."""
     inputs = gather_inputs(
         capture.inputs, report, projection=capture.projection, ply_up=capture.ply_up, horizon=capture.horizon
     )
     # Imported only now, so that bad input is reported without waiting for the solvers to load.
+    from pantheon360.jobs.compiling import compiling_ahead
     from pantheon360.reconstruct.build import build_cache
+    from pantheon360.reconstruct.update import find_settled
 
-    return build_cache(inputs, reconstructor=capture.reconstructor, camera_height=capture.camera_height, report=report)
+    with_depth = [shot.has_depth for shot in inputs.shots]
+    with nullcontext() if all(with_depth) else compiling_ahead():
+        yield build_cache(
+            inputs,
+            reconstructor=capture.reconstructor,
+            camera_height=capture.camera_height,
+            settled=find_settled(capture.inputs) if any(with_depth) else (),
+            show_first_look=show_first_look,
+            report=report,
+        )
 
 
 def _digest(cache: Cache) -> str:

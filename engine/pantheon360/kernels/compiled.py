@@ -88,3 +88,10 @@ def compiled_once(kernel: Any) -> Any:
 
     kernel.compile = in_turn
     return kernel
+
+
+def is_on_disk(kernel: Any) -> bool:
+    """Whether `kernel` has been compiled from today's sources, or needs no compiling."""
+    if not isinstance(kernel, Dispatcher):
+        return True
+    return any(Path(kernel.stats.cache_path).glob(f"*.{kernel.py_func.__qualname__}-*.nbc"))

@@ -1,5 +1,6 @@
 """Inputs to a cache: choose a reconstructor, let it supply what the inputs lack, and gather the result."""
 
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module
@@ -17,9 +18,11 @@ from pantheon360.neural.catalogue import MODELS
 from pantheon360.pixels import Pixels
 from pantheon360.reconstruct.inputs import Inputs, Shot
 from pantheon360.reconstruct.neural_choice import best_neural
-from pantheon360.reconstruct.pipeline import STAGES, STAGES_FOR_SCANS, Network, Scene
+from pantheon360.reconstruct.pipeline import STAGES, STAGES_FOR_SCANS, Network, Scene, place
+from pantheon360.reconstruct.rough import first_look, small_view
 from pantheon360.reconstruct.scene import DEFAULT_CAMERA_HEIGHT, WORK_WIDTH, Panorama
 from pantheon360.reconstruct.twins import fuse_brackets
+from pantheon360.reconstruct.update import stages_for_update
 from pantheon360.surface.fusion import fuse_surface
 
 
@@ -37,9 +40,19 @@ RECONSTRUCTORS = {
 
 
 def build_cache(
-    inputs: Inputs, *, reconstructor: str = "auto", camera_height: float | None = None, report: Reporter = SILENT
+    inputs: Inputs,
+    *,
+    reconstructor: str = "auto",
+    camera_height: float | None = None,
+    settled: Collection[int] = (),
+    show_first_look: Callable[[Cache], None] | None = None,
+    report: Reporter = SILENT,
 ) -> Cache:
-    """`camera_height` is in metres above the floor. Exact poses that `inputs` give are kept as they are."""
+    """`camera_height` is in metres above the floor. Exact poses that `inputs` give are kept as they are.
+
+    So is the depth of the shots whose numbers are `settled`; see `update`. `show_first_look` gets a rough cache as soon
+    as the photos are placed.
+    """
     if reconstructor not in ("auto", *RECONSTRUCTORS):
         raise UserError(f"There is no reconstructor {reconstructor!r}. Choose auto, {', '.join(RECONSTRUCTORS)}.")
     shots, automatic = inputs.shots, reconstructor == "auto"
@@ -54,7 +67,7 @@ def build_cache(
         reconstructor = best_neural(len(shots), report) or plain
     if not given:
         _check_choice(reconstructor, shots, all(exact))
-    panoramas = in_parallel(_load, shots, report, "Reading photos")
+    panoramas = in_parallel(lambda n: _load(shots[n], n in settled), range(len(shots)), report, "Reading photos")
     scene = Scene(panoramas, camera_height or DEFAULT_CAMERA_HEIGHT, report, stereo=reconstructor != "layout")
     if given:
         report.note("Using the given poses and depth.")
@@ -62,13 +75,20 @@ def build_cache(
     else:
         report.note(f"Reconstructing with {reconstructor}.")
         scene.network = _network(reconstructor, optional=automatic)
-    for stage in STAGES_FOR_SCANS if given else STAGES:
+    stages = stages_for_update(panoramas, {panoramas[number] for number in settled}) if settled else STAGES
+    for stage in STAGES_FOR_SCANS if given else stages:
         stage(scene)
+        if stage is place and show_first_look and not settled:
+            show_first_look(first_look(scene))
     if scene.network and not any(each.proposal for each in scene.panoramas):
         reconstructor = plain
     sources = dict(zip(panoramas, shots, strict=True))
     views = [_view(each, sources) for each in scene.panoramas]
-    surface = cache(partial(fuse_surface, views, report))
+    # A scan's confidence is known only at its own size.
+    small = [
+        view if each.scan is not None else small_view(each) for each, view in zip(scene.panoramas, views, strict=True)
+    ]
+    surface = cache(partial(fuse_surface, small))
     return Cache(views, reconstructor=reconstructor, links=tuple(scene.links), read_surface=surface)
 
 
@@ -95,7 +115,7 @@ def _network(reconstructor: str, optional: bool) -> Network | None:
     return propose if name else None
 
 
-def _load(shot: Shot) -> Panorama:
+def _load(shot: Shot, settled: bool) -> Panorama:
     pixels = shot.read()
     width = min(shot.width, WORK_WIDTH)
     mask = None if pixels.mask is None else sphere.resize_mask(pixels.mask, width)
@@ -103,11 +123,16 @@ def _load(shot: Shot) -> Panorama:
         raise UserError(f"{shot.name}: its mask hides the whole photo. White marks what to keep.")
     panorama = Panorama(shot.name, sphere.resize(pixels.photo, width), mask, shot.pose, width=shot.width)
     panorama.recorded_up, panorama.tracked = shot.recorded_up, shot.tracked
-    panorama.approximate, panorama.group = shot.approximate, shot.group
-    if pixels.distance is not None:
-        panorama.scan = sphere.inverted(
-            sphere.resize(pixels.distance, min(pixels.distance.shape[1], WORK_WIDTH), cv2.INTER_NEAREST_EXACT)
-        )
+    panorama.approximate, panorama.group, panorama.hints = shot.approximate, shot.group, shot.hints
+    if pixels.distance is None:
+        return panorama
+    width = min(pixels.distance.shape[1], WORK_WIDTH)
+    inverse = sphere.inverted(sphere.resize(pixels.distance, width, cv2.INTER_NEAREST_EXACT))
+    if settled:
+        panorama.inverse, panorama.repair = inverse, lambda given: given
+        panorama.confidence = None if pixels.confidence is None else sphere.resize(pixels.confidence, width)
+    else:
+        panorama.scan = inverse
     return panorama
 
 

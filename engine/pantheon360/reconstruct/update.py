@@ -1,0 +1,64 @@
+"""Building again after a few photos changed. The rest are settled: they bring their pose and depth from a cache."""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from pantheon360.arrays import Floats
+from pantheon360.cache.store import is_cache
+from pantheon360.media import transforms
+from pantheon360.reconstruct.pipeline import STAGES, Scene, arrange, measure, survey
+from pantheon360.reconstruct.scene import Panorama, poses_of
+
+NEIGHBOURS = 5  # settled photos that help with each changed one
+
+Stage = Callable[[Scene], None]
+
+
+def find_settled(inputs: Sequence[Path]) -> set[int]:
+    """The numbers of the frames, in a transforms.json among `inputs`, that have a cache's own depth and pose."""
+    manifest = inputs[0] / transforms.FILE_NAME if inputs[0].is_dir() else inputs[0]
+    if manifest.suffix.lower() != ".json" or not manifest.is_file():
+        return set()
+    given, stored, settled = _photo_set(manifest), cache(_poses_by_depth), set()
+    for number, frame in enumerate(given.frames):
+        if frame.depth_file_path and frame.pose is not None and not frame.approximate:
+            depth = (manifest.parent / frame.depth_file_path.replace("\\", "/")).resolve()
+            pose = stored(depth.parent.parent).get(depth)
+            if pose is not None and np.allclose(pose, frame.pose, rtol=0, atol=1e-6):
+                settled.add(number)
+    return settled if given.depth_unit_scale_factor in (None, 1) else set()
+
+
+def _photo_set(manifest: Path) -> transforms.PhotoSet:
+    return transforms.parse(manifest, transforms.read_json(manifest), transforms.PhotoSet)
+
+
+def _poses_by_depth(folder: Path) -> dict[Path, Floats | None]:
+    frames = _photo_set(folder / transforms.FILE_NAME).frames if is_cache(folder) else []
+    return {(folder / frame.depth_file_path).resolve(): frame.pose for frame in frames if frame.depth_file_path}
+
+
+def stages_for_update(panoramas: list[Panorama], settled: Collection[Panorama]) -> list[Stage]:
+    """`STAGES`, during which the settled photos that are far from every change leave the scene."""
+    resting: set[Panorama] = set()
+
+    def narrow(scene: Scene) -> None:
+        changed = [each for each in scene.panoramas if each not in settled]
+        others = [each for each in scene.panoramas if each in settled]
+        if any(each.pose is None for each in changed):  # it may belong anywhere
+            return
+        gaps = np.linalg.norm(poses_of(changed).reshape(-1, 1, 4, 4)[..., :3, 3] - poses_of(others)[:, :3, 3], axis=2)
+        near = {others[number] for number in np.argsort(gaps, axis=1)[:, :NEIGHBOURS].flat}
+        resting.update(set(others) - near.union(*(each.linked for each in changed)))
+        scene.panoramas = [each for each in scene.panoramas if each not in resting]
+
+    def widen(scene: Scene) -> None:
+        present = resting.union(scene.panoramas)
+        scene.panoramas = [each for each in panoramas if each in present]
+        scene.given_groups |= {each.group for each in settled}
+
+    before: dict[Stage, list[Stage]] = {survey: [narrow], measure: [narrow], arrange: [widen]}
+    return [each for stage in STAGES for each in (*before.get(stage, []), stage)]
