@@ -38,6 +38,7 @@ _MODULES = {
     "training.recipe": ["Recipe"],
     "jobs.train": ["train"],
     "jobs.evaluate": ["Experiment", "evaluate", "evaluate_dataset"],
+    "jobs.compiling": ["compile_kernels"],
     "jobs.doctor": ["diagnose"],
 }
 __all__ = [name for names in _MODULES.values() for name in names]

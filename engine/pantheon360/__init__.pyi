@@ -2,6 +2,7 @@ from pantheon360.cache.store import load_cache
 from pantheon360.errors import UserError
 from pantheon360.events import Reporter
 from pantheon360.export.settings import MeshSettings
+from pantheon360.jobs.compiling import compile_kernels
 from pantheon360.jobs.dataset import make_dataset
 from pantheon360.jobs.doctor import diagnose
 from pantheon360.jobs.encode import encode
@@ -37,6 +38,7 @@ __all__ = [
     "Recipe",
     "Reporter",
     "UserError",
+    "compile_kernels",
     "diagnose",
     "discard",
     "download_model",

@@ -72,11 +72,12 @@ def reconstruct(
     inputs: options.Inputs,
     output: options.CacheOut,
     solving: options.Solving,
+    first_look: options.FirstLook = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Build a 3D Cache from photos."""
     capture = engine.Capture(inputs, **asdict(solving))
-    cache = engine.make_cache(capture, output, overwrite=overwrite, report=report)
+    cache = engine.make_cache(capture, output, first_look=first_look, overwrite=overwrite, report=report)
     report.done([output], photos=len(cache.photos), reconstructor=cache.reconstructor)
 
 
@@ -237,6 +238,14 @@ def demo(
     result = engine.Output(output, width, overwrite=overwrite)
     capture = engine.Capture([engine.DEMO_PHOTOS])
     report.done(**asdict(engine.make_video(capture, engine.PathRequest(frames=frames), result, report=report)))
+
+
+@app.command("compile")
+@job
+def compile_kernels(report: Display) -> None:
+    """Compile for this computer now, on all cores, so that no later job waits."""
+    engine.compile_kernels(report=report)
+    report.done([])
 
 
 @app.command()

@@ -89,6 +89,7 @@ Check = Annotated[
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result. Other files are never replaced.")]
 
 FramesOut = Annotated[Path, Option("--output", "-o", metavar="OUT", help="A .mp4 file, or else a folder for PNGs.")]
+FirstLook = Annotated[Path | None, Option(metavar="DIR", help="Write a rough cache and plan.png here early on.")]
 CacheOut = Annotated[Path, Option("--output", "-o", metavar="CACHE", help="The folder to make.")]
 VideoOut = Annotated[Path, Option("--output", "-o", metavar="FILE.mp4", help="The video to write.")]
 PathOut = Annotated[Path, Option("--output", "-o", metavar="FILE.json", help="The path file to write.")]
