@@ -18,7 +18,8 @@ _CONTACT_METRES = 1.0  # how far an object darkens the photographs around it in 
 # W/m². Cameras expose so that white in full sun is nearly white, and this strength renders it so.
 SUN_STRENGTH = 3.0
 SHADOW_LAMP_STRENGTH = 1e4  # W/m²; see `eevee`. Beside it, all other light is negligible
-_SHADOW_DEPTH = 0.7  # the share of a surface's light that an object can take away in EEVEE
+# In EEVEE: the light that no object takes away, relative to those lamps' on a surface that faces them, and a cap.
+_AMBIENT, _DEEPEST_SHADOW = 0.15, 0.8
 _SEARCH_WIDTH = 256  # pixels
 _GLARE_RADIUS, _CLEAR_GLARE = np.radians([35, 10])  # the most that a sun clips, and what it does in clear air
 _SUN_DIAMETER = np.radians(0.53)
@@ -38,8 +39,11 @@ def new_material(name: str, atlas: bpy.types.Image) -> bpy.types.Material:
 
     photo = node("TexImage", image=atlas, extension="EXTEND")
     received = node("ShaderToRGB", node("BsdfDiffuse", (1, 1, 1, 1)))
-    weights = np.array([-1, 1, 0]) * _SHADOW_DEPTH * np.pi / SHADOW_LAMP_STRENGTH
-    shadow = node("VectorMath", received, weights, operation="DOT_PRODUCT", output="Value")
+    blocked, unshadowed = (
+        node("VectorMath", received, weights * np.pi / SHADOW_LAMP_STRENGTH, operation="DOT_PRODUCT", output="Value")
+        for weights in np.array([[-_DEEPEST_SHADOW, _DEEPEST_SHADOW, 0], [0, 1, 0]])
+    )
+    shadow = math("DIVIDE", blocked, node("Math", unshadowed, _AMBIENT, operation="ADD"))
     add_node(tree, "ShaderNodeOutputMaterial", node("Emission", photo, math("SUBTRACT", 1, shadow)), target="EEVEE")
 
     # What all objects hide of the surroundings, less what the place hides itself, is the others' contact shadow.

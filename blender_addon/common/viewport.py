@@ -57,9 +57,13 @@ def show_points(positions: Array) -> None:
 
 
 def use_scene_lighting() -> None:
-    """Material Preview shows a studio's light and no sky, unless it is told otherwise."""
+    """Unless told otherwise, Material Preview shows a studio's light and no sky, and Solid shows no textures."""
     for view in views():
         view.shading.use_scene_world = view.shading.use_scene_lights = True
+        chosen, view.shading.type = view.shading.type, "SOLID"  # the only mode in which Blender offers Texture
+        if view.shading.color_type == "MATERIAL":
+            view.shading.color_type = "TEXTURE"
+        view.shading.type = chosen
 
 
 def show_image(image: bpy.types.Image, paint: bool = False) -> None:
