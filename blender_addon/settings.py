@@ -49,7 +49,7 @@ CHECKPOINT_KINDS = [
     ("argus", "Argus", ""),
     ("svd", "Stable Video Diffusion", ""),
 ]
-ROLES = ("NONE", "MARKER", "SURFACE", "SUN", "BEADS", "EEVEE")
+ROLES = ("NONE", "MARKER", "SURFACE", "SUN", "BEADS", "EEVEE", "FIRST_LOOK")
 GENERATORS = [
     ("auto", "Automatic", "Reproject, or diffusion if a model trained for this job is installed and can run"),
     ("reproject", "Reproject", "Every pixel from the photos. Needs no download or GPU"),

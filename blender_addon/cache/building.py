@@ -14,11 +14,11 @@ from ..common.datablocks import remember, settings_of
 from ..common.geometry import transform_points
 from ..engine.client import run_engine
 from ..engine.install import engine_source
-from ..engine.jobs import Job
+from ..engine.jobs import Job, is_running
 from ..engine.neural import PI3_NOTICE
 from ..engine.status import status
 from ..errors import UserError
-from . import cache_files, cache_object, photos, surface
+from . import cache_files, cache_object, first_look, photos, surface
 
 
 def picked_inputs(scene: bpy.types.Scene) -> list[Path]:
@@ -51,8 +51,11 @@ def build_cache(scene: bpy.types.Scene, inputs: list[Path]) -> Job[None]:
     if len(inputs) > 1 or not cache_files.is_cache(folder):
         settings, name = settings_of(scene), (first.parent if len(inputs) > 1 else folder).stem
         options = [*solving_options(scene), "--reconstructor", settings.reconstructor, f"--ply-up={settings.ply_up}"]
-        with new_cache_folder(scene, name or "cache") as folder:
-            yield from run_engine("reconstruct", *inputs, "-o", folder, "--projection", settings.projection, *options)
+        options += ["--projection", settings.projection]
+        with folders.scratch() as early, new_cache_folder(scene, name or "cache") as folder:
+            options += ["--first-look", early] if is_running() else []  # nobody watches a script
+            build = run_engine("reconstruct", *inputs, "-o", folder, *options)
+            yield from first_look.shown_during(build, scene, early)
     yield from open_cache(find_scene(), folder)
 
 

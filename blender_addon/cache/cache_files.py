@@ -150,3 +150,8 @@ def _damaged(path: Path) -> UserError:
 def positions(points: Array) -> Array:
     """Metres [N, 3]: float32, or float64 for a cache that lies far from the origin."""
     return np.stack([points["x"], points["y"], points["z"]], -1)
+
+
+def colours(points: Array) -> Array:
+    """sRGB bytes [N, 3]."""
+    return np.stack([points["red"], points["green"], points["blue"]], -1)

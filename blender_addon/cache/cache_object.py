@@ -94,7 +94,7 @@ def _new_mesh(name: str, points: Array, to_object: Array, deleted: tuple[Array, 
     positions = cache_files.positions(points)
     if not np.array_equal(to_object, np.eye(4)):
         positions = transform_points(to_object, positions)
-    colours = np.stack([points["red"], points["green"], points["blue"]], -1)
+    colours = cache_files.colours(points)
     mesh = point_display.new_point_mesh(name, positions, colours, points["point_radius"] * shown.step**0.5)
     point_display.add_attribute(mesh, point_display.CONFIDENCE, points["confidence"])
     point_display.add_attribute(mesh, RECORD, records + 1)

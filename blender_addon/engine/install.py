@@ -93,6 +93,7 @@ def install_engine() -> Job[None]:
         yield from install_extras({}, "--reinstall")
         yield from _check_engine()
     finished_marker().write_text(VERSION, "utf-8")
+    yield from _compile()  # after the marker: if this is cancelled, the engine still works
     status.result = "The engine is ready"
 
 
@@ -128,6 +129,7 @@ def install_cuda() -> Job[None]:
     require_space(_BYTES_NEEDED)
     yield from install_extras({verdict.cuda_extra: []})
     diagnosis = yield from _check_engine()
+    yield from _compile()
     status.result = f"The engine now runs on: {diagnosis['device']}"
 
 
@@ -150,10 +152,18 @@ def _make_environment() -> Job[None]:
         raise UserError(downloads.explain(str(error)) or str(error)) from error
 
 
+def _run_new_engine(stage: str, name: str) -> Job[Event]:
+    status.progress(stage)
+    command = [*Engine(private_python(), is_private=True).command, name, "--json", "--exit-with-parent"]
+    return (yield from run_program("The new engine", command, "Press Install Engine again."))
+
+
+def _compile() -> Job[None]:
+    yield from _run_new_engine("Compiling", "compile")
+
+
 def _check_engine() -> Job[Event]:
-    status.progress("Checking the engine")
-    doctor = [*Engine(private_python(), is_private=True).command, "doctor", "--json", "--exit-with-parent"]
-    diagnosis = yield from run_program("The new engine", doctor, "Press Install Engine again.")
+    diagnosis = yield from _run_new_engine("Checking the engine", "doctor")
     status.notes.clear()  # the diagnosis again, as text
     if not diagnosis["stages"]["reproject"]:
         problem = diagnosis["problems"]["reproject"]

@@ -55,3 +55,19 @@ def test_every_file_that_the_engine_reads_can_be_dropped(addon):
     readable = set(re.findall(r'"(\.\w+)"', "".join(lists)))
     droppable = addon.ui.cache_operators.PANTHEON360_FH_drop.bl_file_extensions.split(";")
     assert {".heif", ".bmp", ".m4v"} < readable <= set(droppable)
+
+
+def test_a_first_look_shows_during_a_build_and_leaves_nothing(room, scene, addon, scripted_engine, advance_until):
+    scripted_engine(
+        "import shutil; early = sys.argv[sys.argv.index('--first-look') + 1]\n"
+        f"shutil.copytree({str(room.cache)!r}, early, dirs_exist_ok=True)\n"
+        "say('preview', path=early + '/plan.png'); time.sleep(60)"
+    )
+    bpy.ops.pantheon360.pick_inputs(filepath=str(room.inputs))
+    bpy.ops.pantheon360.build_cache(in_background=True)
+    advance_until(lambda: len(scene.objects))
+    cloud, *markers = scene.objects
+    assert len(cloud.data.vertices) > 1000
+    assert np.allclose([each.location for each in markers], [pose.translation for pose in studio.PHOTOS], atol=1e-5)
+    bpy.ops.pantheon360.cancel()
+    assert not (bpy.data.objects or bpy.data.meshes or bpy.data.node_groups)

@@ -20,6 +20,8 @@ from studio import bpy
 TINY_ENGINE = """
 import importlib.util, json, sys, steady, flaky
 print("pantheon360 {version}")
+if "compile" in sys.argv:
+    open(sys.prefix + "/compiled", "w").close()
 has_torch = bool(importlib.util.find_spec("torch"))
 print(json.dumps(dict(event="done", stages=dict(reproject=True), device="cpu", torch=has_torch)))
 """
@@ -121,6 +123,7 @@ def test_install_survives_cancel_and_a_cut_download_and_ignores_stray_packages(
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "path"))
     bpy.ops.pantheon360.install_engine()
     assert addon.engine.client.find_engine().program.is_relative_to(new_user)
+    assert (addon.engine.client.private_folder() / "compiled").exists()
     assert studio.result(addon.engine.client.run_engine("doctor"))["torch"] is False
 
     addon.engine.client.finished_marker().write_text("0.0.1")

@@ -93,3 +93,14 @@ def test_windows_is_not_given_a_pytorch_that_ignores_its_gpu(scene, addon, monke
     monkeypatch.setattr(addon.engine.install, "require_private_engine", lambda _: None)
     with pytest.raises(RuntimeError, match="cannot use the GPU"):
         bpy.ops.pantheon360.install_neural()
+
+
+def test_the_papers_every_frame_mode_reaches_the_engine(cache, scene, scripted_engine, addon, capsys):
+    scripted_engine("say('error', message=' '.join(sys.argv))")
+    wanted = ["--checkpoint-kind", "dual", "--guidance", "2.0", "--every-frame"]
+    studio.keyed_camera(studio.VIEWS[:1])
+    assert addon.batch.main(["--camera", "Hero", "--generator", "diffusion", *wanted]) == 1
+    assert " ".join(wanted) in capsys.readouterr().err
+    assert scene.pantheon360.every_frame  # the panel's own setting, which its button reads too
+    with pytest.raises(RuntimeError, match=" ".join(wanted)):
+        bpy.ops.pantheon360.generate()
