@@ -1,3 +1,4 @@
+import codecs
 import warnings
 
 import numpy as np
@@ -47,6 +48,15 @@ def test_faces_are_read_as_programs_save_them(tmp_path, style, faces, area):
 def test_windows_line_ends_and_comments_in_any_language_are_read(tmp_path):
     file = save(tmp_path / "mesh.ply", L_SHAPE, [range(6)], text=True)
     file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n").replace(b"Blender", "Küche".encode()))
+    assert area_normals(read_mesh(file))[:, 2].sum() == 3
+
+
+@pytest.mark.parametrize("text", [False, True])
+@pytest.mark.parametrize(("ending", "count"), [(b"  \n", 99), (b"\r\n", 3)])
+def test_a_header_that_was_edited_by_hand_is_read(tmp_path, text, ending, count):
+    file = save(tmp_path / "mesh.ply", L_SHAPE, [range(6)], text=text)
+    header, end, body = file.read_bytes().partition(b"end_header\n")
+    file.write_bytes(codecs.BOM_UTF8 + (header + end).replace(b"\n", ending, count) + body)
     assert area_normals(read_mesh(file))[:, 2].sum() == 3
 
 

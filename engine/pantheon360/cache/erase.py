@@ -19,6 +19,7 @@ from pantheon360.errors import UserError
 from pantheon360.files import fingerprint, reading
 from pantheon360.pixels import Pixels
 
+COARSE_WIDTH = 256  # pixels in the mask by which photos are chosen
 MASK_WIDTH = 1024  # pixels; about as fine as the sample
 REACH = 0.05  # share of a pixel's distance, beyond which no deleted point speaks for it
 LOOSE_REACH = 8  # the same for a loose point, in its radii
@@ -98,19 +99,28 @@ class _ErasedReader:
     def __call__(self) -> Pixels:
         pixels = self.read()
         if self.gone is None:
-            self.gone = _erased_pixels(pixels, self.pose, self.eraser)
+            assert pixels.distance is not None
+            self.gone = sphere.dilate(_erased_pixels(pixels.distance, MASK_WIDTH, self.pose, self.eraser), FRINGE)
         if not self.gone.any():
             return pixels
         width = pixels.photo.shape[1]
         return replace(pixels, mask=sphere.resize_mask(pixels.mask, width) & sphere.resize_mask(~self.gone, width))
 
+    def geometry(self) -> tuple[Floats, Mask]:
+        """The distance map and a coarse mask, without decoding a stored photo."""
+        if geometry := getattr(self.read, "geometry", None):
+            distance, mask = geometry()
+        else:
+            distance, mask = (pixels := self.read()).distance, pixels.mask
+        gone = _erased_pixels(distance, COARSE_WIDTH, self.pose, self.eraser)
+        return distance, sphere.resize_mask(mask, gone.shape[1]) & ~gone
 
-def _erased_pixels(pixels: Pixels, pose: Floats, eraser: Eraser) -> Mask:
-    assert pixels.distance is not None
-    width = min(MASK_WIDTH, pixels.distance.shape[1])
-    distance = sphere.resize(pixels.distance, width, cv2.INTER_NEAREST_EXACT)
+
+def _erased_pixels(distance: Floats, most_width: int, pose: Floats, eraser: Eraser) -> Mask:
+    width = min(most_width, distance.shape[1])
+    distance = sphere.resize(distance, width, cv2.INTER_NEAREST_EXACT)
     solid = distance > 0
     gone = np.zeros_like(solid)
     positions = sphere.to_world(sphere.ray_grid(width)[solid] * distance[solid][:, None].astype(float), pose)
     gone[solid] = eraser.erases(positions, REACH * distance[solid])
-    return sphere.dilate(gone, FRINGE)
+    return gone

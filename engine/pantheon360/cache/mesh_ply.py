@@ -10,7 +10,7 @@ from plyfile import PlyData, PlyElement, PlyElementParseError
 from pantheon360 import limits
 from pantheon360.arrays import Array, Floats, Ints
 from pantheon360.cache.model import Mesh
-from pantheon360.cache.ply import with_ascii_header
+from pantheon360.cache.ply import with_plain_header
 from pantheon360.errors import UserError
 from pantheon360.files import reading, replacing
 
@@ -61,9 +61,9 @@ def _read_elements(path: Path) -> PlyData:
         if count > path.stat().st_size:
             raise ValueError("early end-of-file")
     try:
-        return PlyData.read(with_ascii_header(path, header), known_list_len={"face": dict.fromkeys(INDEX_NAMES, 3)})
+        return PlyData.read(with_plain_header(path, header), known_list_len={"face": dict.fromkeys(INDEX_NAMES, 3)})
     except PlyElementParseError:  # not all faces are triangles, so they are read one by one
-        return PlyData.read(with_ascii_header(path, header))
+        return PlyData.read(with_plain_header(path, header))
 
 
 def _by_size(faces: Array) -> list[Ints]:

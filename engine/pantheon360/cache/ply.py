@@ -1,5 +1,6 @@
 """Point clouds as PLY files."""
 
+import codecs
 import io
 import re
 from pathlib import Path
@@ -42,11 +43,16 @@ def is_our_ply(path: Path) -> bool:
         return b"property float point_radius\nproperty float confidence\nend_header" in file.read(1 << 10)
 
 
-def with_ascii_header(path: Path, header: bytes) -> str | io.BytesIO:
-    """The file as plyfile can read it. Editors put file names into comments, and plyfile takes only ASCII there."""
-    if header.isascii():
+def with_plain_header(path: Path, header: bytes) -> str | io.BytesIO:
+    """The file as plyfile can read it: with only ASCII in its comments, one kind of line end and no stray spaces.
+
+    `header` is all that comes before `end_header`.
+    """
+    lines = re.sub(rb"[^\0-\x7f]", b"?", header.removeprefix(codecs.BOM_UTF8)).splitlines()
+    plain = b"".join(line.strip() + b"\n" for line in lines)
+    if plain == header:
         return str(path)
-    return io.BytesIO(re.sub(rb"[^\0-\x7f]", b"?", header) + path.read_bytes()[len(header) :])
+    return io.BytesIO(plain + re.sub(rb"\Aend_header *\r?\n?", b"end_header\n", path.read_bytes()[len(header) :]))
 
 
 def read_ply(path: Path, up: PlyUp = "auto", report: Reporter = SILENT) -> Points:
@@ -58,7 +64,7 @@ def read_ply(path: Path, up: PlyUp = "auto", report: Reporter = SILENT) -> Point
             limits.check(path, int(count), limits.POINTS, "points")
             if int(count) > path.stat().st_size:
                 raise ValueError("it is cut short")
-        vertices = PlyData.read(with_ascii_header(path, header))["vertex"].data
+        vertices = PlyData.read(with_plain_header(path, header))["vertex"].data
         names = vertices.dtype.names
         if up == "auto":
             up = "z" if "point_radius" in names or b"Blender" in header else "-y"

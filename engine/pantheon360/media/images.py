@@ -89,10 +89,23 @@ def read_colour(path: Path) -> tuple[Bytes, Mask | None]:
 
 def read_mask(path: Path) -> Mask:
     """[H, W], True where the image is white and opaque. A mask of zeros and ones counts its ones as white."""
-    colour, opaque = read_colour(path)
-    grey = cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY)
+    if (grey := _plain_grey(path)) is not None:
+        opaque = None
+    else:
+        colour, opaque = read_colour(path)
+        grey = cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY)
     white = grey > (0 if grey.max() <= 1 else 127)
     return white if opaque is None else white & opaque
+
+
+def _plain_grey(path: Path) -> Array | None:
+    """The levels [H, W] of a grey PNG without metadata, such as a cache's mask. Going through RGB is much slower."""
+    if path.suffix != ".png":
+        return None
+    read_header(path)
+    with reading(path, "an image"), _opened(path) as image:
+        is_plain = image.format == "PNG" and image.mode == "L" and not image.info and not _png_metadata(path)
+        return np.asarray(image) if is_plain else None
 
 
 def read_distance(path: Path) -> Floats:
