@@ -24,9 +24,10 @@ def two_rooms(tmp_path_factory):
     return write_place(tmp_path_factory.mktemp("home"), place, seed=1, width=1024, views=1)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_neighbouring_photos_see_each_other_and_stand_above_the_floor(kind):
-    place = make_place(kind, 7, size=3)
+@pytest.mark.parametrize(("kind", "seed", "size"), [*((kind, 7, 3) for kind in KINDS), ("home", 2, None)])
+def test_neighbouring_photos_see_each_other_and_stand_above_the_floor(kind, seed, size):
+    """The last has a door in a corner."""
+    place = make_place(kind, seed, size)
     scene, spots = compile_scene(place), np.array(place.spots)
     starts, ends = spots[np.transpose(place.steps)]
     ahead = trace(scene, starts, sphere.normalized(ends - starts), 0.01)

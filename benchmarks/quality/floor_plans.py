@@ -11,6 +11,8 @@ from .place import Place
 
 RISER = 0.17  # metres
 NEAREST, FARTHEST = 1.8, 6.0  # metres between neighbouring photos
+MARGINS = (1.1, 0.85, 0.65)  # metres from walls; only from the nearer ones is a door in a corner in line
+TRIED, BLOCKED = 300, 100.0
 
 
 @dataclass
@@ -85,17 +87,12 @@ def choose_spots(place: Place, doorways: list[Doorway], rng: Generator) -> None:
     for doorway in doorways:
         near, far = doorway.rooms
         taken = np.reshape([place.spots[spot] for spot in near.spots], (-1, 3))
-        starts, ends = np.concatenate([taken, _anywhere(place, near, 300, rng)]), _anywhere(place, far, 300, rng)
-        steps, along, across = ends - starts[:, None], doorway.axis, 1 - doorway.axis
-        share = (doorway.centre[across] - starts[:, None, across]) / steps[..., across]
-        off_centre = np.abs(starts[:, None, along] + share * steps[..., along] - doorway.centre[along])
-        slant, length = np.abs(steps[..., along] / steps[..., across]), np.linalg.norm(steps, axis=-1)
-        cost = 100.0 * (off_centre > doorway.width / 2 - 0.25 - 0.08 * slant) + 100 * (slant > 1.2)
-        cost += 20 * ((length < NEAREST + 0.4) | (length > FARTHEST)) + rng.random(cost.shape)
-        cost += 0.5 * np.linalg.norm(ends[:, :2] - far.bounds.mean(0), axis=1)
-        if len(taken):
-            gaps = np.linalg.norm(starts[len(taken) :, None] - taken, axis=-1).min(1, keepdims=True)
-            cost[len(taken) :] += 5 + 10 * (NEAREST - gaps).clip(0) + 10 * (gaps - FARTHEST).clip(0)
+        for margin in MARGINS:
+            starts = np.concatenate([taken, _anywhere(place, near, margin, rng)])
+            ends = _anywhere(place, far, margin, rng)
+            cost = _step_costs(doorway, starts, ends, len(taken), rng)
+            if cost.min() < BLOCKED:
+                break
         start, end = np.unravel_index(cost.argmin(), cost.shape)
         if start >= len(taken):
             before = near.spots[np.linalg.norm(taken - starts[start], axis=1).argmin()] if len(taken) else None
@@ -103,8 +100,23 @@ def choose_spots(place: Place, doorways: list[Doorway], rng: Generator) -> None:
         far.spots.append(place.add_spot(ends[end], near.spots[min(start, len(taken))]))
 
 
-def _anywhere(place: Place, room: Room, count: int, rng: Generator) -> Floats:
-    """Camera positions [count, 3] well clear of the room's walls."""
-    margin = np.minimum(1.1, 0.4 * np.ptp(room.bounds, axis=0))
-    ground = rng.uniform(room.bounds[0] + margin, room.bounds[1] - margin, (count, 2))
-    return np.c_[ground, np.full(count, room.level + place.camera_height)]
+def _step_costs(doorway: Doorway, starts: Floats, ends: Floats, taken: int, rng: Generator) -> Floats:
+    """[S, E] of going through `doorway`. The first `taken` of `starts` have a photo already."""
+    steps, along, across = ends - starts[:, None], doorway.axis, 1 - doorway.axis
+    share = (doorway.centre[across] - starts[:, None, across]) / steps[..., across]
+    off_centre = np.abs(starts[:, None, along] + share * steps[..., along] - doorway.centre[along])
+    slant, length = np.abs(steps[..., along] / steps[..., across]), np.linalg.norm(steps, axis=-1)
+    cost = BLOCKED * (off_centre > doorway.width / 2 - 0.25 - 0.08 * slant) + BLOCKED * (slant > 1.2)
+    cost += 20 * ((length < NEAREST + 0.4) | (length > FARTHEST)) + rng.random(cost.shape)
+    cost += 0.5 * np.linalg.norm(ends[:, :2] - doorway.rooms[1].bounds.mean(0), axis=1)
+    if taken:
+        gaps = np.linalg.norm(starts[taken:, None] - starts[:taken], axis=-1).min(1, keepdims=True)
+        cost[taken:] += 5 + 10 * (NEAREST - gaps).clip(0) + 10 * (gaps - FARTHEST).clip(0)
+    return cost
+
+
+def _anywhere(place: Place, room: Room, margin: float, rng: Generator) -> Floats:
+    """Camera positions [TRIED, 3], `margin` metres from the room's walls if it is wide enough."""
+    clear = np.minimum(margin, 0.4 * np.ptp(room.bounds, axis=0))
+    ground = rng.uniform(room.bounds[0] + clear, room.bounds[1] - clear, (TRIED, 2))
+    return np.c_[ground, np.full(TRIED, room.level + place.camera_height)]

@@ -137,7 +137,7 @@ def test_a_pose_graph_closes_a_loop_and_ignores_a_false_edge(seed):
     motions = np.linalg.inv(truth[edges[:, 1]]) @ truth[edges[:, 0]]
     motions[3, :3, 3] *= -1
     start = moved(truth, random.normal(0, 0.03, (6, 6)) * (np.arange(6) > 0)[:, None])
-    solved = PoseGraph(edges, motions, np.full(len(edges), 0.05), np.arange(6) == 0).relaxed(start)
+    solved = PoseGraph(edges, motions, np.tile([0.025, 0.045, 0.05], (len(edges), 1)), np.arange(6) == 0).relaxed(start)
     assert np.array_equal(solved[0], truth[0]) and solved == pytest.approx(truth, abs=0.02)
 
 

@@ -19,10 +19,11 @@ MOTION_DAMPING = 1e-3  # of one observation's pull; holds a frame that sees noth
 MOST_POINTS_PER_PHOTO = 1200
 FINEST = np.radians(0.3)  # the last tolerance for photos
 STEPS = 8
-CORRELATED = 3.0  # neighbouring residuals err alike, so an observation is this much less sure than their size suggests
+LEAST_SHARED = 8
+CORRELATED = 8.0  # neighbouring residuals err alike, so an observation is this much less sure than their size suggests
 # A photo's own vertical weighs as much as one observation when residuals are usually this large. Stitching bends whole
 # regions alike, so the worse the observations fit, the less their number is worth.
-UP_PARITY = np.radians(0.1)
+UP_PARITY = np.radians(0.03)
 MOST_LEAN = np.radians(2)  # a vertical that is this far from the others' counts for a quarter
 
 
@@ -53,6 +54,9 @@ def adjust_photos(
     length of a baseline that no third photo overlaps. Without it, photos with no observations stay where they are.
     """
     tracks, points = triangulate(tracks, poses, tolerance)
+    if graph and len(points):
+        # One chance track through three photos would overrule a measured baseline.
+        tracks, points = triangulate(tracks.corroborated(LEAST_SHARED), poses, tolerance)
     if not len(points):
         return poses
     # Long tracks tie the scale of neighbouring pairs together, so they are kept first.

@@ -10,7 +10,6 @@ from scipy.spatial.transform import Rotation
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints, Mask
 
-ROTATION, DIRECTION = np.radians(1.5), np.radians(2.5)  # standard deviations of a measurement
 OUTLYING = 2.5  # standard deviations, at which a measurement counts half under Cauchy's loss
 
 
@@ -18,7 +17,7 @@ OUTLYING = 2.5  # standard deviations, at which a measurement counts half under 
 class PoseGraph:
     edges: Ints  # [E, 2] the numbers of two poses
     motions: Floats  # [E, 4, 4] from the first's axes to the second's
-    deviations: Floats  # [E] of the logarithm of each baseline
+    deviations: Floats  # [E, 3] of each one's rotation and direction in radians, and of its baseline's logarithm
     fixed: Mask  # [N] the poses that may not move
 
     def normal_equations(self, poses: Floats) -> tuple[sparse.csr_array, Floats]:
@@ -28,13 +27,17 @@ class PoseGraph:
         expected = np.einsum("eij,ej->ei", second[:, :3, :3], self.motions[:, :3, 3])
         lengths, way = np.linalg.norm(expected, axis=1)[:, None, None], sphere.normalized(expected)
         along = way[:, :, None] * way[:, None]
-        whitening = (along / self.deviations[:, None, None] + (np.eye(3) - along) / DIRECTION) / lengths
+        by_turn, by_way, by_length = 1 / self.deviations.T[..., None, None]
+        whitening = (along * by_length + (np.eye(3) - along) * by_way) / lengths
         offsets = first[:, :3, 3] - second[:, :3, 3]
         residuals = np.hstack(
-            [Rotation.from_matrix(turns).as_rotvec() / ROTATION, np.einsum("eij,ej->ei", whitening, offsets - expected)]
+            [
+                Rotation.from_matrix(turns).as_rotvec() * by_turn[:, 0],
+                np.einsum("eij,ej->ei", whitening, offsets - expected),
+            ]
         )
         blocks = np.zeros((len(way), 2, 6, 6))
-        blocks[:, 0, :3, :3], blocks[:, 1, :3, :3] = -np.eye(3) / ROTATION, np.eye(3) / ROTATION
+        blocks[:, 0, :3, :3], blocks[:, 1, :3, :3] = -np.eye(3) * by_turn, np.eye(3) * by_turn
         blocks[:, 0, 3:, 3:], blocks[:, 1, 3:, 3:] = whitening, -whitening
         blocks[:, 1, 3:, :3] = whitening @ np.cross(np.eye(3), offsets[:, None])
         weights = 1 / np.sqrt(1 + (residuals**2).sum(1) / OUTLYING**2)
@@ -47,6 +50,13 @@ class PoseGraph:
             (6 * len(way), 6 * len(poses)),
         ).tocsr()
         return jacobian.T @ jacobian, (residuals * weights[:, None]).ravel() @ jacobian
+
+    def joined(self, other: "PoseGraph") -> "PoseGraph":
+        parts = zip(
+            (self.edges, self.motions, self.deviations), (other.edges, other.motions, other.deviations), strict=True
+        )
+        edges, motions, deviations = map(np.concatenate, parts)
+        return PoseGraph(edges, motions, deviations, self.fixed)
 
     def relaxed(self, poses: Floats, steps: int = 8) -> Floats:
         for _ in range(steps if len(self.edges) else 0):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints, Mask
@@ -33,6 +34,13 @@ class Tracks:
         """The chosen observations, of the points that keep two or more."""
         keep = keep & (np.bincount(self.point, keep)[self.point] >= 2)
         return Tracks(np.unique(self.point[keep], return_inverse=True)[1], self.photo[keep], self.ray[keep])
+
+    def corroborated(self, least: int) -> "Tracks":
+        """Without the points that tie together two photos which share fewer than `least`."""
+        seen = sparse.csr_array((np.ones(len(self.point)), (self.point, self.photo)))
+        rare = seen.T @ seen
+        rare.data = rare.data < least
+        return self.where(((seen @ rare) * seen).sum(1)[self.point] == 0)
 
 
 def link(rays: list[Floats], matches: Mapping[tuple[int, int], Ints]) -> Tracks:

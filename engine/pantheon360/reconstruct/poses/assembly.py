@@ -12,17 +12,19 @@ import numpy as np
 
 from pantheon360.arrays import Floats, Ints, Mask
 from pantheon360.geometry.pose_graph import PoseGraph, components
-from pantheon360.reconstruct.poses.hypotheses import Hypotheses, Hypothesis, Pair, objection
+from pantheon360.reconstruct.poses.hypotheses import LIKELY, Hypotheses, Hypothesis, Pair, objection
 from pantheon360.reconstruct.poses.pairs import Pairs
 
 LEAST_SCORE = 3.5  # of a merge
-LEAST_LEAD = 1.5  # over the best merge that would put the same photos elsewhere
+LEAST_LEAD = 2.0  # over the best merge that would put the same photos elsewhere
 SURE = 6.0  # the lead at which a join has full strength
 MOST_OBJECTION = 6.0  # from a pair whose pose comes by way of others, and so is rough
+USUAL_OBJECTION = 1.0  # from flaws in the layouts alone
 JUDGES = 12  # the nearest pairs, by which a merge is scored
 BESIDE = 0.2  # photos that are this close would have been matched
 NEAR = 5.0  # farther apart, layouts have nothing to say
 TURN, DRIFT = np.radians(10), 0.2  # how far a pose that comes by way of others may be off: an angle, and a share
+ROTATION, DIRECTION = np.radians(1.5), np.radians(2.5)  # standard deviations of a hypothesis
 SAME_ROOMS = 0.6  # the share by which a length may change, and leave the photos in the rooms where they were
 TRIED = 12  # hypotheses, for each merge
 
@@ -68,7 +70,7 @@ class Assembly:
         return PoseGraph(
             np.reshape(list(links), (-1, 2)).astype(int),
             np.reshape([each.motion for each in links.values()], (-1, 4, 4)),
-            np.array([each.deviation for each in links.values()]),
+            np.reshape([(ROTATION, DIRECTION, each.deviation) for each in links.values()], (-1, 3)),
             np.isin(np.arange(len(self.poses)), list(self.given)) & ~self.rough,
         )
 
@@ -125,7 +127,7 @@ class Assembly:
         for pair in pairs:
             if pair in self.joins:
                 self.links[pair] = self.joins[pair]
-            elif (found := self._agreeing(pair, _motion(self.poses, pair))) and found.score > 0:
+            elif (found := self._agreeing(pair, _motion(self.poses, pair))) and found.score > LIKELY:
                 self.links[pair] = found
 
     def _agreeing(self, pair: Pair, motion: Floats) -> Hypothesis | None:
@@ -151,7 +153,9 @@ class Assembly:
         # The same merge is scored many times, by way of one hypothesis or another.
         if (key := (pair, np.rint(motion * 8).astype(int).tobytes())) not in self._objections:
             looks = self.pairs.looks[pair[0]], self.pairs.looks[pair[1]]
-            self._objections[key] = min(objection(*looks, motion, self.pairs.matches.get(pair)) / 2, MOST_OBJECTION)
+            self._objections[key] = np.clip(
+                objection(*looks, motion, self.pairs.matches.get(pair)) / 2 - USUAL_OBJECTION, 0, MOST_OBJECTION
+            )
         return -self._objections[key]
 
     def _brought_together(self, staying: Mask, moving: Mask, transform: Floats) -> Iterator[tuple[Pair, Floats]]:

@@ -27,7 +27,9 @@ FLOOR_ERROR, WALL_ERROR, OPEN_ERROR = 0.04, 0.1, 0.4
 FLOOR_CHANCE = 3.5  # the standard deviation of unrelated floors' correlation
 MOST_FLOOR = 4.0  # what that adds to a log-likelihood before it saturates; tiles and planks are alike in many places
 WALL, DOORWAY = 0.08, 2.0  # a wall's thickness, and the log-likelihood that two layouts gain by sharing one
+ANOTHER = 2.0  # a point that is this many times nearer than both layouts speaks for a longer baseline
 SAME_POINT = np.radians(1.0)
+LEAST_DEVIATION = 0.003
 RATIO_ERROR = 0.025  # the least standard deviation of the logarithm of a ratio
 LEAST_SHARED = 1.0  # the weight of features from which a ratio counts
 
@@ -41,7 +43,7 @@ class Triangulation:
     distances: Floats  # [2, M] from each camera, in baselines
     noise: Floats  # [M] the standard deviation of their logarithms
     on_floors: Mask  # [M] see that function
-    fit: Floats  # [B] the log-likelihood of each of LENGTHS, up to a constant
+    prior: Floats  # [B] the log-likelihood of each of LENGTHS, by all but these points
 
     @staticmethod
     def of(motion: Motion, on_floors: Mask, first: Appearance, second: Appearance) -> "Triangulation":
@@ -49,44 +51,61 @@ class Triangulation:
         a, b = inliers.rays[:, 0] @ motion.matrix[:3, :3].T, inliers.rays[:, 1]
         parallax = np.linalg.norm(np.cross(a, b), axis=1) + 1e-4
         distances = np.linalg.norm(np.cross([b, a], motion.matrix[:3, 3]), axis=-1) / parallax + 1e-4
-        found = Triangulation(motion.matrix, inliers, distances, TOLERANCE / 2 / parallax, on_floors, np.zeros(0))
-        return replace(found, fit=found._fit(first, second))
-
-    def _fit(self, first: Appearance, second: Appearance) -> Floats:
-        floor = floor_correlation(first, second, self.motion, LENGTHS)
+        floor = floor_correlation(first, second, motion.matrix, LENGTHS)
         floor /= max(FLOOR_CHANCE, 1.48 * np.median(np.abs(floor[WALKS])))
-        on_layout, allowed, _ = self.against_layouts(first, second, LENGTHS)
-        fit = 2 * np.log(self.inliers.coverage(on_layout) + 0.5) + 3 * np.log(self.inliers.coverage(allowed) + 0.5)
-        fit += MOST_FLOOR * np.log1p(floor.clip(0) ** 2 / 2 / MOST_FLOOR)
-        fit += DOORWAY * shared_wall(first, second, self.motion, LENGTHS)
-        return fit - FAR * np.log(LENGTHS / WALKS_UP_TO).clip(0)
+        prior = MOST_FLOOR * np.log1p(floor.clip(0) ** 2 / 2 / MOST_FLOOR) - FAR * np.log(LENGTHS / WALKS_UP_TO).clip(0)
+        prior += DOORWAY * shared_wall(first, second, motion.matrix, LENGTHS)
+        return Triangulation(motion.matrix, inliers, distances, TOLERANCE / 2 / parallax, on_floors, prior)
+
+    def fit(self, first: Appearance, second: Appearance) -> Floats:
+        """The log-likelihood [B] of each of LENGTHS, up to a constant."""
+        on_layout, plausible, _ = self.against_layouts(first, second, LENGTHS)
+        fit = 2 * np.log(self.inliers.coverage(on_layout) + 0.5) + 3 * np.log(self.inliers.coverage(plausible) + 0.5)
+        return fit + self.prior
+
+    def without(self, first: Appearance, second: Appearance, length: float) -> "Triangulation":
+        """What is left if `length` is a look-alike's. Along a corridor, that shares its direction with the truth."""
+        left = self.beyond(first, second).max(0) + np.log(length) < -np.log(ANOTHER)
+        prior = np.where(1.5 * length > LENGTHS, -20, self.prior)
+        return Triangulation(
+            self.motion, self.inliers.at(left), self.distances[:, left], self.noise[left], self.on_floors[left], prior
+        )
+
+    def beyond(self, first: Appearance, second: Appearance) -> Floats:
+        """The logarithm [2, M] of how much farther off each point is than each layout, at a baseline of 1."""
+        rays = self.inliers.rays.swapaxes(0, 1)
+        inverses = [sphere.look_up(look.layout.inverse, own) for look, own in zip((first, second), rays, strict=True)]
+        return np.log(self.distances * (np.array(inverses) + 1e-3))
 
     def against_layouts(self, first: Appearance, second: Appearance, lengths: Floats) -> tuple[Floats, Floats, Floats]:
         """For each point and each of `lengths` [M, B]: how well it lies on a layout, how plausible its place is, and
         how far it is below the cameras."""
-        drops = []
-        on_layout, beyond = np.zeros((2, len(self.noise), len(lengths)), np.float32)
-        beyond += np.inf
+        beyond = self.beyond(first, second)
+        drops = -np.einsum("mki,ki->km", self.inliers.rays, [first.layout.up, second.layout.up]) * self.distances
+        walls = [[WALL_ERROR if look.layout.plan.ceiling else OPEN_ERROR] for look in (first, second)]
+        errors = np.hypot(np.where(np.exp(beyond) < 1.02 * drops, FLOOR_ERROR, walls), self.noise)
         # A layout is best near its own camera; the other may be looking through a door that its layout has shut.
-        says = self.distances[::-1] ** 2 / (self.distances**2).sum(0)
-        for k, look in enumerate((first, second)):
-            rays, own, say = self.inliers.rays[:, k], self.distances[k], says[k]
-            inverse, down = sphere.look_up(look.layout.inverse, rays) + 1e-3, -rays @ look.layout.up
-            walls = WALL_ERROR if look.layout.plan.ceiling else OPEN_ERROR
-            errors = np.hypot(np.where(inverse < 1.02 * down, FLOOR_ERROR, walls), self.noise)[:, None].astype("f")
-            residuals = np.add.outer(np.log(own * inverse), np.log(lengths), dtype="f")
-            on_layout += (say[:, None] * np.sqrt(WALL_ERROR / errors)).astype("f") / (
-                1 + (residuals / errors) ** 2 / 2
-            ) ** 2
-            beyond = np.minimum(beyond, residuals - 2 * errors)
-            drops.append(own * down)
+        says = self.distances[::-1] ** 2 / (self.distances**2).sum(0) * np.sqrt(WALL_ERROR / errors)
+        residuals = np.add.outer(beyond, np.log(lengths), dtype="f") / errors[..., None].astype("f")
+        on_layout = (says[..., None].astype("f") / (1 + residuals**2 / 2) ** 2).sum(0)
         # On stairs, the lower camera's floor is the lowest.
-        depth = np.multiply.outer(np.minimum(*drops) * np.exp(-2 * self.noise), lengths, dtype="f")
+        depth = np.multiply.outer(drops.min(0) * np.exp(-2 * self.noise), lengths, dtype="f")
         # Furniture stands before the layout and windows show past it, but only reflections lie under the floor.
-        allowed = np.maximum(
-            np.minimum(on_layout, 1), np.where(beyond < 0, np.float32(0.6), np.float32(0.3)) * (depth < 1.15)
-        )
-        return on_layout, allowed * np.minimum(1 / (8 * self.noise), 1)[:, None].astype("f"), depth
+        elsewhere = np.where(residuals.min(0) < 2, np.float32(0.6), np.float32(0.3)) * (depth < 1.15)
+        parallax = np.minimum(1 / (8 * self.noise), 1)[:, None].astype("f")
+        return on_layout, np.maximum(np.minimum(on_layout, 1), elsewhere) * parallax, depth
+
+
+def length_at(fit: Floats, peak: int) -> float:
+    """Where `fit` [B] peaks between two of LENGTHS, by a parabola."""
+    before, at, after = np.pad(fit, 1, "reflect")[peak : peak + 3]
+    return float(LENGTHS[peak] * np.exp(STEP * (after - before) / (2 * (2 * at - before - after) + 1e-9)))
+
+
+def deviation_at(fit: Floats, peak: int) -> float:
+    """The standard deviation of a length's logarithm, by the width of its peak. Tails are left to robust losses."""
+    low = np.flatnonzero(np.pad(fit, 1, constant_values=-np.inf) < fit[peak] - 2) - 1
+    return float(STEP * (low[low > peak][0] - low[low < peak][-1] - 1) / 4 + LEAST_DEVIATION)
 
 
 def shared_wall(first: Appearance, second: Appearance, motion: Floats, lengths: Floats) -> Floats:
@@ -99,8 +118,10 @@ def shared_wall(first: Appearance, second: Appearance, motion: Floats, lengths: 
     return indoors / (1 + (np.log(lengths / (span + WALL)) / WALL_ERROR) ** 2) ** 2
 
 
-def propagate(pairs: list[tuple[int, int]], motions: list[Triangulation], trusted: list[bool]) -> list[Floats]:
-    """The log-likelihoods [B] of each of `motions` in the light of the others. `pairs` are the photos of each.
+def propagate(
+    pairs: list[tuple[int, int]], motions: list[Triangulation], fits: list[Floats], trusted: list[bool]
+) -> list[Floats]:
+    """The `fits` [B] of each of `motions`, in the light of the others. `pairs` are the photos of each.
 
     Only those that are `trusted` speak; the others listen.
     """
@@ -125,7 +146,7 @@ def propagate(pairs: list[tuple[int, int]], motions: list[Triangulation], truste
                 )
     # On a tree, two sweeps of max-product messages are exact.
     forest = sparse.csgraph.minimum_spanning_tree(strengths)
-    beliefs = [each.fit * speaks for each, speaks in zip(motions, trusted, strict=True)]
+    beliefs = [fit * speaks for fit, speaks in zip(fits, trusted, strict=True)]
     for root in np.unique(sparse.csgraph.connected_components(forest, False)[1], return_index=True)[1]:
         order, parents = sparse.csgraph.breadth_first_order(forest, root, False)
         sent = {}
@@ -134,7 +155,7 @@ def propagate(pairs: list[tuple[int, int]], motions: list[Triangulation], truste
             beliefs[parents[child]] += sent[child]
         for child in order[1:]:
             beliefs[child] += _message(beliefs[parents[child]] - sent[child], *ratios[parents[child], child])
-    return [belief + each.fit * (not speaks) for belief, each, speaks in zip(beliefs, motions, trusted, strict=True)]
+    return [belief + fit * (not speaks) for belief, fit, speaks in zip(beliefs, fits, trusted, strict=True)]
 
 
 def _ratio(

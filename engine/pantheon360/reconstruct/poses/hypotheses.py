@@ -12,7 +12,14 @@ from scipy.spatial.transform import Rotation
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Mask
 from pantheon360.reconstruct.poses.appearance import Appearance, piercing, unexplained
-from pantheon360.reconstruct.poses.baselines import LENGTHS, WALL_ERROR, Triangulation, shared_wall
+from pantheon360.reconstruct.poses.baselines import (
+    LENGTHS,
+    WALL_ERROR,
+    Triangulation,
+    deviation_at,
+    length_at,
+    shared_wall,
+)
 from pantheon360.reconstruct.poses.features import Features
 from pantheon360.reconstruct.poses.passage import passage_likeness
 from pantheon360.reconstruct.poses.two_view import MOST_LEAN, TOLERANCE, Matches
@@ -27,14 +34,14 @@ STILL = np.radians(0.4)  # less parallax than this is none
 MOST_MISSING = 4.5  # between photos from one spot; see `unexplained`
 
 # The weight of each cue, by logistic regression on the hypotheses of real and generated tours with known poses.
-BASE = -1.5
+BASE = -2.1
 MATCHED = 1.5  # the logarithm of the cells that match
-OPPOSITE = 1.0  # the same, away from where most of them lie; a look-alike is seldom alike on both sides
-EXPECTED = 0.7  # against the logarithm of the cells that ought to match
-MISSING = 0.13  # against sectors that ought to and do not
-PASSAGE = 1.6  # each photo's view along the way
-DOORWAY = 1.3  # the layouts share a wall between the cameras
-SHORT = 1.9  # against the logarithm of a baseline under one camera height; look-alikes are mostly short
+OPPOSITE = 0.85  # the same, away from where most of them lie; a look-alike is seldom alike on both sides
+EXPECTED = 0.6  # against the logarithm of the cells that ought to match
+MISSING = 0.22  # against sectors that ought to and do not
+PASSAGE = 2.4  # each photo's view along the way
+DOORWAY = 1.1  # the layouts share a wall between the cameras
+SHORT = 0.8  # against the logarithm of a baseline under one camera height; look-alikes are mostly short
 PIERCING = 3.0  # against walls that stand in the other's open space
 
 
@@ -66,11 +73,9 @@ def with_baselines(found: Triangulation, first: Appearance, second: Appearance, 
     _, allowed, depths = found.against_layouts(first, second, LENGTHS[peaks])
     hypotheses = []
     for peak, plausible, depth in zip(peaks, allowed.T, depths.T, strict=True):
-        motion = sphere.make_pose(found.motion[:3, :3], found.motion[:3, 3] * LENGTHS[peak])
+        motion = sphere.make_pose(found.motion[:3, :3], found.motion[:3, 3] * length_at(fit, peak))
         score = _score(found, first, second, motion, plausible) + fit[peak] - fit.max()
-        offsets = np.log(LENGTHS / LENGTHS[peak])
-        variance = np.average(offsets**2, weights=np.exp(fit - fit[peak]) * (np.abs(offsets) < 0.6))
-        hypotheses.append(Hypothesis(motion, found.inliers.at(depth < 1.3), np.sqrt(variance) + 0.015, float(score)))
+        hypotheses.append(Hypothesis(motion, found.inliers.at(depth < 1.3), deviation_at(fit, peak), float(score)))
     return [each for each in hypotheses if each.score > HOPELESS]
 
 
@@ -81,14 +86,16 @@ def _score(found: Triangulation, first: Appearance, second: Appearance, motion: 
     kinds = np.column_stack([~found.on_floors, found.on_floors, opposite])
     upright, flat, beyond = inliers.coverage(kinds * plausible[:, None])
     missing, expected = _unexplained(first, second, motion, inliers.rays[(plausible > 0.2) & (inliers.weights > NOTED)])
-    gain = _gain(first, second, inliers)
+    gain, aims = _gain(first, second, inliers), inliers.weights * plausible * ~found.on_floors
+    passage = passage_likeness(first, second, motion, gain, inliers.rays, aims)
+    passage += passage_likeness(second, first, back, -gain, inliers.rays[:, ::-1], aims)
     return float(
         BASE
         + MATCHED * np.log1p(upright + FLOOR_CELLS * np.log1p(flat / FLOOR_CELLS))
         + OPPOSITE * np.log1p(min(beyond, OPPOSITE_CELLS))
         - EXPECTED * np.log1p(expected)
         - MISSING * missing
-        + PASSAGE * (passage_likeness(first, second, motion, gain) + passage_likeness(second, first, back, -gain))
+        + PASSAGE * passage
         + DOORWAY * shared_wall(first, second, found.motion, np.array([baseline]))[0]
         + SHORT * min(np.log(baseline), 0)
     )
@@ -117,7 +124,7 @@ def objection(first: Appearance, second: Appearance, motion: Floats, matches: Ma
     against = PIERCING * (piercing(first, second, motion) + piercing(second, first, np.linalg.inv(motion)))
     if matches is not None:
         near = matches.inliers(motion, 4 * TOLERANCE)
-        against += 2 * MISSING * _unexplained(first, second, motion, near.rays[near.weights > NOTED])[0]
+        against += MISSING * _unexplained(first, second, motion, near.rays[near.weights > NOTED])[0]
     return float(against)
 
 

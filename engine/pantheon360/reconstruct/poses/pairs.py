@@ -1,12 +1,15 @@
 """What is known of each pair of photos so far."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+
+import numpy as np
 
 from pantheon360.arrays import Floats
 from pantheon360.events import Reporter
 from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.poses.appearance import Appearance
-from pantheon360.reconstruct.poses.baselines import Triangulation, propagate
+from pantheon360.reconstruct.poses.baselines import LENGTHS, WALKS_UP_TO, Triangulation, propagate
 from pantheon360.reconstruct.poses.features import Features
 from pantheon360.reconstruct.poses.hypotheses import (
     LIKELY,
@@ -16,7 +19,7 @@ from pantheon360.reconstruct.poses.hypotheses import (
     rotation_on_the_spot,
     with_baselines,
 )
-from pantheon360.reconstruct.poses.two_view import Matches, find_motions, on_floors
+from pantheon360.reconstruct.poses.two_view import LEAST_EVIDENCE, Matches, find_motions, on_floors
 
 MOTIONS = 4  # for each pair
 UNMOVED = 1.0  # the change in a baseline's log-likelihoods under which its hypotheses stay as they are
@@ -27,11 +30,22 @@ class Candidate:
     """One motion of a pair."""
 
     points: Triangulation
+    fit: Floats  # [B] see `Triangulation.fit`
     hypotheses: list[Hypothesis]  # by this pair alone
+
+    @staticmethod
+    def along(points: Triangulation, first: Appearance, second: Appearance) -> Iterator["Candidate"]:
+        """With all of a motion's points; then, while that is unlikely, with those that speak for a longer baseline."""
+        while len(points.noise) and points.inliers.coverage(np.ones((1, 1)))[0] >= LEAST_EVIDENCE:
+            fit = points.fit(first, second)
+            yield (found := Candidate(points, fit, with_baselines(points, first, second, fit)))
+            if found.score > 2 * LIKELY or LENGTHS[fit.argmax()] > WALKS_UP_TO:
+                return
+            points = points.without(first, second, LENGTHS[fit.argmax()])
 
     @property
     def score(self) -> float:
-        return max((each.score for each in self.hypotheses), default=float("-inf"))
+        return max((each.score for each in self.hypotheses), default=-np.inf)
 
 
 @dataclass
@@ -54,15 +68,15 @@ class Pairs:
                 return
             motions = find_motions(first, second, matches)[:MOTIONS]
             placed = (Triangulation.of(each, on_floors(first, each.inliers), *looks) for each in motions)
-            found = [Candidate(each, with_baselines(each, *looks, each.fit)) for each in placed]
-            if max((each.score for each in found), default=float("-inf")) >= self.best(pair):
+            found = [each for points in placed for each in Candidate.along(points, *looks)]
+            if max((each.score for each in found), default=-np.inf) >= self.best(pair):
                 self.matches[pair], self.candidates[pair] = matches, found
 
         in_parallel(relate, pairs, report, "Matching photos")
         self.candidates = dict(sorted(self.candidates.items()))  # whichever thread was first
 
     def best(self, pair: Pair) -> float:
-        return max((each.score for each in self.candidates.get(pair, [])), default=float("-inf"))
+        return max((each.score for each in self.candidates.get(pair, [])), default=-np.inf)
 
     def among(self, photos: list[int]) -> "Pairs":
         """For the ascending `photos` alone, numbered anew."""
@@ -79,11 +93,13 @@ class Pairs:
         """Each pair's, with their baselines in the light of the other pairs."""
         flat = [(pair, each) for pair, found in self.candidates.items() for each in found]
         trusted = [each.score > LIKELY and each.score == self.best(pair) for pair, each in flat]
-        fits = propagate([pair for pair, _ in flat], [each.points for _, each in flat], trusted)
+        fits = propagate(
+            [pair for pair, _ in flat], [each.points for _, each in flat], [each.fit for _, each in flat], trusted
+        )
 
         def revised(number: int) -> list[Hypothesis]:
             ((i, j), candidate), fit = flat[number], fits[number]
-            if (change := fit - candidate.points.fit).max() - change.min() < UNMOVED:
+            if (change := fit - candidate.fit).max() - change.min() < UNMOVED:
                 return candidate.hypotheses
             return with_baselines(candidate.points, self.looks[i], self.looks[j], fit)
 

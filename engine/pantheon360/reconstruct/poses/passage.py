@@ -14,27 +14,42 @@ from pantheon360.reconstruct.poses.appearance import Appearance, log_levels
 STEP = 0.01  # between the strip's pixels, as tangents
 ACROSS, RISE = np.meshgrid(np.arange(-8, 9, dtype="f") * STEP, np.arange(14, -27, -1, dtype="f") * STEP)
 BEHIND = np.geomspace(0.35, 10, 24, dtype="f")  # the distances that are tried for what stands behind the near camera
+LEAST_AIM = 0.3  # the weight of matches at which a second strip is aimed
 MOST_ZOOM = 7.0
 FAINT = 0.03  # of log brightness; an edge this strong counts nearly in full
 UNLIKE = 0.3  # the usual difference between unrelated colours
 GREY = np.full(3, 1 / 3, np.float32)
 
 
-def passage_likeness(far: Appearance, near: Appearance, motion: Floats, gain: Floats) -> float:
-    """From -1 to 1: how the strips' edges correlate, at the distance where edges and colours agree best.
+def passage_likeness(
+    far: Appearance, near: Appearance, motion: Floats, gain: Floats, matched: Floats, weights: Floats
+) -> float:
+    """From -1 to 1: how well the strips agree, straight ahead or where the matches lie, since a jamb may be in the way.
 
     `motion` [4, 4] leads from `far` to `near`, and `gain` [3] is the logarithm of how much brighter that photo is.
+    `matched` [M, 2, 3] are rays in the two, with `weights` [M].
     """
-    up, baseline = near.layout.up, np.linalg.norm(motion[:3, 3])
-    ahead = -motion[:3, 3] / baseline
-    right = sphere.normalized(np.cross(ahead, up))
+    ahead = -sphere.normalized(motion[:3, 3])
+    right = sphere.normalized(np.cross(ahead, near.layout.up))
     axes = np.array([right, np.cross(right, ahead), ahead], np.float32)
-    rays = np.dstack([ACROSS, RISE, np.ones_like(RISE)]) @ axes
+    x, _, z = axes @ motion[:3, :3] @ matched[:, 0].T
+    asides, past = [0.0], (z > 0.8) & (matched[:, 1] @ ahead > 0.3)
+    if weights[past].sum() > LEAST_AIM:
+        asides.append(float(np.quantile(x[past] / z[past], 0.5, weights=weights[past], method="inverted_cdf")))
+    return max(_strip_likeness(far, near, motion, gain, axes, aside) for aside in asides)
+
+
+def _strip_likeness(
+    far: Appearance, near: Appearance, motion: Floats, gain: Floats, axes: Floats, aside: float
+) -> float:
+    """The correlation of edges, at the distance where edges and colours agree best. `aside` is a tangent."""
+    up, baseline, ahead = near.layout.up, np.linalg.norm(motion[:3, 3]), axes[2]
+    rays = np.dstack([ACROSS + aside, RISE, np.ones_like(RISE)]) @ axes
     inverses = np.maximum(1 / (baseline + BEHIND[:, None, None]), -rays @ up).astype(np.float32)
     toward = rays + inverses[..., None] * motion[:3, 3].astype(np.float32)
     seen = log_levels(sphere.sample(far.photo, sphere.rotate(rays, motion[:3, :3].T)))
     shown = sphere.sample(near.colours, toward.reshape(-1, *rays.shape[1:])).reshape(toward.shape)
-    valid = (toward @ axes[2] > 1 / MOST_ZOOM) & np.isfinite(shown[..., 0])
+    valid = (toward @ ahead > 1 / MOST_ZOOM) & np.isfinite(shown[..., 0])
     shown = np.nan_to_num(shown, nan=4.5)
 
     difference = shown - seen - gain.astype(np.float32)

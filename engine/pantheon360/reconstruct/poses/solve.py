@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints, Mask
@@ -16,14 +17,17 @@ from pantheon360.reconstruct.poses.assembly import SURE, Assembly
 from pantheon360.reconstruct.poses.features import Features
 from pantheon360.reconstruct.poses.hypotheses import Hypothesis, Pair
 from pantheon360.reconstruct.poses.matching import match_guided
+from pantheon360.reconstruct.poses.neighbours import agreeing_neighbours
 from pantheon360.reconstruct.poses.pairs import Pairs
 from pantheon360.reconstruct.poses.priors import Priors
 from pantheon360.reconstruct.poses.retrieval import PARTNERS
-from pantheon360.reconstruct.poses.two_view import TOLERANCE
+from pantheon360.reconstruct.poses.two_view import TOLERANCE, nearest_wall_rotation
 
 ROUNDS = 2  # of searching on, while some photos are not firmly joined
 MORE_PAIRS, FREE_PAIRS = 1.5, 0.35  # for each photo, in each round: new pairs, and pairs matched again at any height
-WIDE = 30.0  # the weight of inliers from which two photos are matched again along their epipolar lines
+SQUAREST, MOST_SKEW = np.radians(0.15), np.radians(3)  # between two photos' walls
+WIDE = 300.0  # the weight of inliers from which they fix a pair's pose alone
+LEAST_NEIGHBOURS = 3  # that bear out a match along an epipolar line
 
 
 @dataclass(frozen=True)
@@ -52,9 +56,13 @@ def solve_poses(
     links, graph, poses, features = assembly.links, assembly.graph(), assembly.poses, pairs.features
     if links and not graph.fixed.all():
         matches = {pair: each.inliers.indices[each.inliers.weights > 0.15] for pair, each in links.items()}
+        graph = graph.joined(_square_walls(features, links, graph))
         poses = _adjusted(features, poses, matches, (6, 2), graph)
-        wide = [pair for pair, each in links.items() if each.inliers.weights.sum() > WIDE]
-        poses = _adjusted(features, poses, matches | _rematched(features, poses, wide, report), (2, 1), graph)
+        narrow = [pair for pair in assembly.joins if _is_narrow(links[pair])]
+        for (i, j), more in _rematched(features, poses, narrow, report).items():
+            borne_out = agreeing_neighbours(features[i], features[j], more) >= LEAST_NEIGHBOURS
+            matches[i, j] = np.vstack([matches[i, j], more[borne_out]])
+        poses = _adjusted(features, poses, matches, (2, 1), graph)
     strengths = {pair: assembly.strength(pair) for pair in links}
     return Solution(poses, assembly.clusters, strengths, list(assembly.joins), _shared_points(features, poses, links))
 
@@ -77,6 +85,27 @@ def _worth_matching(
     again = [pair for pair in apart if pair in pairs.matches and pair not in freed]
     again.sort(key=lambda pair: (pair not in neighbours, turns[pair]))
     return more[: round(MORE_PAIRS * count)], again[: round(FREE_PAIRS * count)]
+
+
+def _is_narrow(link: Hypothesis) -> bool:
+    return bool(link.inliers.weights.sum() < WIDE)
+
+
+def _square_walls(features: list[Features], links: dict[Pair, Hypothesis], graph: PoseGraph) -> PoseGraph:
+    """Edges that line up the walls of linked photos. A doorway's few matches fix a turn far worse than lines do.
+
+    They are as firm as this place proves square. Where two rooms are not, the robust loss lets go.
+    """
+    motions, errors = graph.motions.copy(), []
+    for (i, j), motion in zip(links, motions, strict=True):
+        square = nearest_wall_rotation(features[i], features[j], motion[:3, :3])
+        errors.append(Rotation.from_matrix(square.T @ motion[:3, :3]).magnitude())
+        motion[:3, :3] = square
+    deviation = max(np.quantile(errors, 0.75), SQUAREST)
+    narrow = [features[i].upright and features[j].upright and _is_narrow(each) for (i, j), each in links.items()]
+    chosen = narrow & (np.array(errors) < MOST_SKEW)
+    deviations = np.tile([deviation / np.sqrt(3), np.inf, np.inf], (chosen.sum(), 1))
+    return PoseGraph(graph.edges[chosen], motions[chosen], deviations, graph.fixed)
 
 
 def _shared_points(features: list[Features], poses: Floats, links: dict[Pair, Hypothesis]) -> list[Floats]:

@@ -29,6 +29,7 @@ ASKEW = 0.85  # the same for a motion that owes nothing to the walls, and so had
 LEAST_EVIDENCE = 2.5
 LOW = np.radians(12)  # below the horizon
 FLOOR_VOTES = 100.0  # the most weight that matches on floors have together
+SLOPES = np.radians(np.arange(-30, 31, 2.5))
 YAWS, YAW_VOTERS = 120, 300
 DIRECTIONS = 3  # tried for each of the four ways in which the walls can line up
 
@@ -130,14 +131,22 @@ def wall_rotations(first: Features, second: Features, count: int = 4) -> Floats:
     return second.axes @ Rotation.from_rotvec(yaws * sphere.UP).as_matrix() @ first.axes.T
 
 
-def _level_directions(photo: Features) -> Floats:
+def nearest_wall_rotation(first: Features, second: Features, rotation: Floats) -> Floats:
+    walls = wall_rotations(first, second)
+    return walls[np.einsum("kij,ij->k", walls, rotation).argmax()]
+
+
+def _directions(photo: Features, slope: float = 0.0) -> Floats:
     angles = np.radians(np.arange(0, 360, 2))
-    return np.column_stack([np.cos(angles), np.sin(angles), 0 * angles]) @ photo.axes.T
+    return (
+        np.column_stack([np.cos(slope) * np.cos(angles), np.cos(slope) * np.sin(angles), np.sin(slope) + 0 * angles])
+        @ photo.axes.T
+    )
 
 
 def _at_any_yaw(first: Features, second: Features, matches: Matches) -> list[Floats]:
     """The best level motions, for rooms that are not square to each other."""
-    best, level = matches.at(np.argsort(-matches.weights)[:YAW_VOTERS]), _level_directions(second)
+    best, level = matches.at(np.argsort(-matches.weights)[:YAW_VOTERS]), _directions(second)
     rotations = wall_rotations(first, second, YAWS)
     totals = np.array([epipolar.votes(best.turned(each), level, LOOSE) for each in rotations])
     best_ways, totals = totals.argmax(1), totals.max(1)
@@ -146,25 +155,14 @@ def _at_any_yaw(first: Features, second: Features, matches: Matches) -> list[Flo
 
 
 def _along_walls(first: Features, second: Features, matches: Matches) -> list[Floats]:
-    """With the rotation known, every level direction is tried, and those through two matches for stairs and slopes."""
-    level = _level_directions(second)
-    random = np.random.default_rng(0)
+    """With the rotation known, every direction is tried: level ones, and for stairs and hills sloping ones."""
+    directions = np.vstack([_directions(second, slope) for slope in SLOPES])
+    preference = np.repeat(np.where(SLOPES, 0.8, 1), len(directions) // len(SLOPES))
     found: list[Floats] = []
     for rotation in wall_rotations(first, second):
         table = matches.turned(rotation)
-        table = table[table[:, epipolar.WEIGHT] > 0]
-        if len(table) < 2:
-            continue
-        a, b, chances = table[:, :3], table[:, 3:6], table[:, epipolar.WEIGHT].astype(float) ** 2
-        one, other = random.choice(len(a), (2, 400), p=chances / chances.sum())
-        normals = np.cross(a, b)
-        sampled = sphere.normalized(np.cross(normals[one], normals[other]))
-        sampled *= np.sign(((b - a)[one] * sampled).sum(1))[:, None]
-        directions = np.vstack([level, sampled[sampled.any(1)]])
         for _ in range(DIRECTIONS):
-            totals = epipolar.votes(table, directions, LOOSE) * np.where(
-                np.arange(len(directions)) < len(level), 1, 0.8
-            )
+            totals = epipolar.votes(table, directions, LOOSE) * preference
             if totals.max() < LEAST_EVIDENCE and found:
                 break
             found.append(sphere.make_pose(rotation, directions[totals.argmax()]))
@@ -187,8 +185,7 @@ def _free(matches: Matches) -> list[Floats]:
 def _refined(motion: Floats, first: Features, second: Features, matches: Matches, square: bool) -> Floats:
     """Gauss-Newton on Sampson's error. A doorway's few matches fix little, so the lines and a level way count too."""
     rotation, way, up = motion[:3, :3], motion[:3, 3], second.axes[:, 2]
-    walls = wall_rotations(first, second)
-    lined_up = walls[np.einsum("kij,ij->k", walls, rotation).argmax()]
+    lined_up = nearest_wall_rotation(first, second, rotation)
     deviations = np.array([LEAN, LEAN, LEAN if square else 1, SLOPE])
     table, start = matches.turned(rotation), rotation
     by_step = np.zeros((4, 6))
