@@ -15,7 +15,7 @@ import numpy as np
 
 from .scenes import KINDS, write_scene
 from .scores import Scores
-from .trials import is_generated, score_generated, score_photos
+from .trials import is_generated, score_generated, score_photos, score_placing
 
 SEEDS = re.compile(rf"({'|'.join(KINDS)}):(\d+)(?:-(\d+))?")
 
@@ -25,6 +25,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("scenes", nargs="+", metavar="SCENE", help="KIND:SEED, KIND:FIRST-LAST, or a folder")
     parser.add_argument("--given", choices=("photos", "poses", "depth"), default="photos", help="what the engine gets")
     parser.add_argument("--no-pictures", action="store_true", help="score poses and depth only")
+    parser.add_argument("--poses-only", action="store_true", help="stop once a generated place's photos are placed")
     parser.add_argument("--width", type=int, default=2048, help="of generated photos")
     parser.add_argument("--size", type=int, help="rooms, or a street's photos (at least 2)")
     parser.add_argument("--keep", type=Path, help="leave the scenes and their caches in this folder")
@@ -43,7 +44,7 @@ def scene_folders(options: argparse.Namespace, work: Path) -> Iterator[Path]:
         if match := SEEDS.fullmatch(scene):
             kind, first, last = match.groups()
             for seed in range(int(first), int(last or first) + 1):
-                views = 0 if options.no_pictures else 4
+                views = 0 if options.no_pictures or options.poses_only else 4
                 yield write_scene(work / f"{kind}-{seed}", kind, seed, options.width, options.size, views)
         else:
             yield Path(scene).resolve()
@@ -70,7 +71,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         work = options.keep or Path(scratch)
         for scene in scene_folders(options, work):
-            if is_generated(scene):
+            if is_generated(scene) and options.poses_only:
+                rows.append(score_placing(scene))
+            elif is_generated(scene):
                 rows.append(score_generated(scene, work / scene.name, options.given, not options.no_pictures))
             else:
                 rows.append(score_photos(scene, work / scene.name, not options.no_pictures))

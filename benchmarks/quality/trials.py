@@ -1,14 +1,18 @@
 """Reconstruct a scene and score the result."""
 
+import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from pantheon360 import Capture, make_cache
+from pantheon360 import Capture, make_cache, sphere
 from pantheon360.arrays import Bytes, Floats
 from pantheon360.cache.model import Cache, View
+from pantheon360.events import SILENT
 from pantheon360.media import images, transforms
+from pantheon360.reconstruct import pipeline
+from pantheon360.reconstruct.scene import WORK_WIDTH, Panorama, poses_of
 from pantheon360.render.reproject import Reprojector
 
 from ..cross_fade import CrossFade
@@ -39,6 +43,22 @@ def score_generated(scene: Path, work: Path, given: str = "photos", pictures: bo
         transforms.write_transforms(inputs[0], entries)
     cache = make_cache(Capture(inputs, camera_height=height), work / "cache", overwrite=True)
     return score_cache(scene, cache, pictures)
+
+
+def score_placing(scene: Path) -> Scores:
+    """Poses alone, without stereo. `cpu_s` is the processor time for each photo, once its layout is known."""
+    true = scores.true_poses(scene)
+    photos = {name: images.read_colour(scene / "inputs" / name)[0] for name in true}
+    panoramas = [
+        Panorama(name, sphere.resize(each, min(each.shape[1], WORK_WIDTH)), None) for name, each in photos.items()
+    ]
+    height = transforms.read_json(scene / "inputs" / transforms.FILE_NAME)["camera_height"]
+    pipeline.survey(state := pipeline.Scene(panoramas, height, SILENT))
+    start = time.process_time()
+    pipeline.place(state)
+    seconds, group = time.process_time() - start, max(state.groups.values(), key=len)
+    solved = {each.name: pose for each, pose in zip(group, poses_of(group), strict=True)}
+    return scores.score_poses(true, solved) | {"cpu_s": seconds / len(true)}
 
 
 def score_cache(scene: Path, cache: Cache, pictures: bool = True) -> Scores:

@@ -9,7 +9,6 @@ from pantheon360.arrays import Floats
 from pantheon360.cache.model import WEAK_LINK, Link
 from pantheon360.events import SILENT, Reporter
 from pantheon360.kernels.jit import in_parallel
-from pantheon360.media.hints import Hints
 from pantheon360.reconstruct.ground import height_above_floor, level
 from pantheon360.reconstruct.poses.appearance import Appearance
 from pantheon360.reconstruct.poses.features import Features, find_features
@@ -67,7 +66,7 @@ def _describe(panorama: Panorama, lines: Lines) -> tuple[Features, Appearance]:
 
 
 def _priors(panoramas: list[Panorama], camera_height: float) -> Priors:
-    return Priors([getattr(each, "hints", Hints()) for each in panoramas], camera_height)
+    return Priors([each.hints for each in panoramas], camera_height)
 
 
 def _scaled(poses: Floats, factor: float) -> Floats:
