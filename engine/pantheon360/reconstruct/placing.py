@@ -23,6 +23,7 @@ from pantheon360.reconstruct.twins import merge_twins
 from pantheon360.reconstruct.upright import Lines
 
 FIRM = 0.75  # the strength from which a link shows that two photos see the same room
+SCALE_PAIRS = 4
 REMEDY = "Take one more photo between them, in the doorway if there is one, or give an approximate pose."
 
 
@@ -37,7 +38,11 @@ def place_photos(
         return panoramas, []
     likeness, posed = find_likeness(pairs.features), all(each.pose is not None for each in panoramas)
     likely = nearest_pairs(poses_of(panoramas)) if posed else shortlist(likeness)
-    pairs.relate(sorted({*likely, *_priors(panoramas, camera_height).neighbours()}), report)
+    wanted = sorted({*likely, *_priors(panoramas, camera_height).neighbours()})
+    # Photos that are settled in a cache need no matching among themselves, but for a few pairs that give the scale.
+    settled = {i for i, each in enumerate(panoramas) if each.inverse is not None and each.scan is None}
+    known = sorted((pair for pair in wanted if settled.issuperset(pair)), key=lambda pair: -likeness[pair])
+    pairs.relate(sorted(set(wanted) - set(known[SCALE_PAIRS:])), report)
     kept = merge_twins(panoramas, pairs, report)
     panoramas, pairs, likeness = [panoramas[i] for i in kept], pairs.among(kept), likeness[kept][:, kept]
     height = camera_height

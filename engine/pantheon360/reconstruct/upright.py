@@ -73,8 +73,7 @@ def find_axes(lines: Lines, up: Floats, most_tilt: float = MOST_TILT) -> tuple[F
     frames = start @ Rotation.from_rotvec(tilts).as_matrix()
     longest = np.argsort(-lines.lengths)[:1500]
     few = Lines(lines.normals[longest], lines.middles[longest], lines.lengths[longest])
-    # Cameras are mostly held level, so a tilt has to be earned.
-    prior = 1 - 0.4 * np.linalg.norm(tilts, axis=1) / MOST_TILT
+    prior = _prior(np.linalg.norm(tilts, axis=1))
     votes = few.support(frames[:, :, 2], np.radians(2)).sum(0) * prior
     candidates = []
     for _ in range(4):
@@ -90,7 +89,17 @@ def find_camera_axes(lines: Lines, recorded_up: Floats | None) -> tuple[Floats, 
     """`find_axes` in one camera. Lines overrule a recorded tilt, which editors leave in place after levelling."""
     guesses = [CAMERA_UP] if recorded_up is None else [recorded_up, CAMERA_UP]
     found = [find_axes(lines, guess) for guess in guesses]
-    return max(found, key=lambda each: each[1] * lines.support(each[0].T, np.radians(1.5)).sum())
+    # In a square room a wall's axis has as many lines as up has, so nearness to the guess decides.
+    scores = [
+        upright * lines.support(axes.T, np.radians(1.5)).sum() * _prior(np.arccos(min(axes[:, 2] @ guess, 1)))
+        for (axes, upright), guess in zip(found, guesses, strict=True)
+    ]
+    return found[int(np.argmax(scores))]
+
+
+def _prior(tilts: Floats) -> Floats:
+    """Cameras are mostly held level, so a tilt has to be earned."""
+    return 1 - 0.4 * tilts / MOST_TILT
 
 
 def shows_up(lines: Lines, axes: Floats) -> bool:
@@ -119,8 +128,8 @@ def _refine(lines: Lines, axes: Floats) -> Floats:
         # Walls need not be square, but they are upright.
         support = lines.support(axes.T, tolerance) * [0.3, 0.3, 1]
         chosen, weights = axes.T[support.argmax(1)], support.max(1) * lines.lengths
-        slopes, misses = np.cross(chosen, lines.normals), (chosen * lines.normals).sum(1)
-        weighted = slopes.T * weights
-        step = np.linalg.solve(weighted @ slopes + 1e-5 * np.eye(3), -weighted @ misses)
+        jacobian, residuals = np.cross(chosen, lines.normals), (chosen * lines.normals).sum(1)
+        weighted = jacobian.T * weights
+        step = np.linalg.solve(weighted @ jacobian + 1e-5 * np.eye(3), -weighted @ residuals)
         axes = Rotation.from_rotvec(step).as_matrix() @ axes
     return axes

@@ -33,10 +33,11 @@ class Appearance:
     walls: Floats  # [W, 3] points around the horizon, in camera heights
     colours: Floats  # [h, w, 3] small, as logarithms; NaN where masked
     photo: Bytes  # [h, w, 3] CORNER_WIDTH wide
+    pixel: float  # radians, in the original
 
     @staticmethod
     def of(photo: Bytes, usable: Mask, layout: Layout) -> "Appearance":
-        photo = sphere.resize(photo, CORNER_WIDTH)
+        pixel, photo = 2 * np.pi / photo.shape[1], sphere.resize(photo, CORNER_WIDTH)
         grey = log_levels(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY))
         corners = sphere.resize(sphere.dilate(cv2.cornerMinEigenVal(grey, 3), 2), WIDTH)
         grey[~sphere.resize_mask(usable, CORNER_WIDTH)] = np.nan
@@ -48,7 +49,7 @@ class Appearance:
         colours = log_levels(sphere.resize(photo, COLOUR_WIDTH))
         colours[~sphere.resize_mask(usable, COLOUR_WIDTH)] = np.nan
         walls = rays[horizon] / inverses[horizon, None]
-        return Appearance(layout, grey, rays[chosen], inverses[chosen], cells[chosen], walls, colours, photo)
+        return Appearance(layout, grey, rays[chosen], inverses[chosen], cells[chosen], walls, colours, photo, pixel)
 
     def beyond(self, points: Floats) -> Floats:
         """The logarithm [N] of how much farther off `points` [N, 3] are than the layout."""
@@ -65,6 +66,7 @@ def unexplained(own: Appearance, other: Appearance, motion: Floats, matched: Flo
     points = sphere.to_world(own.rays / own.inverses[:, None], motion)
     parallax = np.linalg.norm(motion[:3, 3]) * np.maximum(own.inverses, 1 / np.linalg.norm(points, axis=1))
     chances = np.exp(-parallax / RECOGNISABLE) * np.clip(2 - other.beyond(points) / MARGIN, 0, 1)
+    chances *= min(2 * np.pi / CORNER_WIDTH / max(own.pixel, other.pixel), 1)  # a small photo has fewer features
     expected, found = (
         np.bincount(_sectors(own.rays), own.cells * chances, 125),
         np.bincount(_sectors(matched), None, 125),

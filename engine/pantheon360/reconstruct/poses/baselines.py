@@ -27,6 +27,7 @@ FLOOR_ERROR, WALL_ERROR, OPEN_ERROR = 0.04, 0.1, 0.4
 FLOOR_CHANCE = 3.5  # the standard deviation of unrelated floors' correlation
 MOST_FLOOR = 4.0  # what that adds to a log-likelihood before it saturates; tiles and planks are alike in many places
 WALL, DOORWAY = 0.08, 2.0  # a wall's thickness, and the log-likelihood that two layouts gain by sharing one
+REFLECTED, BENEATH = 0.08, 6.0  # the share of points that gloss puts under a floor, and the most that more costs
 ANOTHER = 2.0  # a point that is this many times nearer than both layouts speaks for a longer baseline
 SAME_POINT = np.radians(1.0)
 LEAST_DEVIATION = 0.003
@@ -59,8 +60,12 @@ class Triangulation:
 
     def fit(self, first: Appearance, second: Appearance) -> Floats:
         """The log-likelihood [B] of each of LENGTHS, up to a constant."""
-        on_layout, plausible, _ = self.against_layouts(first, second, LENGTHS)
+        on_layout, plausible, depth = self.against_layouts(first, second, LENGTHS)
         fit = 2 * np.log(self.inliers.coverage(on_layout) + 0.5) + 3 * np.log(self.inliers.coverage(plausible) + 0.5)
+        if first.layout.plan.ceiling and second.layout.plan.ceiling:
+            # A bed or a table may match better than the floor does, but then much lies beneath it.
+            beneath = self.inliers.coverage(depth > 1.2) / (self.inliers.coverage(np.ones((1, 1))) + 50)
+            fit -= BENEATH * np.clip(beneath / REFLECTED - 1, 0, 1)
         return fit + self.prior
 
     def without(self, first: Appearance, second: Appearance, length: float) -> "Triangulation":

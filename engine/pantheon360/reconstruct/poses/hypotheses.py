@@ -138,10 +138,11 @@ def rotation_on_the_spot(looks: tuple[Appearance, Appearance], matches: Matches)
         rotation = Rotation.align_vectors(b[near], a[near])[0].as_matrix()
         residuals = np.linalg.norm(a @ rotation.T - b, axis=1)
         near = residuals <= np.quantile(residuals, 0.7)
-    if np.quantile(residuals, 0.7) > STILL:
+    tolerance = max(STILL, looks[0].pixel / 2, looks[1].pixel / 2)
+    if np.quantile(residuals, 0.7) > tolerance:
         return None
     # A bracket or a small copy shows less than its twin, but all that it shows is there.
-    still = matches.rays[np.linalg.norm(matches.rays[:, 0] @ rotation.T - matches.rays[:, 1], axis=1) < 2 * STILL]
+    still = matches.rays[np.linalg.norm(matches.rays[:, 0] @ rotation.T - matches.rays[:, 1], axis=1) < 2 * tolerance]
     motion = sphere.make_pose(rotation, np.zeros(3))
     missing = min(unexplained(*looks, motion, still[:, 0])[0], unexplained(*looks[::-1], motion.T, still[:, 1])[0])
     return rotation if missing < MOST_MISSING else None
