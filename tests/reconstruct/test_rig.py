@@ -54,6 +54,12 @@ def test_a_round_logo_goes_with_its_rim_even_from_one_photo(room):
     assert_tight(masks_of([photo])[0], ANGLE < 25, 5)
 
 
+def test_the_rim_of_a_cropped_panorama_is_no_logo(room):
+    cropped = Panorama("", painted(room[0].photo, ANGLE < 40, (0, 0, 0)), ANGLE >= 40, synthetic.POSES[0], height=1.6)
+    mask_rigs([cropped])
+    assert cropped.tripod is None
+
+
 def test_a_pole_s_feet_are_masked_although_they_turn_and_shift(room):
     def feet(turn):
         x = X + 0.8 * np.cos(turn)

@@ -17,8 +17,8 @@ from pantheon360.geometry.bundle_adjustment import NEAREST
 FLOW_WIDTH, WIDTH = 512, 256
 MARGIN = 16  # pixels across the seam
 MEMORY = 0.6  # the share of its evidence that a frame hands to the next
-PLAIN = 3.0  # grey levels per pixel; flow over a fainter slope says little
-OFF_LINE = 0.35  # pixels beside the epipolar line at which flow counts half
+PLAIN = 3.0  # grey levels per pixel; flow over a fainter gradient says little
+EPIPOLAR_TOLERANCE = 0.35  # pixels beside the epipolar line at which flow counts half
 FILL_WIDTHS = (8, 32, 128, 256)
 
 
@@ -70,13 +70,15 @@ class DepthFilter:
         # Pixels of the horizon's size by which a point moves for each unit of inverse distance.
         east, south = self.east @ shift, self.south @ shift
         flow_east, flow_south = flow[..., 0] * narrowing, flow[..., 1]
-        lever = east**2 + south**2 + np.float32(1e-12)
-        change = (flow_east * east + flow_south * south) / lever
-        off_line = (flow_east * south - flow_south * east) ** 2 / lever
+        sensitivity = east**2 + south**2 + np.float32(1e-12)
+        change = (flow_east * east + flow_south * south) / sensitivity
+        epipolar_error = (flow_east * south - flow_south * east) ** 2 / sensitivity
         stretched = east / narrowing
-        slope = (texture[0] * stretched**2 + 2 * texture[1] * stretched * south + texture[2] * south**2) / lever
-        slope = np.maximum(slope, 0)
-        return change, lever * typical**2 * slope / (slope + PLAIN**2) / (1 + off_line / OFF_LINE**2) ** 2
+        energy = (texture[0] * stretched**2 + 2 * texture[1] * stretched * south + texture[2] * south**2) / sensitivity
+        energy = np.maximum(energy, 0)
+        return change, sensitivity * typical**2 * energy / (energy + PLAIN**2) / (
+            1 + epipolar_error / EPIPOLAR_TOLERANCE**2
+        ) ** 2
 
 
 def _spread(total: Floats, evidence: Floats, typical: float) -> Floats:

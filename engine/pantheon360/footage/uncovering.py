@@ -53,10 +53,10 @@ def _find_gaps(
     soft, far, near = (enlarged(each, width) for each in (soft, far, near))
     mismatch = _mismatch(photo, soft, pose, neighbours)
     sharp, least, still = soft, np.minimum(BETTER * mismatch, ALIKE), mismatch < ALIKE
-    for rival in (far, near):
-        mismatch = _mismatch(photo, rival, pose, neighbours) + 0.1 * ALIKE
+    for hypothesis in (far, near):
+        mismatch = _mismatch(photo, hypothesis, pose, neighbours) + 0.1 * ALIKE
         better = (mismatch < least) & ((near - far) * pixels > LEAST_GAP)
-        sharp, least = np.where(better, rival, sharp), np.where(better, mismatch, least)
+        sharp, least = np.where(better, hypothesis, sharp), np.where(better, mismatch, least)
         still |= better
 
     # Looked up from the front, a pixel settles on the nearest surface. In a gap it swings between the two sides.

@@ -42,23 +42,23 @@ class Doubt:
         """[WIDTH/2, WIDTH, 6]: no photo saw it; only one did; parallax at unsure depth; disagreement; contrast; 1."""
         colour, rays = frame.colour.astype(np.float32), sphere.rotate(self._rays, pose[:3, :3])
         points = pose[:3, 3].astype(np.float32) + rays * np.where(frame.distance > 0, frame.distance, FAR)[..., None]
-        witnesses, disagreement = np.zeros((2, *frame.seen.shape), np.float32)
+        observations, disagreement = np.zeros((2, *frame.seen.shape), np.float32)
         shift = np.ones_like(disagreement)  # radians, from the photo that is best placed
         for number in self._selector.select(pose[:3, 3])[0]:
             (photo, inverse, confidence), photo_pose = self._maps(number), self._photos[number].pose
             local = sphere.to_camera(points, photo_pose)
-            reach, sure = np.linalg.norm(local, axis=-1), sphere.sample(confidence, local, cv2.INTER_NEAREST)
-            sees = (sphere.sample(inverse, local, cv2.INTER_NEAREST) * reach < 1 + SAME_SURFACE) & (sure > 0)
+            reach, trust = np.linalg.norm(local, axis=-1), sphere.sample(confidence, local, cv2.INTER_NEAREST)
+            sees = (sphere.sample(inverse, local, cv2.INTER_NEAREST) * reach < 1 + SAME_SURFACE) & (trust > 0)
             parallax = np.linalg.norm(sphere.rotate(sphere.normalized(local), photo_pose[:3, :3]) - rays, axis=-1)
-            shift = np.where(sees, np.minimum(shift, parallax * (1 - sure)), shift)
+            shift = np.where(sees, np.minimum(shift, parallax * (1 - trust)), shift)
             shown = sphere.sample(photo, local).astype(np.float32)
             gain = (colour[sees].sum(0) + 1) / (shown[sees].sum(0) + 1)
             disagreement = np.maximum(disagreement, sees * np.abs(sphere.blur(shown * gain - colour, 0.7)).mean(-1))
-            witnesses += sees
+            observations += sees
         contrast = np.sqrt(sphere.blur(np.square(colour - sphere.blur(colour, 2)).mean(-1), 2))
         maps = (
             sphere.blur((~frame.seen).astype(np.float32), 1),
-            sphere.blur((witnesses < 2).astype(np.float32), 3),
+            sphere.blur((observations < 2).astype(np.float32), 3),
             np.log(sphere.blur(shift, 3) + 0.01),
             np.log(sphere.blur(disagreement, 1.5) + 2),
             np.log(contrast + 2),

@@ -18,8 +18,8 @@ from pantheon360.paths.curves import step_lengths
 
 POINT_COUNT = 400_000
 LEAST_POINTS = 8_000  # from each photo, however many there are
-WITNESSES = 24  # the nearest photos, which are asked whether a place is open
-CARVERS = 5  # the nearest photos, which are asked whether a photo's points are there
+NEAREST_PHOTOS = 24  # the nearest photos, which are asked whether a place is open
+CARVING_PHOTOS = 5  # the nearest photos, which are asked whether a photo's points are there
 SEEN_THROUGH = 1.3  # times a point's distance, beyond which a photo's surface disproves it
 BEARINGS = 180  # around the horizon, from world +Y to the right
 SIGHT_WIDTH = 256  # pixels in the distance maps that tell open space from the far side of a wall
@@ -66,7 +66,7 @@ class Surfaces:
     def in_sight(self, positions: Floats) -> Mask:
         """[N]: whether some photo looks through each of `positions` [N, 3]. Without photos, all count as open."""
         middle = positions.mean(0)
-        nearest = sorted(self._photos, key=lambda photo: np.linalg.norm(photo.pose[:3, 3] - middle))[:WITNESSES]
+        nearest = sorted(self._photos, key=lambda photo: np.linalg.norm(photo.pose[:3, 3] - middle))[:NEAREST_PHOTOS]
         seen = [self.seen_by(photo, positions) for photo in nearest if photo.group == nearest[0].group]
         return np.any(seen, 0) if seen else np.ones(len(positions), bool)
 
@@ -132,7 +132,7 @@ def _survey_all(views: list[View]) -> list[Survey]:
     def carved(number: int, survey: Survey) -> Survey:
         """Without what two other photos see through, such as a wall that one photo guessed across a doorway."""
         votes = np.zeros(len(survey.points.radii), int)
-        for other in np.linalg.norm(spots - spots[number], axis=1).argsort()[1 : CARVERS + 1]:
+        for other in np.linalg.norm(spots - spots[number], axis=1).argsort()[1 : CARVING_PHOTOS + 1]:
             rays = sphere.to_camera(survey.points.positions, views[other].pose)
             votes += SEEN_THROUGH * np.linalg.norm(rays, axis=1) < sphere.look_up(open_spaces[other], rays)
         return replace(survey, points=Points(*(each[votes < 2] for each in vars(survey.points).values())))

@@ -50,7 +50,8 @@ def mask_rigs(panoramas: list[Panorama]) -> None:
             on_floor = _seen_on_floor(panorama, photos[number], [(panoramas[each], photos[each]) for each in partners])
             for edges in _aligned_edges(photos[number], [photos[each] for each in partners]):
                 reach = np.maximum(reach, _reach(edges, on_floor))
-        if reach.any() and (found := _within(reach) & panorama.usable(WIDTH)).any():
+        # The rim of a crop or of the user's own mask stays in place too.
+        if reach.any() and ((found := _within(reach)) & sphere.erode(panorama.usable(WIDTH), WIDTH // 72)).any():
             panorama.tripod = found
 
     in_parallel(mask, range(len(panoramas)))
@@ -132,7 +133,7 @@ def _aligned_edges(photo: Bytes, partners: Sequence[Bytes]) -> list[list[Floats]
 
 
 def _seen_on_floor(panorama: Panorama, photo: Bytes, partners: list[tuple[Panorama, Bytes]]) -> Floats:
-    """[SIZE, SIZE]: how well two witnesses agree, up to 1, that each of the photo's edges lies on the floor."""
+    """[SIZE, SIZE]: how well two source views agree, up to 1, that each of the photo's edges lies on the floor."""
     assert panorama.pose is not None and panorama.height
     pose, height = panorama.pose, panorama.height
     motions = [
@@ -140,7 +141,7 @@ def _seen_on_floor(panorama: Panorama, photo: Bytes, partners: list[tuple[Panora
         for each, picture in partners
         if each.pose is not None and each.group == panorama.group
     ]
-    # From about a camera's height away, the floor under this rig is clear of the witness's own.
+    # From about a camera's height away, the floor under this rig is clear of the source view's own.
     motions.sort(key=lambda motion: abs(float(np.linalg.norm(motion[0][:3, 3])) - 1.2 * height))
     floor = (RAYS * height / (-RAYS @ pose[2, :3]).clip(0.1)[..., None]).astype(np.float32)
     own, slack = _edges(photo), np.ones((round(2 * DEGREE),) * 2, np.uint8)
@@ -156,7 +157,7 @@ def _reach(edges: list[Floats], on_floor: Floats) -> Floats:
     own = _agreement(edges[0], total - edges[0]) / (count - 1)
     chance = np.quantile(pairs[(ANGLES > 45) & (ANGLES < REACH)], 0.98)
     fixed = (pairs > max(LEAST_AGREEMENT, chance)) & (ANGLES < REACH)
-    # A line that the camera follows stays in place too, but witnesses see it all along its length.
+    # A line that the camera follows stays in place too, but source views see it all along its length.
     seen, length = (cv2.GaussianBlur(fixed * each, (0, 0), 5 * DEGREE) for each in (on_floor, np.float32(1)))
     fixed &= seen < 0.8 * length
 

@@ -13,13 +13,14 @@ from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.ground import height_above_floor
 
 WIDTH = 512
-# Degrees below the horizon: the search ends; a witness's own tripod begins; the find must reach.
-HIGHEST, SUSPECT, ROOT = 20, 55, 76
+HIGHEST = 20  # degrees below the horizon, above which nothing is masked
+SUSPECT = 55  # the same, below which a photo may show its own rig and so is no source for others
+ROOT = 76  # the same, down to which a photographer must reach
 LEAST_AREA = 0.02  # steradians
-UNLIKE = 0.25  # relative difference in colour
+LEAST_RESIDUAL = 0.25  # relative difference in colour
 CLEAR_LEAD = 4  # times the ground's median difference
 OUTLINED = 0.6  # the share of a thing's rim that is an edge in the photo; shadows and gloss fade out
-WITNESSES = 3
+SOURCES = 3
 MARGIN = 4  # pixels
 WIDEST_GAP = WIDTH // 4 + 1  # pixels
 BOTTOMLESS = 0.2  # of the inverse distance of the nearest quarter of the scene
@@ -38,20 +39,20 @@ def find_tripods(photos: list[Bytes], inverses: list[Floats], usable: list[Mask]
     views, nadir = range(len(photos)), below(ROOT, WIDTH)
     rigs = [sphere.joined_to(~each, nadir) for each in usable]
 
-    def bearer(view: int) -> Mask:
+    def photographer(view: int) -> Mask:
         residuals = _residuals(view, photos, inverses, usable, poses)
-        return _bearer(photos[view], residuals, usable[view], rigs[view] | nadir)
+        return _photographer(photos[view], residuals, usable[view], rigs[view] | nadir)
 
-    bearers = in_parallel(bearer, views)
-    is_usual = 2 * sum(each.any() for each in bearers) > len(bearers)
+    people = in_parallel(photographer, views)
+    is_usual = 2 * sum(each.any() for each in people) > len(people)
 
     def outline(view: int) -> Mask | None:
         # A bag on the floor may be unlike it too, but it neither covers the nadir nor comes along to the next photo.
-        own = bearers[view]
+        own = people[view]
         if not (own.any() and (is_usual or own[nadir].mean() > 0.75)):
             return rigs[view] if rigs[view].any() else None
-        # An arm that has the ground's colour here shows in other photos where the bearer stands alike.
-        alike = [each for each in bearers[max(0, view - 4) : view + 5] if _area(each & own) > _area(own) / 2]
+        # An arm that has the ground's colour here shows in other photos where the photographer stands alike.
+        alike = [each for each in people[max(0, view - 4) : view + 5] if _area(each & own) > _area(own) / 2]
         found = sphere.dilate(own | (np.sum([sphere.dilate(each, 2) for each in alike], 0) > 1), MARGIN)
         # All that lies between a part of it and the nadir is taken too: legs and highlights leave gaps.
         found = np.logical_or.accumulate(found | below(90 - 2 * MARGIN, WIDTH), 0)
@@ -60,30 +61,30 @@ def find_tripods(photos: list[Bytes], inverses: list[Floats], usable: list[Mask]
     return in_parallel(outline, views)
 
 
-def _bearer(photo: Bytes, residuals: Floats, usable: Mask, root: Mask) -> Mask:
-    """What is joined to `root`, unlike the floor that witnesses see there, and outlined in `photo`."""
+def _photographer(photo: Bytes, residuals: Floats, usable: Mask, root: Mask) -> Mask:
+    """What is joined to `root`, unlike the floor that source views see there, and outlined in `photo`."""
     judged, found = np.isfinite(residuals) & usable & below(HIGHEST, WIDTH), np.zeros_like(usable)
     if not judged.any():
         return found
-    # Gloss, far witnesses and wrong depth make all the ground unlike itself, and then prove nothing.
-    limit = max(UNLIKE, CLEAR_LEAD * float(np.median(residuals[judged])))
-    unlike = sphere.dilate(sphere.erode(judged & (residuals > limit), 1), 1)
-    joined = sphere.joined_to(sphere.dilate(unlike, MARGIN) | root, root)
+    # Gloss, far source views and wrong depth make all the ground unlike itself, and then prove nothing.
+    limit = max(LEAST_RESIDUAL, CLEAR_LEAD * float(np.median(residuals[judged])))
+    outliers = sphere.dilate(sphere.erode(judged & (residuals > limit), 1), 1)
+    joined = sphere.joined_to(sphere.dilate(outliers, MARGIN) | root, root)
     soft = sphere.blur(photo.astype(np.float32), 1)
     contrast = _difference(sphere.dilate(soft, 3), sphere.erode(soft, 3))
     steps = sphere.dilate(np.where(judged, residuals, 0), 3) - sphere.erode(residuals, 3)
     is_edge = np.minimum(contrast, steps) > 0.7 * limit
-    rim = unlike & sphere.dilate(judged & ~unlike, 1)
-    parts = cv2.connectedComponents((sphere.dilate(unlike, 2) & joined).view(np.uint8))[1]
+    rim = outliers & sphere.dilate(judged & ~outliers, 1)
+    parts = cv2.connectedComponents((sphere.dilate(outliers, 2) & joined).view(np.uint8))[1]
     weights = np.broadcast_to(sphere.solid_angles(WIDTH), rim.shape)
     lengths, outlined = (np.bincount(parts[at], weights[at], parts.max() + 1) for at in (rim, rim & is_edge))
-    found = unlike & joined & (outlined > OUTLINED * lengths)[parts]
+    found = outliers & joined & (outlined > OUTLINED * lengths)[parts]
     found &= sphere.joined_to(sphere.dilate(found, MARGIN) | root, root)
     return found & (_area(found) > LEAST_AREA)
 
 
 def _gaps(found: Mask, inverse: Floats) -> Mask:
-    """Where a hand passed for floor because the witness saw its own there. Moving along, it seems very far away."""
+    """Gaps in `found` where stereo matched the hand in two photos. It has no parallax, so it seems very far away."""
     bar = np.ones((1, WIDEST_GAP), np.uint8)
     closed = sphere.seamless(
         lambda image: cv2.morphologyEx(image, cv2.MORPH_CLOSE, bar), found.view(np.uint8), WIDEST_GAP
@@ -92,7 +93,7 @@ def _gaps(found: Mask, inverse: Floats) -> Mask:
 
 
 def _residuals(view: int, photos: list[Bytes], inverses: list[Floats], usable: list[Mask], poses: Floats) -> Floats:
-    """How unlike each pixel [h, w] is to what the most agreeable witness sees there; infinite if none does."""
+    """Each pixel's colour residual [h, w] against the source view that agrees best; infinite if none sees it."""
     pose, least = poses[view], np.full(inverses[view].shape, np.inf, np.float32)
     height = height_above_floor(inverses[view], pose, (usable[view] & ~below(SUSPECT, WIDTH)).astype(np.float32))
     if height is None:
@@ -101,10 +102,10 @@ def _residuals(view: int, photos: list[Bytes], inverses: list[Floats], usable: l
     floor = (-sphere.ray_grid(WIDTH) @ pose[2, :3] / height).astype(np.float32)
     guesses = np.where(inverses[view] < 0.8 * floor, floor, inverses[view]), floor.clip(0)
     gaps = np.linalg.norm(poses[:, :3, 3] - pose[:3, 3], axis=1)
-    # From about a camera's height away, the floor under this tripod is clear of the witness's own.
-    witnesses = [other for other in np.argsort(np.abs(gaps - 1.2 * height)) if gaps[other] > 0.05 * height]
+    # From about a camera's height away, the floor under this tripod is clear of the source view's own.
+    sources = [other for other in np.argsort(np.abs(gaps - 1.2 * height)) if gaps[other] > 0.05 * height]
     own = sphere.blur(photos[view].astype(np.float32), 2)
-    for other in witnesses[:WITNESSES]:
+    for other in sources[:SOURCES]:
         clear = usable[other] & ~below(SUSPECT, WIDTH)
         for guess in guesses:
             seen = sight(guess, pose, inverses[other], poses[other])
