@@ -21,7 +21,7 @@ from pantheon360.reconstruct.poses.features import Features, find_features
 from pantheon360.reconstruct.poses.matching import match_guided
 from pantheon360.reconstruct.poses.two_view import Matches, find_motions
 from pantheon360.reconstruct.scene import Panorama, poses_of
-from pantheon360.reconstruct.upright import find_camera_axes, find_lines
+from pantheon360.reconstruct.upright import Lines, find_camera_axes, find_lines
 from synthetic import CONVENTIONS
 
 BAY = 1.5  # metres
@@ -110,6 +110,30 @@ def test_an_exact_pose_that_the_photos_contradict_is_kept_and_named(photos, hear
 def test_a_convention_that_is_wrong_for_all_poses_is_converted(photos, convention):
     given = [CONVENTIONS[convention](pose) for pose in synthetic.POSES]
     assert poses_of(place(photos, given)) == pytest.approx(np.array(synthetic.POSES), abs=1e-6)
+
+
+def test_a_camera_up_some_stairs_and_a_tilted_one_are_placed(photos):
+    truth = np.array(
+        [synthetic.POSES[0], synthetic.pose_at(0.3, 0.2, 2.2, 1), synthetic.pose_at(1.4, -0.6, 1.5, 2, 0.4)]
+    )
+    placed = place([photos[0], *(synthetic.render(pose, 512).photo for pose in truth[1:])])
+    assert in_first_steps(poses_of(placed)) == pytest.approx(in_first_steps(truth), abs=0.02)
+
+
+def test_a_very_small_copy_becomes_one_with_its_photo_and_a_blank_one_stands_apart(photos):
+    placed = place([sphere.resize(photos[0], 256), photos[0], np.full_like(photos[0], 128)])
+    assert [each.group for each in placed] == [0, 1]
+
+
+@pytest.mark.parametrize("levelled", [False, True])
+def test_a_recorded_roll_is_followed_unless_the_photo_was_levelled_since(levelled):
+    """Rolled by 120°, a wall's axis lies nearer the camera's up than the true one does."""
+    roll = Rotation.from_euler("z", 120, degrees=True).as_matrix()
+    edges = np.random.default_rng(0).uniform(-3, 3, (300, 3))
+    middles, directions = sphere.normalized(edges), np.eye(3)[np.arange(300) % 3]
+    lines = Lines(sphere.normalized(np.cross(middles, directions)), middles, np.full(300, 0.1))
+    up = find_camera_axes(lines if levelled else lines.rotated(roll), roll[:, 1])[0][:, 2]
+    assert up == pytest.approx([0, 1, 0] if levelled else roll[:, 1], abs=0.01)
 
 
 def test_a_mirrored_photo_is_named_and_not_joined(photos, heard):

@@ -19,7 +19,7 @@ SIZE_TOLERANCE = math.exp(2 * 0.45)  # between the squares of a feature's size i
 def inliers(table: Floats, direction: Floats, tolerance: float) -> Mask:
     """Which [M] meet in front of both cameras, at a point of one size, for the unit translation `direction` [3]."""
     agree = np.empty(len(table), bool)
-    _inliers(table, tuple(np.float32(direction)), f32(tolerance), agree)
+    _inliers(table, tuple(f32(direction)), f32(tolerance), agree)
     return agree
 
 
@@ -38,7 +38,7 @@ def normal_equations(
     A step is a further rotation vector, and a change in `direction` [3].
     """
     rows = np.zeros((len(table), 7))
-    _linearise(table, np.ascontiguousarray(turn, np.float32), tuple(np.float32(direction)), f32(tolerance), rows)
+    _linearise(table, np.ascontiguousarray(turn, np.float32), tuple(f32(direction)), f32(tolerance), rows)
     products = rows.T @ rows / noise**2
     return products[:6, :6], products[:6, 6]
 

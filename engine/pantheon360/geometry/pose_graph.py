@@ -52,11 +52,8 @@ class PoseGraph:
         return jacobian.T @ jacobian, (residuals * weights[:, None]).ravel() @ jacobian
 
     def joined(self, other: "PoseGraph") -> "PoseGraph":
-        parts = zip(
-            (self.edges, self.motions, self.deviations), (other.edges, other.motions, other.deviations), strict=True
-        )
-        edges, motions, deviations = map(np.concatenate, parts)
-        return PoseGraph(edges, motions, deviations, self.fixed)
+        edges, motions = np.vstack([self.edges, other.edges]), np.vstack([self.motions, other.motions])
+        return PoseGraph(edges, motions, np.vstack([self.deviations, other.deviations]), self.fixed)
 
     def relaxed(self, poses: Floats, steps: int = 8) -> Floats:
         for _ in range(steps if len(self.edges) else 0):

@@ -13,7 +13,7 @@ from pantheon360.reconstruct.ground import height_above_floor, level
 from pantheon360.reconstruct.poses.appearance import Appearance
 from pantheon360.reconstruct.poses.features import Features, find_features
 from pantheon360.reconstruct.poses.given import check_given_poses
-from pantheon360.reconstruct.poses.hypotheses import proposed_hypothesis
+from pantheon360.reconstruct.poses.hypotheses import Pair, proposed_hypothesis
 from pantheon360.reconstruct.poses.pairs import Pairs
 from pantheon360.reconstruct.poses.priors import Priors
 from pantheon360.reconstruct.poses.retrieval import find_likeness, shortlist
@@ -36,15 +36,13 @@ def place_photos(
     if panoramas[0].tracked is not None:
         _place_tracked(panoramas, pairs, camera_height, report)
         return panoramas, []
-    likeness, posed = find_likeness(pairs.features), all(each.pose is not None for each in panoramas)
-    likely = nearest_pairs(poses_of(panoramas)) if posed else shortlist(likeness)
-    wanted = sorted({*likely, *_priors(panoramas, camera_height).neighbours()})
-    # Photos that are settled in a cache need no matching among themselves, but for a few pairs that give the scale.
-    settled = {i for i, each in enumerate(panoramas) if each.inverse is not None and each.scan is None}
-    known = sorted((pair for pair in wanted if settled.issuperset(pair)), key=lambda pair: -likeness[pair])
-    pairs.relate(sorted(set(wanted) - set(known[SCALE_PAIRS:])), report)
-    kept = merge_twins(panoramas, pairs, report)
-    panoramas, pairs, likeness = [panoramas[i] for i in kept], pairs.among(kept), likeness[kept][:, kept]
+    likeness = find_likeness(pairs.features)
+    pairs.relate(_worth_matching(panoramas, likeness, camera_height), report)
+    if len(kept := merge_twins(panoramas, pairs, report)) < len(panoramas):
+        panoramas, pairs, likeness = [panoramas[i] for i in kept], pairs.among(kept), likeness[kept][:, kept]
+        # A photo's twins have taken the places of its partners.
+        wanted = _worth_matching(panoramas, likeness, camera_height)
+        pairs.relate([pair for pair in wanted if pair not in pairs.matches], report)
     height = camera_height
     if any(each.pose is not None for each in panoramas):
         height = check_given_poses(panoramas, pairs.hypotheses(), report) or camera_height
@@ -59,6 +57,16 @@ def place_photos(
         panoramas[j].linked.add(panoramas[i])
     _tell(panoramas, solution, report)
     return panoramas, links
+
+
+def _worth_matching(panoramas: list[Panorama], likeness: Floats, camera_height: float) -> list[Pair]:
+    posed = all(each.pose is not None for each in panoramas)
+    wanted = {*(nearest_pairs(poses_of(panoramas)) if posed else shortlist(likeness))}
+    wanted |= _priors(panoramas, camera_height).neighbours()
+    # Photos that are settled in a cache need no matching among themselves, but for a few pairs that give the scale.
+    settled = {i for i, each in enumerate(panoramas) if each.inverse is not None and each.scan is None}
+    known = sorted((pair for pair in wanted if settled.issuperset(pair)), key=lambda pair: (-likeness[pair], pair))
+    return sorted(wanted - set(known[SCALE_PAIRS:]))
 
 
 def _describe(panorama: Panorama, lines: Lines) -> tuple[Features, Appearance]:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from pantheon360 import sphere
-from pantheon360.arrays import Bytes, Floats, Ints, Mask
+from pantheon360.arrays import Array, Bytes, Floats, Ints, Mask
 from pantheon360.reconstruct.layout import Layout
 
 WIDTH, CORNER_WIDTH = 96, 768  # of the samples, and of the picture in which corners are measured
@@ -18,7 +18,7 @@ SECTOR = np.radians(40)
 RECOGNISABLE = 0.45  # the parallax, as a share of the distance, at which a third of the features still match
 
 
-def log_levels(picture: Bytes) -> Floats:
+def log_levels(picture: Array) -> Floats:
     """On this scale a change of exposure is nearly an offset, and noise in the shadows stays small."""
     return np.log(picture.astype(np.float32) + 20)
 

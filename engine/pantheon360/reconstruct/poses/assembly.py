@@ -80,16 +80,16 @@ class Assembly:
 
     def _grow(self) -> None:
         # A merge's score changes only with its clusters, so the last known one says which are worth scoring again.
-        hopes = {(pair, k): each.total for pair, found in self.hypotheses.items() for k, each in enumerate(found)}
-        hopes = {key: hope for key, hope in hopes.items() if hope > 0}
+        estimates = {(pair, k): each.total for pair, found in self.hypotheses.items() for k, each in enumerate(found)}
+        estimates = {key: score for key, score in estimates.items() if score > 0}
         while True:
             clusters = self.clusters
-            hopes = {key: hope for key, hope in hopes.items() if clusters[key[0][0]] != clusters[key[0][1]]}
-            keys = sorted(hopes, key=lambda key: -hopes[key])
+            estimates = {key: score for key, score in estimates.items() if clusters[key[0][0]] != clusters[key[0][1]]}
+            keys = sorted(estimates, key=lambda key: -estimates[key])
             for start in range(0, len(keys), TRIED):
                 tried = keys[start : start + TRIED]
                 merges = [self._merge(pair, self.hypotheses[pair][k], clusters) for pair, k in tried]
-                hopes.update((key, merge.score) for key, merge in zip(tried, merges, strict=True))
+                estimates.update((key, merge.score) for key, merge in zip(tried, merges, strict=True))
                 if (best := max(merges, key=Merge.rank)).score > LEAST_SCORE:
                     self._join(best, clusters)
                     break

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from pantheon360 import sphere
-from pantheon360.arrays import Bytes, Floats, Mask
+from pantheon360.arrays import Array, Bytes, Floats, Mask
 from pantheon360.kernels.jit import HALF, ONE, along, f32, kernel, project
 from pantheon360.reconstruct.poses import sift
 from pantheon360.reconstruct.upright import CUBE_VIEWS, Lines, shows_up
@@ -62,7 +62,7 @@ class Features:
 
 def find_features(photo: Bytes, mask: Mask | None, lines: Lines, axes: Floats) -> Features:
     """`lines` and `axes` are the photo's own; see `upright`."""
-    grey = cv2.cvtColor(sphere.resize(photo, min(WIDTH, photo.shape[1])).astype(np.float32), cv2.COLOR_RGB2GRAY)
+    grey: Array = cv2.cvtColor(sphere.resize(photo, min(WIDTH, photo.shape[1])).astype(np.float32), cv2.COLOR_RGB2GRAY)
     usable = sphere.erode(sphere.resize_mask(mask, 512), 2)
     found = [
         _in_octave(stack, focal, view, lens, usable)

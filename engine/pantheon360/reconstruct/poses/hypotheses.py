@@ -72,7 +72,7 @@ def with_baselines(found: Triangulation, first: Appearance, second: Appearance, 
     peaks = peaks[np.argsort(-fit[peaks])][:PEAKS]
     _, allowed, depths = found.against_layouts(first, second, LENGTHS[peaks])
     hypotheses = []
-    for peak, plausible, depth in zip(peaks, allowed.T, depths.T, strict=True):
+    for peak, plausible, depth in zip(peaks.tolist(), allowed.T, depths.T, strict=True):
         motion = sphere.make_pose(found.motion[:3, :3], found.motion[:3, 3] * length_at(fit, peak))
         score = _score(found, first, second, motion, plausible) + fit[peak] - fit.max()
         hypotheses.append(Hypothesis(motion, found.inliers.at(depth < 1.3), deviation_at(fit, peak), float(score)))

@@ -27,7 +27,7 @@ def agreeing_neighbours(first: Features, second: Features, pairs: Ints) -> Ints:
         rays.append(own.T)
         frames.append(frame)
     growth, counts = np.log(second.sizes[pairs[:, 1]] / first.sizes[pairs[:, 0]]), np.zeros(len(pairs), np.int32)
-    _count(*(np.ascontiguousarray(each, np.float32) for each in (rays, frames, growth)), counts)
+    _count(np.array(rays, np.float32, order="C"), np.array(frames, np.float32), growth.astype(np.float32), counts)
     return counts
 
 

@@ -52,7 +52,7 @@ class Priors:
         def prior(pair: Pair, hypothesis: Hypothesis) -> float:
             # Neighbours share much, so being neighbours does not make a feeble hypothesis likely.
             gain = gains.get(pair, 0) * np.clip(hypothesis.score / LIKELY, 0, 1)
-            return float(gain - CONTRADICTED * (self._errors(pair, hypothesis) > limits).sum())
+            return float(gain - CONTRADICTED * (self._errors(pair, hypothesis) > np.array(limits)).sum())
 
         return {pair: [replace(each, prior=prior(pair, each)) for each in found] for pair, found in hypotheses.items()}
 

@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from pantheon360.arrays import Floats
+from pantheon360.arrays import Array, Floats
 from pantheon360.kernels.jit import HALF, ONE, TINY, ZERO, clamp, f32, index, inline, kernel
 
 SIGMA = 1.6  # pixels of blur at the foot of an octave
@@ -27,7 +27,7 @@ POOLING = ((1 - np.abs(_ALONG - np.arange(-1.5, 2)[:, None])).clip(0) * _WINDOW)
 CENTRAL = np.exp(-(_ALONG**2 + _ALONG[:, None] ** 2) * 1.2).astype(np.float32).ravel()
 
 
-def blurred(image: Floats, sigma: float, out: Floats | None = None) -> Floats:
+def blurred(image: Floats, sigma: float, out: Floats | None = None) -> Array:
     return cv2.GaussianBlur(image, (2 * round(3 * sigma) + 1,) * 2, sigma, out)
 
 
@@ -48,9 +48,9 @@ def detect(stack: Floats) -> Floats:
 
 def describe(stack: Floats, points: Floats, upright: bool) -> tuple[Floats, Floats]:
     """Unit RootSIFT descriptors [K, 128] of `detect`'s points, and their angles [K], which are 0 if `upright`."""
-    histograms, angles = np.zeros((len(points), 8, 4, 4), np.float32), np.zeros(len(points), np.float32)
-    _describe(stack, points, upright, histograms, angles)
-    histograms = histograms.reshape(-1, 128)
+    cells, angles = np.zeros((len(points), 8, 4, 4), np.float32), np.zeros(len(points), np.float32)
+    _describe(stack, points, upright, cells, angles)
+    histograms = cells.reshape(-1, 128)
     histograms = np.minimum(histograms, 0.2 * np.linalg.norm(histograms, axis=1, keepdims=True))
     return np.sqrt(histograms / (histograms.sum(1, keepdims=True) + TINY)), angles
 

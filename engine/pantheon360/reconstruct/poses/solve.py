@@ -46,7 +46,7 @@ def solve_poses(
     assembly = Assembly(pairs, priors.applied(pairs.hypotheses()), given, rough)
     freed: set[Pair] = set()
     for _ in range(ROUNDS):
-        more, free = _worth_matching(assembly, likeness, priors.neighbours(), freed)
+        more, free = _worth_another_search(assembly, likeness, priors.neighbours(), freed)
         if not more and not free:
             break
         pairs.relate(more, report)
@@ -59,15 +59,15 @@ def solve_poses(
         graph = graph.joined(_square_walls(features, links, graph))
         poses = _adjusted(features, poses, matches, (6, 2), graph)
         narrow = [pair for pair in assembly.joins if _is_narrow(links[pair])]
-        for (i, j), more in _rematched(features, poses, narrow, report).items():
-            borne_out = agreeing_neighbours(features[i], features[j], more) >= LEAST_NEIGHBOURS
-            matches[i, j] = np.vstack([matches[i, j], more[borne_out]])
+        for (i, j), guided in _rematched(features, poses, narrow, report).items():
+            borne_out = agreeing_neighbours(features[i], features[j], guided) >= LEAST_NEIGHBOURS
+            matches[i, j] = np.vstack([matches[i, j], guided[borne_out]])
         poses = _adjusted(features, poses, matches, (2, 1), graph)
     strengths = {pair: assembly.strength(pair) for pair in links}
     return Solution(poses, assembly.clusters, strengths, list(assembly.joins), _shared_points(features, poses, links))
 
 
-def _worth_matching(
+def _worth_another_search(
     assembly: Assembly, likeness: Floats, neighbours: set[Pair], freed: set[Pair]
 ) -> tuple[list[Pair], list[Pair]]:
     """Among photos that are not firmly joined: pairs not yet tried, and pairs to try again, as on stairs."""

@@ -66,7 +66,7 @@ class Matches:
     def inliers(self, motion: Floats, tolerance: float = TOLERANCE) -> "Matches":
         return self.at(epipolar.inliers(self.turned(motion[:3, :3]), sphere.normalized(motion[:3, 3]), tolerance))
 
-    def coverage(self, factors: Floats) -> Floats:
+    def coverage(self, factors: Floats | Mask) -> Floats:
         """How many cells [K] the matches cover in the photo where that is fewer, with weights times `factors` [M, K].
 
         Counting area instead of matches keeps one poster or a tiled floor from deciding.

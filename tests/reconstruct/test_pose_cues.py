@@ -1,0 +1,166 @@
+"""The pieces of evidence by which a pair's hypotheses are found and weighed."""
+
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import ExifTags, Image
+from PIL.ExifTags import GPS
+from PIL.TiffImagePlugin import IFDRational
+
+import synthetic
+from pantheon360 import sphere
+from pantheon360.geometry.tracks import Tracks
+from pantheon360.media.hints import Hints, read_hints
+from pantheon360.reconstruct.poses import sift
+from pantheon360.reconstruct.poses.assembly import LEAST_SCORE
+from pantheon360.reconstruct.poses.baselines import LENGTHS, Triangulation, deviation_at, length_at, propagate
+from pantheon360.reconstruct.poses.features import Features
+from pantheon360.reconstruct.poses.hypotheses import Hypothesis
+from pantheon360.reconstruct.poses.neighbours import agreeing_neighbours
+from pantheon360.reconstruct.poses.priors import Priors
+from pantheon360.reconstruct.poses.two_view import Matches
+
+
+@settings(max_examples=20)
+@given(st.floats(28, 36), st.floats(28, 36), st.floats(2.4, 3.4))
+def test_a_blob_is_found_at_its_place_and_size(x, y, sigma):
+    rows, columns = np.indices((64, 64))
+    blob = np.float32(100 * np.exp(-((columns - x) ** 2 + (rows - y) ** 2) / (2 * sigma**2)))
+    points = sift.detect(sift.scale_space(sift.blurred(blob, sift.SIGMA)))
+    column, row, level, _ = points[points[:, 3].argmax()]
+    assert (column, row) == pytest.approx((x, y), abs=0.1)
+    assert sift.SIGMA * 2 ** ((level + 0.5) / sift.LEVELS) == pytest.approx(sigma, rel=0.1)
+
+
+def test_descriptors_survive_a_turn_and_a_change_of_contrast_unless_they_are_upright():
+    picture = sift.blurred(np.float32(np.random.default_rng(0).normal(0, 100, (96, 96))), 2.5)
+    stacks = sift.scale_space(picture), sift.scale_space(np.ascontiguousarray(np.rot90(picture)) / 2 + 30)
+    points = sift.detect(stacks[0])
+    turned = np.column_stack([points[:, 1], 95 - points[:, 0], points[:, 2:]])
+
+    def matched(upright):
+        own, theirs = (sift.describe(*each, upright)[0] for each in zip(stacks, (points, turned), strict=True))
+        return np.mean((own @ theirs.T).argmax(1) == np.arange(len(points)))
+
+    assert len(points) > 20 and matched(False) > 0.9 and matched(True) < 0.2
+
+
+def test_true_matches_on_a_wall_have_agreeing_neighbours_and_chance_ones_few():
+    random = np.random.default_rng(0)
+    points = random.uniform([-1, -1, -3], [1, 1, -3], (200, 3))
+
+    def seen_from(position):
+        distances, ahead = np.linalg.norm(points - position, axis=1), np.tile([0, 0, -1.0], (200, 1))
+        rays = sphere.normalized(points - position)
+        return Features(rays, None, 0.03 / distances, ahead, np.zeros(200, bool), None, sphere.LEVEL.T, True)
+
+    photos, numbers = (seen_from([0, 0, 0]), seen_from([1.5, 0, 2])), np.arange(200)
+    assert agreeing_neighbours(*photos, np.column_stack([numbers, numbers])).min() > 5
+    assert agreeing_neighbours(*photos, np.column_stack([numbers, random.permutation(200)])).mean() < 1
+
+
+def peaked(length, deviation):
+    return -((np.log(LENGTHS / length) / deviation) ** 2) / 2
+
+
+@given(st.floats(0.2, 20), st.floats(0.03, 0.3))
+def test_a_baseline_and_its_deviation_are_read_from_a_peak(length, deviation):
+    fit = peaked(length, deviation)
+    assert length_at(fit, fit.argmax()) == pytest.approx(length, rel=1e-3)
+    assert deviation_at(fit, fit.argmax()) == pytest.approx(deviation, abs=0.01)
+
+
+def test_a_measured_baseline_corrects_the_guessed_ones_along_a_street_unless_it_is_not_trusted():
+    points = np.random.default_rng(0).uniform([0, 4, 0], [12, 6, 3], (60, 3))
+    positions, pairs = np.outer([0, 3, 8, 12], [1, 0, 0]), [(0, 1), (1, 2), (2, 3)]
+
+    def triangulated(pair):
+        toward = points[:, None] - positions[list(pair)]
+        distances = np.linalg.norm(toward, axis=-1).T / np.ptp(positions[list(pair), 0])
+        inliers = Matches(None, np.ones(60), sphere.normalized(toward), None, None)
+        return Triangulation(None, inliers, distances, np.full(60, 0.01), None, None)
+
+    fits = [peaked(3, 0.02), peaked(2, 0.5), peaked(8, 0.5)]
+
+    def lengths(trusted):
+        return [LENGTHS[each.argmax()] for each in propagate(pairs, list(map(triangulated, pairs)), fits, trusted)]
+
+    assert lengths([True] * 3) == pytest.approx([3, 5, 4], rel=0.03)
+    assert lengths([False] * 3) == pytest.approx([3, 2, 8], rel=0.03)
+
+
+def test_one_track_does_not_tie_two_photos_together():
+    photos = [[0, 1]] * 3 + [[1, 2]] * 3 + [[0, 1, 2]]
+    tracks = Tracks(np.repeat(range(7), list(map(len, photos))), np.concatenate(photos), np.zeros((15, 3)))
+    assert tracks.corroborated(3).photo.tolist() == [0, 1] * 3 + [1, 2] * 3
+
+
+WALK = [synthetic.pose_at(0, 16 * k, yaw=0.7 * k) for k in range(5)]
+
+
+def priors_of(hints, pair, doubtful):
+    """Of a `doubtful` hypothesis for `pair`, on a walk whose steps are all known."""
+    in_heights = [sphere.make_pose(pose[:3, :3], pose[:3, 3] / 1.6) for pose in WALK]
+    known = {(k, k + 1): [Hypothesis(sphere.relative(*in_heights[k : k + 2]), None, 0.1, 7)] for k in range(4)}
+    hypothesis = doubtful(Hypothesis(sphere.relative(*(in_heights[k] for k in pair)), None, 0.1, 2.5))
+    return Priors(hints, 1.6).applied(known | {pair: [*known.get(pair, []), hypothesis]})[pair][-1]
+
+
+def test_the_order_helps_a_fair_hypothesis_and_never_joins_a_feeble_one():
+    assert priors_of([Hints()] * 5, (1, 2), lambda each: each).total > LEAST_SCORE
+    assert priors_of([Hints()] * 5, (1, 3), lambda each: each).total < LEAST_SCORE
+    assert priors_of([Hints()] * 5, (1, 2), lambda each: replace(each, score=1.5)).total < LEAST_SCORE
+
+
+def test_the_clock_and_gps_name_neighbours_when_files_are_out_of_order():
+    timed = [Hints(time=datetime(2020, 1, 1, 9, minute)) for minute in (0, 2, 4, 1)]
+    located = [Hints(position=(x, 0, 6e6)) for x in (0, 20, 40, 10)]
+    for hints in (timed, located):
+        assert Priors(hints, 1.6).walks()[1] in ([(0, 3), (1, 3), (1, 2)], [(0, 3), (1, 2), (1, 3)])
+
+
+@pytest.mark.parametrize(
+    ("sound", "broken", "fault"),
+    [
+        (lambda k: Hints(heading=0.7 * k + 1), lambda k: Hints(heading=2.5 * k**2), np.diag([-1, 1, -1, 1])),
+        (
+            lambda k: Hints(position=(0, 16 * k, 6e6)),
+            lambda k: Hints(position=(1, 90 * k**2, 6e6)),
+            np.diag([1, 1, 1, 0.1]),
+        ),
+    ],
+    ids=["compass", "GPS"],
+)
+def test_a_sensor_speaks_against_a_hypothesis_only_where_the_photos_have_proven_it(sound, broken, fault):
+    def spoiled(each):
+        return replace(each, motion=each.motion @ fault)
+
+    assert priors_of([*map(sound, range(5))], (1, 3), lambda each: each).prior == 0
+    assert priors_of([*map(sound, range(5))], (1, 3), spoiled).prior < 0
+    assert priors_of([*map(broken, range(5))], (0, 2), spoiled).prior == 0
+
+
+def test_hints_are_read_from_exif_and_damaged_ones_are_left_out(tmp_path):
+    def saved(time, latitude):
+        exif = Image.Exif()
+        exif[ExifTags.IFD.Exif] = {ExifTags.Base.DateTimeOriginal: time}
+        exif[ExifTags.IFD.GPSInfo] = {
+            GPS.GPSLatitudeRef: "S",
+            GPS.GPSLatitude: latitude,
+            GPS.GPSLongitudeRef: "E",
+            GPS.GPSLongitude: (89, 60, 0),
+            GPS.GPSImgDirection: 90,
+        }
+        Image.new("RGB", (8, 4)).save(tmp_path / "photo.jpg", exif=exif)
+        return read_hints(tmp_path / "photo.jpg")
+
+    hints = saved("2020:01:02 03:04:05", (30, 0, 0))
+    assert hints.time == datetime(2020, 1, 2, 3, 4, 5) and hints.heading == pytest.approx(np.pi / 2)
+    assert sphere.normalized(np.array(hints.position)) == pytest.approx([0, 0.75**0.5, -0.5])
+    assert saved("    :  :     :  :  ", (IFDRational(0, 0),) * 3) == Hints(heading=hints.heading)
+    (tmp_path / "photo.exr").write_bytes(b"no picture")
+    assert read_hints(tmp_path / "photo.exr") == Hints()
