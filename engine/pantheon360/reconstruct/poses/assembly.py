@@ -15,7 +15,7 @@ from pantheon360.geometry.pose_graph import PoseGraph, components
 from pantheon360.reconstruct.poses.hypotheses import LIKELY, Hypotheses, Hypothesis, Pair, objection
 from pantheon360.reconstruct.poses.pairs import Pairs
 
-LEAST_SCORE = 3.5  # of a merge
+LEAST_SCORE = 3.0  # of a merge; photos of unrelated places seldom reach -1
 LEAST_LEAD = 2.0  # over the best merge that would put the same photos elsewhere
 SURE = 6.0  # the lead at which a join has full strength
 MOST_OBJECTION = 6.0  # from a pair whose pose comes by way of others, and so is rough

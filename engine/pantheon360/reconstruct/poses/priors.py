@@ -11,7 +11,7 @@ from pantheon360.arrays import Floats
 from pantheon360.media.hints import Hints
 from pantheon360.reconstruct.poses.hypotheses import LIKELY, Hypotheses, Hypothesis, Pair
 
-NEIGHBOURS = 2.5  # the log-odds that two photos gain by being neighbours on a walk; too little to join them
+NEIGHBOURS = 2.0  # the log-odds that two photos gain by being neighbours on a walk; too little to join them
 CONTRADICTED = 3.0  # those that a hypothesis loses if a proven sensor contradicts it
 LEAST_PROOF = 3  # likely pairs, by which a sensor is judged
 TURN_SLACK, GPS_SLACK = np.radians(20), 3.0  # radians; metres
