@@ -17,7 +17,7 @@ import numpy as np
 import OpenEXR
 import pytest
 import tifffile
-from PIL import Image, PngImagePlugin
+from PIL import ExifTags, Image, PngImagePlugin
 from plyfile import PlyData
 
 import clips
@@ -204,6 +204,15 @@ def png_chunks(folder):
     return folder / "a.png", read_photo
 
 
+def exif(folder):
+    tags = Image.Exif()
+    tags[ExifTags.Base.Orientation] = 1
+    tags.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = "2020:01:02 03:04:05"
+    tags.get_ifd(ExifTags.IFD.GPSInfo).update({1: "N", 2: (1.0, 2.0, 3.0), 3: "E", 4: (4.0, 5.0, 6.0), 17: 90.0})
+    Image.fromarray(PHOTO[:16, :32]).save(folder / "a.jpg", exif=tags)
+    return folder / "a.jpg", lambda path: gather_inputs([path], projection="sphere").shots[0].read()
+
+
 def float_tiff(folder):
     tifffile.imwrite(folder / "a.tif", PHOTO[:16, :32] / np.float32(255), photometric="rgb", compression="zlib")
     return folder / "a.tif", read_photo
@@ -215,7 +224,7 @@ def exr(folder):
 
 
 SAMPLES = [mp4_boxes, video, xmp, cache_manifest, posed_photos, camera_path, take_record, point_cloud, binary_cloud]
-SAMPLES += [mesh, proxy, erased_points, png_chunks, float_tiff, exr]
+SAMPLES += [mesh, proxy, erased_points, png_chunks, exif, float_tiff, exr]
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -82,6 +82,22 @@ def test_every_tiff_layout(tmp_path, values, compression, planar):
     assert np.abs(colour_of(tmp_path / "a.tif") - PHOTO.astype(int)).max() <= 1
 
 
+@pytest.mark.parametrize(("tag", "value"), [("ImageLength", 60_000), ("ImageLength", 0), ("ImageWidth", (256, 1))])
+def test_a_float_tiff_with_a_wrong_size_is_refused_and_not_padded(tmp_path, tag, value):
+    tifffile.imwrite(tmp_path / "a.tif", LINEAR, photometric="rgb", compression="zlib")
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as file:
+        file.pages.first.tags[tag].overwrite(value)
+    with pytest.raises(UserError, match="cannot be read"):
+        images.read_colour(tmp_path / "a.tif")
+
+
+def test_a_png_chunk_that_is_longer_than_the_file_is_refused_unread(tmp_path):
+    Image.fromarray(PHOTO).save(tmp_path / "a.png")
+    (tmp_path / "a.png").write_bytes((tmp_path / "a.png").read_bytes()[:-12] + b"\xff\xff\xff\xffeXIf1234")
+    with pytest.raises(UserError, match="it is cut short"):
+        images.read_header(tmp_path / "a.png")
+
+
 @pytest.mark.parametrize("gain", [1e-3, 16, 3e4])
 def test_a_linear_file_that_would_be_white_or_black_is_exposed_to_fit(tmp_path, gain):
     OpenEXR.File({}, {"RGB": LINEAR * np.float32(gain)}).write(str(tmp_path / "a.exr"))

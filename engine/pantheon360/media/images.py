@@ -60,6 +60,8 @@ def read_header(path: Path) -> Header:
                 width, height = image.size[::-1] if sideways else image.size
                 xmp = image.info.get("xmp") or image.info.get("XML:com.adobe.xmp", "").encode()
                 header = Header(width, height, xmp)
+        if min(header.width, header.height) < 1:
+            raise ValueError("it has no pixels")
     limits.check(path, header.width * header.height, limits.PHOTO_PIXELS, "pixels")
     return header
 
@@ -200,6 +202,8 @@ def _png_metadata(path: Path) -> dict[Any, Any]:
         chunks = PngImagePlugin.PngStream(file)
         while (chunk := chunks.read())[0] != b"IEND":
             kind, start, length = chunk
+            if start + length > path.stat().st_size:
+                raise ValueError("it is cut short")
             if kind in (b"iTXt", b"tEXt", b"zTXt", b"eXIf"):
                 chunks.call(kind, start, length)
             elif kind == b"cICP":

@@ -1,5 +1,6 @@
 """Image files that hold floats: OpenEXR, Radiance and floating-point TIFF."""
 
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from pantheon360.media.primaries import to_bt709
 SUFFIXES = {".exr", ".hdr"}
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 MOST_CHANNELS = 4
+LARGEST_TILE = 1024**2  # pixels, where the picture is smaller still
 
 
 def is_linear(path: Path) -> bool:
@@ -42,6 +44,7 @@ def read_size_and_xmp(path: Path) -> tuple[int, int, bytes]:
         return int(size[2]), int(size[1]), b""
     with _tiff(path) as tiff:
         page = tiff.pages.first
+        _check_layout(page, path.stat().st_size)
         limits.check(path, page.samplesperpixel * page.imagedepth, MOST_CHANNELS, "channels")
         xmp = page.tags.valueof("XMP", b"")
         return page.imagewidth, page.imagelength, xmp if isinstance(xmp, bytes) else str(xmp).encode()
@@ -92,9 +95,24 @@ def _tiff(path: Path) -> Any:
     return tifffile.TiffFile(path)
 
 
+def _check_layout(page: Any, file_size: int) -> None:
+    """tifffile believes any size that is stated, and fills the strips that are missing with black."""
+    sizes = page.imagewidth, page.imagelength, page.imagedepth, page.samplesperpixel, page.tilewidth, page.tilelength
+    if not (
+        all(isinstance(size, int) for size in sizes)
+        and page.tilewidth * page.tilelength <= max(page.imagewidth * page.imagelength, LARGEST_TILE)
+        and len(page.dataoffsets) >= math.prod(page.chunked)
+        and all(0 < b <= file_size - a for a, b in zip(page.dataoffsets, page.databytecounts, strict=True))
+    ):
+        raise ValueError("damaged or cut short")
+
+
 def _read_exr(path: Path) -> list[Any]:
     """The file's parts. Blender 5 writes each pass to a part of its own."""
-    return _parts(OpenEXR.File(str(path), separate_channels=True))
+    parts = _parts(OpenEXR.File(str(path), separate_channels=True))
+    if len(parts) < len(OpenEXR.File(str(path), header_only=True).parts):  # the library skips a part that fails
+        raise ValueError("damaged or cut short")
+    return parts
 
 
 def _parts(file: Any) -> list[Any]:
