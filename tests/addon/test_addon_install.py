@@ -160,12 +160,14 @@ def test_a_proxys_certificate_is_explained_and_then_taken_from_the_system(index,
     if not shutil.which("openssl"):
         pytest.skip("openssl makes the test's certificate")
     key, certificate = tmp_path / "key.pem", tmp_path / "proxy.pem"
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=proxy -addext subjectAltName=IP:127.0.0.1"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=proxy -addext subjectAltName=DNS:localhost"
     subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)
     index.socket = context.wrap_socket(index.socket, server_side=True)
-    monkeypatch.setenv("PIP_INDEX_URL", f"https://127.0.0.1:{index.server_port}")
+    # By name, since the pip of Python 3.13.0 cannot check a certificate against a bare address.
+    monkeypatch.setenv("NO_PROXY", "localhost")
+    monkeypatch.setenv("PIP_INDEX_URL", f"https://localhost:{index.server_port}")
     for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"):
         monkeypatch.delenv(name, raising=False)
     with pytest.raises(RuntimeError, match="a proxy inspects the connection"):

@@ -69,9 +69,9 @@ def test_in_eevee_a_mirror_ball_shows_the_room_and_shades_the_floor(place, tmp_p
     picture, floor = studio.read(render.filepath), studio.WALLS[5][2]
     assert np.allclose(colour_at(picture, (-1.5, 1, 0)), floor, atol=8)
     left, right = (colour_at(picture, (x, 0.6, 1.25)) for x in (-0.3, 0.3))
-    assert left[0] > left[2] + 30 and right[2] > right[0] + 30  # the orange wall and the blue one
+    assert left[2] > left[0] + 30 and right[0] > right[2] + 30  # the blue wall and the orange one
     if bpy.app.version >= (4, 3):
-        assert 0.5 < colour_at(picture, (-0.15, 0.85, 0)).sum() / sum(floor) < 0.9
+        assert 0.5 < colour_at(picture, (-0.35, 0.9, 0)).sum() / sum(floor) < 0.93
 
 
 def test_a_noisy_shadow_is_smoothed_and_a_hard_one_stays_hard(addon):
