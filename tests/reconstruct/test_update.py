@@ -51,7 +51,7 @@ def test_masking_a_photo_leaves_the_others_depth_exactly_as_it_was(tmp_path, fra
 
 @pytest.mark.parametrize("placed_already", [True, False])
 def test_only_the_photos_near_a_change_are_worked_on(placed_already):
-    row = [Panorama(str(x), np.zeros((1, 2, 3), np.uint8), None, synthetic.pose_at(x, 0)) for x in range(12)]
+    row = [Panorama(str(x), np.zeros((1, 2, 3), np.uint8), None, synthetic.pose_at(x**1.1, 0)) for x in range(12)]
     pose, scene, present = row[2].pose, pipeline.Scene(list(row), 1.6, SILENT), {}
     row[2].pose, row[11].group = pose if placed_already else None, 1
     for stage in stages_for_update(row, set(row) - {row[2]}):
@@ -60,8 +60,8 @@ def test_only_the_photos_near_a_change_are_worked_on(placed_already):
         present[stage] = list(scene.panoramas)
         if stage is pipeline.place:
             row[2].pose, row[2].linked = pose, set() if placed_already else {row[9]}
-    assert present[pipeline.survey] == (row[:6] if placed_already else row)
-    assert present[pipeline.measure] == row[:6] + ([] if placed_already else [row[9]])
+    assert present[pipeline.survey] == (row[:5] if placed_already else row)
+    assert present[pipeline.measure] == row[:4] + ([] if placed_already else [row[9]])
     assert present[pipeline.arrange] == row and 1 in scene.given_groups
 
 

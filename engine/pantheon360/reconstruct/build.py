@@ -25,6 +25,9 @@ from pantheon360.reconstruct.twins import fuse_brackets
 from pantheon360.reconstruct.update import stages_for_update
 from pantheon360.surface.fusion import fuse_surface
 
+# Up to this many, an update keeps its photos until they are saved. Decoding twice would be much of its time.
+KEPT_PIXELS = 120_000_000
+
 
 class Reconstructor(NamedTuple):
     module: str  # loaded on use, since each brings libraries that the others do without
@@ -67,6 +70,8 @@ def build_cache(
         reconstructor = best_neural(len(shots), report) or plain
     if not given:
         _check_choice(reconstructor, shots, all(exact))
+    if settled and sum(shot.width**2 // 2 for shot in shots) <= KEPT_PIXELS:
+        shots = [replace(shot, read=cache(shot.read)) for shot in shots]
     panoramas = in_parallel(lambda n: _load(shots[n], n in settled), range(len(shots)), report, "Reading photos")
     scene = Scene(panoramas, camera_height or DEFAULT_CAMERA_HEIGHT, report, stereo=reconstructor != "layout")
     if given:

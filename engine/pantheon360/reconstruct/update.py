@@ -1,7 +1,7 @@
 """Building again after a few photos changed. The rest are settled: they bring their pose and depth from a cache."""
 
 from collections.abc import Callable, Collection, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from pantheon360.media import transforms
 from pantheon360.reconstruct.pipeline import STAGES, Scene, arrange, measure, survey
 from pantheon360.reconstruct.scene import Panorama, poses_of
 
-NEIGHBOURS = 5  # settled photos that help with each changed one
+PLACED_BY, MEASURED_BY = 4, 3  # the nearest settled photos that help with each changed one, besides linked ones
 
 Stage = Callable[[Scene], None]
 
@@ -45,13 +45,13 @@ def stages_for_update(panoramas: list[Panorama], settled: Collection[Panorama]) 
     """`STAGES`, during which the settled photos that are far from every change leave the scene."""
     resting: set[Panorama] = set()
 
-    def narrow(scene: Scene) -> None:
+    def narrow(count: int, scene: Scene) -> None:
         changed = [each for each in scene.panoramas if each not in settled]
         others = [each for each in scene.panoramas if each in settled]
         if any(each.pose is None for each in changed):  # it may belong anywhere
             return
         gaps = np.linalg.norm(poses_of(changed).reshape(-1, 1, 4, 4)[..., :3, 3] - poses_of(others)[:, :3, 3], axis=2)
-        near = {others[number] for number in np.argsort(gaps, axis=1)[:, :NEIGHBOURS].flat}
+        near = {others[number] for number in np.argsort(gaps, axis=1)[:, :count].flat}
         resting.update(set(others) - near.union(*(each.linked for each in changed)))
         scene.panoramas = [each for each in scene.panoramas if each not in resting]
 
@@ -60,5 +60,9 @@ def stages_for_update(panoramas: list[Panorama], settled: Collection[Panorama]) 
         scene.panoramas = [each for each in panoramas if each in present]
         scene.given_groups |= {each.group for each in settled}
 
-    before: dict[Stage, list[Stage]] = {survey: [narrow], measure: [narrow], arrange: [widen]}
+    before: dict[Stage, list[Stage]] = {
+        survey: [partial(narrow, PLACED_BY)],
+        measure: [partial(narrow, MEASURED_BY)],
+        arrange: [widen],
+    }
     return [each for stage in STAGES for each in (*before.get(stage, []), stage)]

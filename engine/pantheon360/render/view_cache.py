@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from pantheon360 import sphere
 from pantheon360.kernels.backend import Backend
 from pantheon360.kernels.jit import CORES, start_numba
 from pantheon360.pixels import Pixels
@@ -14,6 +15,7 @@ from pantheon360.render.floor import Floor, make_floor
 from pantheon360.render.source import Source, prepare_source
 
 PIXELS_AT_ONCE = 100_000_000  # up to which more photos are read at once than there are cores
+SMALL_WIDTH = 1024  # pixels: all that the floor and the backdrop need
 READ_AHEAD = 1 if CORES < 4 else 2  # photos
 _readers = ThreadPoolExecutor(READ_AHEAD)
 
@@ -49,6 +51,10 @@ class ViewRequest:
         source = prepare_source(pixels, self.width, self.backend)
         if not self.backdrop:
             return PreparedView(source, None, None)
+        # Both would reduce the photo and its mask for themselves.
+        small = min(SMALL_WIDTH, pixels.photo.shape[1])
+        photo = sphere.resize(sphere.halved_towards(pixels.photo, small // 2), small)
+        pixels = replace(pixels, photo=photo, mask=sphere.resize_mask(pixels.mask, small))
         floor = make_floor(pixels, np.array(self.up, float), self.backend)
         return PreparedView(source, make_backdrop(pixels, self.backend), floor)
 

@@ -20,7 +20,10 @@ from pantheon360.cache.model import Cache, Mesh, View
 from pantheon360.errors import UserError
 from pantheon360.files import fingerprint
 from pantheon360.inpaint import inpaint
+from pantheon360.memo import recalled
 from pantheon360.pixels import Pixels
+from pantheon360.render import sight
+from pantheon360.render.source import MAX_LAYERS
 from pantheon360.surface import meshes
 from pantheon360.surface.depth_maps import resize_inverse
 from pantheon360.surface.fusion import fuse_surface
@@ -31,6 +34,7 @@ CLOSE_SHARE = 0.02  # of the distance from the camera
 GRAZING = 0.25  # the least cosine reckoned with, since the triangle's plane says little far from the triangle
 LEAST_WIDTH = 1024  # pixels in a corrected depth map, if the photo has as many
 STEP = 1.15  # the factor by which the background lies behind a fringe
+REMEMBERED = 64  # coarse maps, from one preview to the next
 FACING_WIDTH = 128  # pixels in the panoramas that tell which side of the proxy is seen
 
 
@@ -120,7 +124,29 @@ class _ProxyReader:
     proxy: _Proxy = field(compare=False)
 
     def __call__(self) -> Pixels:
-        return self.proxy.corrected(self.read(), self.pose)
+        return self.proxy.corrected(recalled("photos", self.read, MAX_LAYERS), self.pose)
+
+    def geometry(self) -> tuple[Floats, Mask | None]:
+        """Coarse distances and the mask, for choosing among the photos without decoding each."""
+        small = recalled("coarse maps", _CoarseReader(self.read), REMEMBERED)
+        distance = self.proxy.corrected(small, self.pose).distance
+        assert distance is not None
+        return distance, small.mask
+
+
+@dataclass(frozen=True)
+class _CoarseReader:
+    read: Callable[[], Pixels]
+
+    def __call__(self) -> Pixels:
+        """With a black photo."""
+        if geometry := getattr(self.read, "geometry", None):
+            distance, mask = geometry()
+        else:
+            pixels = self.read()
+            distance, mask = pixels.distance, pixels.mask
+        small = sphere.resize(distance, sight.WIDTH, cv2.INTER_NEAREST_EXACT)
+        return Pixels(np.zeros((*small.shape, 3), np.uint8), sphere.resize_mask(mask, sight.WIDTH), small)
 
 
 def _close(distance: Floats) -> Floats:
