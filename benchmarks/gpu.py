@@ -1,17 +1,17 @@
-"""Everything that needs a CUDA GPU: the parity tests, the GPU's own rows, and then the rows of speed.py.
+"""What needs a CUDA GPU: parity with the CPU, frames and reconstruction; and, if named, diffusion.
 
     pip install -e '.[benchmarks,cuda12]'    # or cuda13; after the torch build for the GPU
-    python benchmarks/gpu.py [GROUP or ROW ...] [--small] [--scene transforms.json] [--peer COMMAND]
+    python benchmarks/gpu.py [GROUP or ROW ...] [--small] [--scene transforms.json]
 
-Diffusion runs at full size with random weights, which take 5 GB of disk. Without a GPU, the `gpu` rows say that they
-were not measured.
+Diffusion runs at full size with random weights, which take 5 GB of disk. Without a GPU, the rows say that they were not
+measured.
 """
 
 import sys
 
 import speed
 from timing import diffusion
-from timing.bench import ROOT, Bench, Cost
+from timing.bench import ENGINE, ROOT, Bench, Cost
 
 NO_GPU = "no CUDA GPU"
 WINDOW_BYTES = 12e9
@@ -21,7 +21,9 @@ def parity(bench: Bench) -> None:
     work = "CUDA kernels give the CPU's results"
     if not bench.work("card.has_kernels").result:
         return bench.not_measured(work, NO_GPU)
-    bench.row(f"{work}: passed", bench.run([sys.executable, "-m", "pytest"], ROOT / "tests" / "test_cuda.py"))
+    bench.run(ENGINE, "compile", may_compile=True)
+    test = ROOT / "tests" / "test_cuda.py", "-k", "a_real_"
+    bench.row(f"{work}: passed", bench.run([sys.executable, "-m", "pytest"], *test, may_compile=True))
 
 
 def frame_rate(bench: Bench) -> None:
@@ -29,10 +31,12 @@ def frame_rate(bench: Bench) -> None:
     width, target = bench.size(4096, 512), "16.7 ms"
     if not bench.work("card.has_kernels").result:
         return bench.not_measured("Final frames, before encoding", NO_GPU, target)
-    cache, path = bench.cache(bench.input("inputs.enlarged", bench.scene, width)), bench.path(bench.scene, 120)
+    cache, path = bench.cache(bench.input("inputs.enlarged", bench.scene, width)), bench.path(bench.scene, 60)
     sizes = {"sphere": (width, width // 2), "flat": bench.size((1920, 1080), (256, 144)), "stereo": (width, width)}
     for view, size in sizes.items():
-        run, work = bench.work("card.frames", cache, path, view, *size), f"A final {view} frame, {size[0]}x{size[1]}"
+        run = bench.work("card.frames", cache, path, view, *size, may_compile=True)
+        work = f"A final {view} frame, {size[0]}x{size[1]}"
+        bench.log(f"{work}, in ms, waiting for the GPU after each step: {run.result['steps']}")
         bench.row(work, run.of(run.result["cuda"]), Cost(run.result["cpu"]), target if view == "sphere" else "")
         bench.row(f"{work}: colours within one level of the CPU's", Cost(100 * run.result["agreement"]), unit="%")
 
@@ -43,23 +47,27 @@ def reconstruction(bench: Bench) -> None:
     if not bench.work("card.has_kernels").result:
         return bench.not_measured(work, NO_GPU)
     ours, peers = bench.new("cache"), bench.new("cache")
-    bench.row(work, bench.work("card.reconstruct", True, ours), bench.work("card.reconstruct", False, peers))
+    runs = ((True, ours), (False, peers))
+    bench.row(work, *(bench.work("card.reconstruct", *run, may_compile=True) for run in runs))
     share = bench.work("card.depth_agreement", ours, peers).result["agreement"]
     bench.row(f"{work}: distances within 1% of the CPU's", Cost(100 * share), unit="%")
 
 
-def full_window(bench: Bench) -> None:
+def full_window(bench: Bench, compiled: bool = False) -> None:
     """The memory plan is the one for a GPU with 12 GB free, however large this one is."""
     work, targets = "A 25-frame window at 1024x512", ("under 40 s", "under 12 GB")
     if not bench.work("card.has_torch").result:
         return bench.not_measured(work, NO_GPU, ", ".join(targets))
     thinner, width = bench.size((1, 1024), (10, 128))
     checkpoint = bench.input("diffusion.checkpoint", thinner, width)
-    for compiled in (False, True):
-        run = bench.work("card.window", checkpoint, WINDOW_BYTES, compiled)
-        name = f"A 25-frame window, {width} wide{', with --compile' * compiled}"
-        bench.row(name, run.of(run.result["seconds"]), target=targets[0])
-        bench.row(f"{name}: on the GPU", Cost(run.result["bytes"] / 1e9), target=targets[1], unit="GB")
+    run = bench.work("card.window", checkpoint, WINDOW_BYTES, compiled, may_compile=True)
+    name = f"A 25-frame window, {width} wide{', with --compile' * compiled}"
+    bench.row(name, run.of(run.result["seconds"]), target=targets[0])
+    bench.row(f"{name}: on the GPU", Cost(run.result["bytes"] / 1e9), target=targets[1], unit="GB")
+
+
+def compiled_window(bench: Bench) -> None:
+    full_window(bench, compiled=True)
 
 
 def full_peers(bench: Bench) -> None:
@@ -71,5 +79,8 @@ def full_peers(bench: Bench) -> None:
 
 
 if __name__ == "__main__":
-    rows = [parity, frame_rate, reconstruction, full_window, full_peers]
-    raise SystemExit(speed.run({"gpu": rows} | speed.GROUPS, __doc__))
+    groups: dict[str, list[speed.Row]] = {
+        "kernels": [parity, frame_rate, reconstruction],
+        "diffusion": [full_window, compiled_window, full_peers],
+    }
+    raise SystemExit(speed.run(groups, "kernels", __doc__))

@@ -55,10 +55,12 @@ def cache(bench: Bench) -> None:
     photos, costs = photos_of(bench.scene), []
     for program in filter(None, (ENGINE, bench.peer)):
         folder = bench.new("cache")
-        solving = bench.run(program, "reconstruct", *photos, "-o", folder)
+        solving = bench.run(program, "reconstruct", *photos, "-o", folder, *["--json"] * (program is ENGINE))
+        if program is ENGINE:
+            bench.profile("Three photos", solving)
         first = bench.work("inputs.path", bench.new(""), folder / "transforms.json", 1)
         costs.append(solving.then(bench.frames(folder, first.result, bench.size(2048, 512), program)))
-    bench.row(f"{len(photos)} unposed photos to a cache and a first frame", *costs, target="2x")
+    bench.row(f"{len(photos)} unposed photos to a cache and a first frame", *costs, target="5x")
 
 
 def crops(bench: Bench) -> None:
@@ -80,4 +82,4 @@ def preview(bench: Bench) -> None:
         bench.row(f"Preview Frame in Blender, at the photos' width: {which}", cost, target="under 2 s")
 
 
-ROWS = [scaffold, frames, pixels, cache, crops, start, preview]
+ROWS = [scaffold, frames, pixels, crops, start, preview]

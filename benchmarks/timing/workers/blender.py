@@ -3,8 +3,10 @@
 import json
 import os
 import shutil
+from functools import partial
 from importlib import import_module
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -61,6 +63,24 @@ def preview_frame(folder: str, cache: str, cold: bool) -> float:
         bpy.ops.pantheon360.preview_frame()
 
     return typical(preview, [40, 90, 190])
+
+
+def preview_with_proxy(folder: str, cache: str) -> float:
+    """A true box stands on the floor between the first two photos, and is moved before each preview."""
+    bpy = _start(folder)
+    bpy.ops.pantheon360.import_cache(filepath=f"{cache}/transforms.json")
+    bpy.ops.pantheon360.add_camera_path()
+    bpy.context.scene.frame_set(20)
+    bpy.ops.pantheon360.add_true_surface()
+    frames = json.loads(Path(cache, "transforms.json").read_text())["frames"]
+    x, y, _ = np.mean([frame["transform_matrix"] for frame in frames[:2]], 0)[:3, 3]
+
+    def preview(shift: float) -> None:
+        bpy.data.objects["True Box"].location = x + shift, y, 0.5
+        bpy.ops.pantheon360.preview_frame()
+
+    preview(0)
+    return median(seconds(partial(preview, shift)) for shift in (0.1, 0.2, 0.3))
 
 
 def operators(folder: str, inputs: str, cloud: str, clip: str, frames: int, width: int) -> dict[str, float]:

@@ -1,14 +1,17 @@
 """What is measured only on a CUDA GPU."""
 
 import os
+from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import pantheon360 as engine
 from pantheon360.choices import ViewKind
-from timing.workers.clock import seconds, typical
+from timing.workers.clock import now, seconds, typical
 
 
 def has_kernels() -> bool:
@@ -23,19 +26,47 @@ def has_torch() -> bool:
     return torch.cuda.is_available()
 
 
-def frames(cache: str, path: str, view: ViewKind, width: int, height: int) -> dict[str, float]:
-    """Median seconds for a final frame on each backend, and the least share of colours that agree to one level."""
-    from pantheon360.kernels.backend import CPU, CudaBackend
+def frames(cache: str, path: str, view: ViewKind, width: int, height: int) -> dict[str, Any]:
+    """Median seconds for a frame on each backend, the least share of colours that agree to one level, and `_steps`."""
+    from pantheon360.kernels.backend import CudaBackend, RecyclingBackend
     from pantheon360.media.camera import Camera
     from pantheon360.paths.camera_path import read_path
     from pantheon360.render.reproject import Reprojector
 
     poses, camera, result, colours = read_path(Path(path)).poses, Camera(view, width, height), {}, []
-    for backend in (CudaBackend(), CPU):
+    for backend in (CudaBackend(), RecyclingBackend()):
         renderer = Reprojector(engine.load_cache(Path(cache)), camera, backend)
         result[backend.name] = typical(renderer.render, poses)
         colours.append([renderer.render(pose).colour.astype(np.int16) for pose in poses[5::25]])
-    return result | {"agreement": min(np.mean(abs(ours - theirs) <= 1) for ours, theirs in zip(*colours, strict=True))}
+    agreement = min(np.mean(abs(ours - theirs) <= 1) for ours, theirs in zip(*colours, strict=True))
+    return result | {"agreement": agreement, "steps": _steps(Path(cache), camera, poses[::6])}
+
+
+def _steps(cache: Path, camera: Any, poses: Any) -> dict[str, float]:
+    """Milliseconds of a frame on the GPU: each kernel with its launch, the copies back, and the rest on the host."""
+    from pantheon360.kernels.backend import CudaBackend
+    from pantheon360.render.reproject import Reprojector
+
+    spent: dict[str, float] = defaultdict(float)
+
+    class Timed(CudaBackend):
+        def run(self, loop: Any, *arguments: Any, **options: Any) -> None:
+            start = now()
+            super().run(loop, *arguments, **options)
+            self.cuda.synchronize()
+            spent[loop.__name__] += now() - start
+
+        def get(self, array: Any) -> Any:
+            start, fetched = now(), super().get(array)
+            spent["copies back"] += now() - start
+            return fetched
+
+    renderer = Reprojector(engine.load_cache(cache), camera, Timed())
+    for _ in range(2):  # the first time, photos are read
+        spent.clear()
+        whole = sum(seconds(partial(renderer.render, pose)) for pose in poses)
+    spent["host"] = whole - sum(spent.values())
+    return {name: round(1000 * each / len(poses), 2) for name, each in sorted(spent.items(), key=lambda item: -item[1])}
 
 
 def reconstruct(on_gpu: bool, folder: str) -> float:

@@ -8,12 +8,14 @@ from functools import partial
 from statistics import median
 from typing import Any
 
+import psutil
+
 
 def now() -> float:
     if os.environ["TIMING_CLOCK"] == "wall":
         return time.perf_counter()
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
+    ended, running = resource.getrusage(resource.RUSAGE_CHILDREN), psutil.Process().children()
+    return time.process_time() + ended.ru_utime + ended.ru_stime + sum(sum(each.cpu_times()[:2]) for each in running)
 
 
 def seconds(work: Callable[[], object]) -> float:

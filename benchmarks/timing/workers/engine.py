@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pantheon360 as engine
+from pantheon360.choices import ViewKind
 from timing.workers.clock import seconds, typical
 
 
@@ -11,6 +12,15 @@ def scaffold_frame(cache: str, path: str, width: int) -> float:
     from pantheon360.render.scaffold import Scaffold
 
     return typical(Scaffold(engine.load_cache(Path(cache)), width).render, read_path(Path(path)).poses)
+
+
+def final_frame(cache: str, path: str, view: ViewKind, width: int) -> float:
+    from pantheon360.media.camera import ASPECTS, Camera
+    from pantheon360.paths.camera_path import read_path
+    from pantheon360.render.reproject import Reprojector
+
+    renderer = Reprojector(engine.load_cache(Path(cache)), Camera(view, width, round(width / ASPECTS[view])))
+    return typical(renderer.render, read_path(Path(path)).poses)
 
 
 def crops(photo: str, mode: str) -> float:

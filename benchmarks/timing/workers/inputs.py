@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from plyfile import PlyData, PlyElement
+from quality.scenes import make_place, write_place
 
 import clips
 import pantheon360 as engine
@@ -35,6 +36,42 @@ def room(folder: str, count: int, width: int, seed: int = 0) -> str:
     return FILE_NAME
 
 
+def home(folder: str, count: int, width: int) -> str:
+    """The first `count` photos of a walk through a furnished home, from a seed that no test uses."""
+    place = make_place("home", 360, count)
+    place.spots, place.steps = place.spots[:count], [step for step in place.steps if max(step) < count]
+    write_place(Path(folder), place, 360, width, views=0)
+    return f"inputs/{FILE_NAME}"
+
+
+def changed(folder: str, cache: str, home: str, change: str, number: int) -> Path:
+    """The cache's frames as an input again, with one photo new, moved by 0.3 m, or partly masked."""
+    frames = json.loads(Path(cache, FILE_NAME).read_text())["frames"]
+    frames = [each | {key: f"{cache}/{name}" for key, name in each.items() if key.endswith("_path")} for each in frames]
+    frame, pose = frames[number], _pose(frames[number])
+    if change == "add":
+        frames.remove(frame)
+        frames.append({"file_path": str(Path(home).with_name(frame["name"]))})
+    elif change == "move":
+        pose[0, 3] += 0.3
+        frames[number] = frame_entry(
+            pose, approximate=True, **{key: frame[key] for key in ("file_path", "name", "group")}
+        )
+    else:
+        frame["mask_path"] = f"{folder}/mask.png"
+        cv2.imwrite(frame["mask_path"], cv2.circle(np.full((1024, 2048), 255, np.uint8), (700, 560), 150, 0, -1))
+    write_transforms(Path(folder) / FILE_NAME, frames)
+    return Path(folder) / FILE_NAME
+
+
+def in_format_1(folder: str, cache: str) -> str:
+    """A copy that release 0.3.0 opens. It ignores the keys that format 2 added."""
+    shutil.copytree(cache, folder)
+    manifest = Path(folder, FILE_NAME)
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"pantheon360_cache": 1}))
+    return folder
+
+
 def enlarged(folder: str, scene: str, width: int) -> str:
     """`scene` with its photos `width` wide, and its depth as it is."""
     frames, source = [], Path(scene).parent
@@ -43,7 +80,7 @@ def enlarged(folder: str, scene: str, width: int) -> str:
         photo = sphere.resize(cv2.imread(source / frame["file_path"]), width, cv2.INTER_CUBIC)
         photo = cv2.add(photo, np.tile(grain, (width // 512, width // 512, 1)), dtype=cv2.CV_8U)
         cv2.imwrite(f"{folder}/{index:02}.jpg", photo)
-        depth = Path(folder) / f"{index:02}-depth.png"
+        depth = Path(folder) / (f"{index:02}-depth" + Path(frame["depth_file_path"]).suffix)
         depth.write_bytes((source / frame["depth_file_path"]).read_bytes())
         frames.append(frame_entry(_pose(frame), file_path=f"{index:02}.jpg", depth_file_path=depth.name))
     write_transforms(Path(folder) / FILE_NAME, frames)
@@ -72,9 +109,9 @@ def first_photo(folder: str, scene: str) -> str:
     return FILE_NAME
 
 
-def path(folder: str, scene: str, count: int) -> Path:
-    """From photo to photo, facing as the first. One frame alone lies between the first two."""
-    poses = np.array([_pose(frame) for frame in json.loads(Path(scene).read_text())["frames"]])
+def path(folder: str, scene: str, count: int, photos: int | None = None) -> Path:
+    """Past the first `photos`, facing as the first. One frame alone lies between the first two."""
+    poses = np.array([_pose(frame) for frame in json.loads(Path(scene).read_text())["frames"][:photos]])
     marks = np.linspace(0, len(poses) - 1, count) if count > 1 else [0.5]
     positions = np.column_stack([np.interp(marks, range(len(poses)), axis) for axis in poses[:, :3, 3].T])
     write_transforms(Path(folder) / "path.json", list(map(frame_entry, sphere.make_pose(poses[0, :3, :3], positions))))
