@@ -1,5 +1,6 @@
 """Blending the photos' layers by visibility, nearness and trust, span by span as `fetch` delivers them."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,17 @@ from pantheon360.render.drawing import paint, to_byte
 from pantheon360.render.fetch import BLUE, GREEN, INVERSE, KEPT, LEAST_TRUST, OPACITY, RED, SHRINK, SPAN, TRUST, WEIGHT
 from pantheon360.render.source import LEAST_CONFIDENCE, MAX_LAYERS
 
-BACKING = fetch.U
-# Rows that only the sums have: the nearest layer's inverse distance, and the most weight that a layer is sure to keep.
-FRONT, ASSURED = fetch.V, fetch.SHRINK
+# Rows that only the sums have: the nearest layer's inverse distance, the most weight that a layer is sure to keep, and
+# the most that one has.
+FRONT, ASSURED, STRONGEST = fetch.V, fetch.SHRINK, fetch.U
 # Columns of `settings`: what each layer counts for in this frame.
 NEARNESS, PRESENCE, AT_HOME = range(3)
 
 # One layer starts to hide another when it is nearer by this share, and hides it fully at twice that.
-HIDING_GAP = f32(0.03)
+HIDING_GAP = f32(0.05)
 LEAK = f32(0.002)  # no layer hides another entirely, so that at its own pose a photo always wins
-UNLIKE = f32(40)  # the distance between colours at which two doubtful layers half back each other
 # A layer fades out as its weight falls from twice this share of another's. Where it is gone it is not even fetched.
-NEGLIGIBLE = f32(0.1)
+NEGLIGIBLE = f32(0.15)
 TILE = 16 * SPAN  # columns, whose texels a core still has in its cache for the next row
 
 
@@ -35,7 +35,8 @@ def _hiding(front: Any, inverse: Any) -> Any:
 def _matters(lane: Lane, own: Floats, sums: Floats, nearness: Any) -> bool:
     """Weigh a layer as far as that can be done without its photo, and tell whether any pixel needs the rest."""
     for i in lanes(lane, SPAN):
-        weight = nearness * min(own[SHRINK + i], f32(3))
+        # A photo that saw the surface from afar has less detail. More of a preference would favour misplaced surfaces.
+        weight = nearness * math.sqrt(math.sqrt(min(own[SHRINK + i], ONE)))
         kept = clamp(
             weight / (NEGLIGIBLE * sums[ASSURED + i] + f32(1e-30)) - ONE, ZERO, min(own[INVERSE + i] * f32(1e12), ONE)
         )
@@ -51,12 +52,10 @@ def _admit(lane: Lane, own: Floats, sums: Floats, settings: Floats) -> None:
     presence, at_home = settings[PRESENCE], settings[AT_HOME]
     for i in lanes(lane, SPAN):
         trust, kept = own[TRUST + i], own[KEPT + i]
-        sure = (
-            own[WEIGHT + i] * (trust - f32(2 * LEAST_CONFIDENCE)) * (ONE - _hiding(sums[FRONT + i], own[INVERSE + i]))
-        )
+        shown = ONE - _hiding(sums[FRONT + i], own[INVERSE + i])
+        sure = own[WEIGHT + i] * (trust - f32(2 * LEAST_CONFIDENCE)) * shown
         own[WEIGHT + i] *= trust
         own[OPACITY + i] *= kept * presence
-        own[BACKING + i] = ZERO
         sums[ASSURED + i] = raised(sums[ASSURED + i], sure)
         # A fringe that no other photo covers is better filled than left as a ghost outline.
         covered = clamp((trust - LEAST_TRUST) * f32(1 / LEAST_CONFIDENCE), at_home, ONE)
@@ -72,27 +71,15 @@ def _hide(lane: Lane, own: Floats, them: Floats) -> None:
 
 
 @inline
-def _back(lane: Lane, own: Floats, them: Floats) -> None:
-    """Weigh each layer again by the weight of those of its colour, so that what differs is not shown half through."""
-    for i in lanes(lane, SPAN):
-        red, green = own[RED + i] - them[RED + i], own[GREEN + i] - them[GREEN + i]
-        blue = own[BLUE + i] - them[BLUE + i]
-        doubt = (ONE - max(own[OPACITY + i], them[OPACITY + i])) * (ONE / (UNLIKE * UNLIKE))
-        alike = ONE / (ONE + (red * red + green * green + blue * blue) * doubt)
-        own[BACKING + i] += alike * them[WEIGHT + i]
-        them[BACKING + i] += alike * own[WEIGHT + i]
-
-
-@inline
 def _accumulate(lane: Lane, sums: Floats, own: Floats) -> None:
     for i in lanes(lane, SPAN):
-        weight, strongest = own[WEIGHT + i] * (own[WEIGHT + i] + own[BACKING + i]), sums[BACKING + i]
+        weight, strongest = own[WEIGHT + i], sums[STRONGEST + i]
         sums[RED + i] += weight * own[RED + i]
         sums[GREEN + i] += weight * own[GREEN + i]
         sums[BLUE + i] += weight * own[BLUE + i]
         # Distance is the strongest layer's: a mean of two surfaces would float between them.
         sums[INVERSE + i] = own[INVERSE + i] * f32(weight > strongest) + sums[INVERSE + i] * f32(weight <= strongest)
-        sums[BACKING + i] = raised(strongest, weight)
+        sums[STRONGEST + i] = raised(strongest, weight)
         sums[WEIGHT + i] += weight
 
 
@@ -128,7 +115,7 @@ def blend_span(
     (scratch, sums, taps), (texels, opacities, levels) = work, photos
     for i in lanes(lane, SPAN):
         sums[RED + i] = sums[GREEN + i] = sums[BLUE + i] = sums[TRUST + i] = sums[INVERSE + i] = ZERO
-        sums[WEIGHT + i] = sums[BACKING + i] = sums[FRONT + i] = sums[ASSURED + i] = ZERO
+        sums[WEIGHT + i] = sums[STRONGEST + i] = sums[FRONT + i] = sums[ASSURED + i] = ZERO
     for k in range(len(layers)):
         own = scratch[k]
         fetch.read_layer(lane, own, layers[k], place[0], place[1], wraps)
@@ -150,9 +137,6 @@ def blend_span(
             shown |= 1 << k
     for k in range(len(layers)):
         if shown >> k & 1:
-            for other in range(k + 1, len(layers)):
-                if shown >> other & 1:
-                    _back(lane, scratch[k], scratch[other])
             _accumulate(lane, sums, scratch[k])
     _deliver(lane, sums, taps, place, drawing)
 
