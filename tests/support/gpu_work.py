@@ -14,10 +14,12 @@ from pantheon360.media.camera import Camera
 from pantheon360.reconstruct.stereo.cube import make_cube, with_inverse
 from pantheon360.reconstruct.stereo.edges import snap_edges
 from pantheon360.reconstruct.stereo.patchmatch import POLISH, Rig, sweep
-from pantheon360.reconstruct.stereo.plane_labelling import Labelling, Room
+from pantheon360.reconstruct.stereo.plane_labelling import Labelling, Site
 from pantheon360.reconstruct.stereo.pyramid import State
 from pantheon360.reconstruct.stereo.segments import find_segments
 from pantheon360.reconstruct.stereo.settings import Settings
+from pantheon360.reconstruct.stereo.sweep.matching import Matcher
+from pantheon360.reconstruct.stereo.sweep.volume import Volume
 from pantheon360.render import backdrop
 from pantheon360.render.drawing import Drawing
 from pantheon360.render.eyes import stereo_pair
@@ -94,9 +96,11 @@ def stereo(backend, width):
     inverse = (random.uniform(0.9, 1.1, usable.shape) / own.distance).astype(np.float32)
     planes, zero = sphere.ray_grid(width) * inverse[..., None], np.zeros_like(inverse)
     state = State(own.photo, usable, planes.copy(), inverse, inverse, zero, zero, zero + 0.3, zero, zero, inverse, zero)
-    room = Room(sphere.LEVEL.T, 0.6, 0.8)
+    site = Site(sphere.LEVEL.T, 0.6)
+    segments = find_segments(own.photo)
     results = {
-        "segment costs": Labelling(rig, state, find_segments(own.photo), room, Settings()).costs,
+        "segment costs": Labelling(rig, state, segments, site, Settings()).costs,
+        "window features": Matcher(Volume(segments, site.axes), own.photo, rig, 1.6).features(np.array([1])),
         "snapped": snap_edges(planes, inverse * 0, own.photo, zero, zero + 1, random.random(zero.shape) < 0.1, rig),
     }
     for turn in (2, 3):

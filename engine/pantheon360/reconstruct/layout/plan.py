@@ -53,6 +53,12 @@ class WallScores:
 
     cohesion: Floats  # [COLUMNS] 0 to 1: the share of its cost that a change of wall has before each column
 
+    def under(self, shift: int) -> tuple[Floats, Floats, Floats, Floats]:
+        """[COLUMNS, 3, S] each: the edges at a wall's foot and head, and its two scores, under one of the CEILINGS."""
+        assert self.upper is not None
+        upper, head = self.upper[..., shift - CEILINGS[0] :][..., : len(LOG_INVERSES)]
+        return self.foot, head, self.lower, upper
+
     def best(
         self, shifts: Ints, evidence: Floats | float = 0.0, by_shift: Floats | float = 0.0, doors: bool = False
     ) -> Plan:
@@ -65,9 +71,8 @@ class WallScores:
         if self.upper is None:
             # One line has to pay for the corners that two would share.
             return Plan(_best_walls(2 * lower[:, None], *costs)[1], 0)
-        (upper, head), foot = self.upper.astype(np.float32), self.foot.astype(np.float32)
-        spans = [np.s_[..., start : start + len(LOG_INVERSES)] for start in shifts - CEILINGS[0]]
-        both = np.stack([lower + upper[span] + PAIRED * np.minimum(foot, head[span]) for span in spans], 1)
+        rooms = map(self.under, shifts)
+        both = np.stack([lower + upper + PAIRED * np.minimum(foot, head) for foot, head, _, upper in rooms], 1)
         both += (by_shift - 0.7 * PRIOR * (shifts * STEP - np.log(USUAL_CEILING)) ** 2)[:, None, None]
         best, walls = _best_walls(both, *costs)
         return Plan(walls, float(np.exp(-shifts[best] * STEP)))

@@ -60,7 +60,7 @@ def copy_offsets(offsets: Floats, scratch: Floats) -> None:
 
 
 @inline
-def _fetch(cube: Array, layer: int, face: int, frame: Any, scratch: Floats, cells: Ints) -> None:
+def fetch_greys(cube: Array, layer: int, face: int, frame: Any, scratch: Floats, cells: Ints) -> None:
     """Bilinear grey at each sample of the window (centre, east, north), given in the face's axes."""
     centre, east, north = frame
     size = cube.shape[3]
@@ -90,7 +90,9 @@ def open_window(cube: Array, angles: Floats, x: int, y: int, scratch: Floats, ce
     ray = cos_lat * sin_lon, sin_lat, -cos_lat * cos_lon
     east, north = (cos_lon, ZERO, sin_lon), (-sin_lat * sin_lon, cos_lat, sin_lat * cos_lon)
     face = pick_face(ray)
-    _fetch(cube, SHARP, face, (face_axes(ray, face), face_axes(east, face), face_axes(north, face)), scratch, cells)
+    fetch_greys(
+        cube, SHARP, face, (face_axes(ray, face), face_axes(east, face), face_axes(north, face)), scratch, cells
+    )
     size, colours = cube.shape[3], cube[COLOUR, index(face)].flat
     for i in range(SAMPLES):
         nearest = cells[i] + np.int32(scratch[FRACTION_X + i] + HALF) + size * np.int32(scratch[FRACTION_Y + i] + HALF)
@@ -130,13 +132,13 @@ def view_cost(
         return ZERO, ONE
     gap = depth_gap(seen, inverse, point, math.sqrt(dot(motion[3], motion[3])), cube, belief)
     behind, before = clamp(-gap - ONE, ZERO, ONE), clamp(gap * HALF - HALF, ZERO, ONE)
-    facing = ONE + dot(plane, (_column(motion, 0), _column(motion, 1), _column(motion, 2)))
+    facing = ONE + dot(plane, (camera_offset(motion, 0), camera_offset(motion, 1), camera_offset(motion, 2)))
     if facing <= f32(0.02):
         # The other camera is behind the plane, so it must see some back in the way.
         return before * (UNSEEN_BACK + belief * VIOLATION), ONE
     across = face_axes(move(motion, east, dot(plane, east)), face)
     frame = centre, across, face_axes(move(motion, north, dot(plane, north)), face)
-    _fetch(cube, SOFT if dot(point, point) < f32(0.4) else SHARP, face, frame, scratch, cells)
+    fetch_greys(cube, SOFT if dot(point, point) < f32(0.4) else SHARP, face, frame, scratch, cells)
     shift, energy, covariance = ZERO, ZERO, ZERO
     for i in range(SAMPLES):
         offset = scratch[GREY + i] - mean
@@ -169,6 +171,6 @@ def view_cost(
 
 
 @inline
-def _column(motion: Motion, axis: int) -> Any:
+def camera_offset(motion: Motion, axis: int) -> Any:
     """One coordinate of minus the other camera's position, in the reference's axes."""
     return motion[0][axis] * motion[3][0] + motion[1][axis] * motion[3][1] + motion[2][axis] * motion[3][2]

@@ -11,6 +11,7 @@ from pantheon360.reconstruct.stereo.cost import SAMPLES, SCRATCH, copy_offsets
 from pantheon360.reconstruct.stereo.edges import VOTERS, snap_pixel
 from pantheon360.reconstruct.stereo.patchmatch import RUN, improve
 from pantheon360.reconstruct.stereo.plane_labelling import segment_cost
+from pantheon360.reconstruct.stereo.window_features import INTEGER_SCRATCH, describe_row
 
 CELLS = 2 * SAMPLES
 
@@ -55,3 +56,11 @@ def snap_rows(rows: int, maps: Any, views: Any, voters: DeviceArray, offsets: De
         scratch, cells = cuda.local.array(SCRATCH, np.float32), cuda.local.array(CELLS, np.int32)
         copy_offsets(offsets, scratch)
         snap_pixel(x, y, maps, views, voters, baseline, (scratch, cells, cuda.local.array((6, VOTERS), np.float32)))
+
+
+@twin(each_item)
+def describe_rows(count: int, work: Any, views: Any, features: DeviceArray) -> None:
+    item = cuda.grid(1)
+    if item < count:
+        scratch, cells = cuda.local.array(SCRATCH, np.float32), cuda.local.array(INTEGER_SCRATCH, np.int32)
+        describe_row(item, work, views, features, scratch, cells)

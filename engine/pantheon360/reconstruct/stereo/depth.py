@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from pantheon360.arrays import Bytes, Floats
+from pantheon360.arrays import Bytes, Floats, Ints
 from pantheon360.cache.tone import to_common
 from pantheon360.events import Reporter
 from pantheon360.geometry.visibility import confidences
@@ -18,7 +18,8 @@ from pantheon360.reconstruct.stereo.model import find_open_air, fit_layouts, lab
 from pantheon360.reconstruct.stereo.orientation import tangent_planes
 from pantheon360.reconstruct.stereo.patchmatch import POLISH, SEARCH
 from pantheon360.reconstruct.stereo.poles import with_whole_poles
-from pantheon360.reconstruct.stereo.pyramid import COARSE, FINE, MIDDLE, SURE, Level
+from pantheon360.reconstruct.stereo.pyramid import COARSE, FINE, MATCHED, MIDDLE, SURE, Level
+from pantheon360.reconstruct.stereo.sweep.stage import start_sweep, sweep_planes
 from pantheon360.reconstruct.tripod import find_tripods
 
 DOUBTFUL = 0.3  # confidence
@@ -33,6 +34,22 @@ def estimate_depth(panoramas: list[Panorama], report: Reporter) -> None:
         stage(level)
 
 
+def among(which: str, *stages: Stage) -> Stage:
+    """`stages` for those of the active views that one of `Level`'s properties lists when they begin."""
+
+    def run(level: Level) -> None:
+        before, level.active = level.active, sorted({*level.active} & {*getattr(level, which)})
+        for stage in stages if level.active else ():
+            stage(level)
+        level.active = before
+
+    return run
+
+
+def match(moves: Ints, first: int, stop: int) -> Stage:
+    return partial(Level.match, moves=moves, turns=range(first, stop))
+
+
 def match_tones(level: Level) -> None:
     photos, inverses, usable = zip(*((each.photo, each.published, each.usable) for each in level.states), strict=True)
     exposures = match_exposures(list(photos), list(inverses), list(usable), level.poses)
@@ -42,11 +59,12 @@ def match_tones(level: Level) -> None:
 
 def restart(level: Level) -> None:
     """What matching is not sure of starts again from the model."""
-    for state in (level.states[view] for view in level.views):
-        state.planes = np.where(state.sureness[..., None] > SURE, state.planes, tangent_planes(state.model, level.rays))
+    for state in (level.states[view] for view in level.active):
+        planes = tangent_planes(state.model, level.rays)
+        state.planes = np.where(state.sureness[..., None] > SURE, state.planes, planes)
 
 
-def mask_rigs(level: Level) -> None:
+def mask_photographer(level: Level) -> None:
     usable = [each.usable(level.width) for each in level.panoramas]
     tripods = find_tripods(_in_common_tones(level), [each.published for each in level.states], usable, level.poses)
     for view in level.views:
@@ -62,12 +80,12 @@ def sharpen_edges(level: Level) -> None:
         state.published, state.belief, state.bound = inverse, trust * state.usable, np.zeros_like(inverse)
 
     def snap(view: int) -> None:
-        state, rig = level.states[view], level.rig(view, measured_only=True)
+        state, rig = level.states[view], level.rig(view, MATCHED, measured_only=True)
         state.planes = snap_edges(
             state.planes, inverses[view], state.photo, state.sky, state.belief, trusts[view] < DOUBTFUL, rig
         )
 
-    in_parallel(snap, level.views)
+    in_parallel(snap, level.active)
 
 
 def finish(level: Level) -> None:
@@ -102,23 +120,25 @@ STAGES: list[Stage] = [
     fit_layouts,
     restart,
     match_tones,
-    partial(Level.match, moves=SEARCH, turns=range(4)),
-    partial(Level.match, moves=SEARCH, turns=range(4, 8)),
-    measure_heights,
+    match(SEARCH, 0, 4),
     find_open_air,
-    fit_layouts,
+    among("outdoors", match(SEARCH, 4, 8)),
+    measure_heights,
+    among("outdoors", fit_layouts),
     match_tones,
     partial(Level.resize, width=MIDDLE),
-    partial(Level.match, moves=SEARCH, turns=range(2)),
-    partial(Level.match, moves=SEARCH, turns=range(2, 4)),
-    fit_layouts,
-    label_planes,
-    partial(label_planes, seed=1),
-    match_tones,
-    mask_rigs,
-    partial(Level.match, moves=SEARCH, turns=range(2)),
-    partial(Level.match, moves=POLISH, turns=range(2, 4)),
-    label_planes,
-    *[sharpen_edges] * 2,
+    start_sweep,
+    *[among("indoors", sweep_planes, match_tones)] * 3,
+    match(SEARCH, 0, 2),
+    among("outdoors", match(SEARCH, 2, 4), fit_layouts, label_planes, partial(label_planes, seed=1), match_tones),
+    restart,
+    mask_photographer,
+    among(
+        "well_matched",
+        among("indoors", sweep_planes, match(POLISH, 0, 2), restart, sharpen_edges),
+        among("outdoors", match(SEARCH, 0, 2), match(POLISH, 2, 4), label_planes),
+        *[sharpen_edges] * 2,
+    ),
+    sharpen_edges,
     finish,
 ]

@@ -12,9 +12,10 @@ from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.ground import height_above_floor
 from pantheon360.reconstruct.layout import Layout, estimate_layout
 from pantheon360.reconstruct.layout.joint import Station, refit
+from pantheon360.reconstruct.layout.sky import is_blue_overhead
 from pantheon360.reconstruct.stereo.main_planes import find_main_planes, in_camera
 from pantheon360.reconstruct.stereo.orientation import cornerness, tangent_planes
-from pantheon360.reconstruct.stereo.plane_labelling import Labelling, Room
+from pantheon360.reconstruct.stereo.plane_labelling import Labelling, Site
 from pantheon360.reconstruct.stereo.pyramid import LOST, SURE, Level
 from pantheon360.reconstruct.stereo.segments import find_segments
 
@@ -52,8 +53,8 @@ def fit_layouts(level: Level) -> None:
         others, linked = ([stations[k] for k in each[view]] for each in (level.sources, level.linked))
         return refit(stations[view], others, linked)
 
-    layouts = in_parallel(fit, level.views)
-    for view, layout in zip(level.views, layouts, strict=True):
+    layouts = in_parallel(fit, level.active)
+    for view, layout in zip(level.active, layouts, strict=True):
         panoramas[view].layout, state = layout, level.states[view]
         state.prior = state.model = _best_prior(level, view)
     level.publish()
@@ -78,48 +79,58 @@ def _best_prior(level: Level, view: int) -> Floats:
 
 
 def find_open_air(level: Level) -> None:
-    """One photo may take a sunset for a ceiling, or clutter for trees. Stereo tells, by how high things rise."""
+    """One photo may take a sunset for a ceiling, a white ceiling for clouds, or clutter for trees.
+
+    Stereo tells, by how high things rise.
+    """
+
+    def measured(view: int) -> tuple[float, float]:
+        """The shares of the photo that are measured above the horizon, and that are towering."""
+        state, rise = level.states[view], level.rays @ level.poses[view][2, :3]
+        above = (rise > 0.1) & (state.sureness > SURE) & cornerness(state.photo)
+        return above.mean(), (above & (rise > TOWERING * level.inverse_of(state.planes) * level.heights[view])).mean()
 
     def check(view: int) -> None:
-        panorama, state = level.panoramas[view], level.states[view]
-        if not panorama.layout or (panorama.layout.sky is not None and panorama.layout.sky.any()):
+        # Neighbours vote too: in a corridor, one photo may match the next bay's lamps at infinity.
+        panorama, (above, towering) = level.panoramas[view], shares[[view, *level.sources[view]]].sum(0)
+        if not (layout := panorama.layout) or above < LEAST_MEASURED:
             return
-        rise, inverse = level.rays @ level.poses[view][2, :3], level.inverse_of(state.planes) * level.heights[view]
-        above = (rise > 0.1) & (state.sureness > SURE) & cornerness(state.photo)
-        if above.mean() > LEAST_MEASURED:
-            outdoors = bool((rise > TOWERING * inverse)[above].mean() > 0.5)
-            if outdoors or not panorama.layout.plan.ceiling:
-                panorama.layout = estimate_layout(panorama.photo, panorama.mask, None, panorama.axes, outdoors)
+        if layout.sky is None or not layout.sky.any():
+            outdoors = bool(towering > above / 2 and shares[view, 1] > shares[view, 0] / 2)
+            if not outdoors and layout.plan.ceiling:
+                return
+        # A yard may have little that is tall in it.
+        elif (outdoors := bool(towering > above / 10)) or is_blue_overhead(panorama.photo, layout.up):
+            return
+        panorama.layout = estimate_layout(panorama.photo, panorama.mask, None, panorama.axes, outdoors)
 
+    shares = np.array(in_parallel(measured, range(len(level.states))))
     in_parallel(check, level.views)
 
 
 def measure_heights(level: Level) -> None:
     """A hand-held camera's height changes."""
-    for view in level.views:
+    for view in level.active:
         state = level.states[view]
         found = height_above_floor(level.inverse_of(state.planes), level.poses[view], state.sureness)
         # Far from what the pairs of photos said, it is a bed, or a reflection in the floor.
-        if found and state.doubt < LOST / 2 and abs(np.log(found / level.heights[view])) < 0.2:
+        if found and state.doubt < LOST * 0.6 and abs(np.log(found / level.heights[view])) < 0.2:
             level.heights[view] = found
 
 
 def label_planes(level: Level, seed: int = 0) -> None:
     """Give each superpixel a plane. Photos offer each other theirs, so that one wall is one plane in all of them."""
-    if not level.refined:
-        return
     clouds = in_parallel(lambda view: _cloud(level, view), range(len(level.states)))
 
     def label(view: int) -> Floats:
         state, pose, panorama = level.states[view], level.poses[view], level.panoramas[view]
         nearby = [view, *level.sources[view]]
-        ceiling = min(each.plan.ceiling for k in nearby[:3] if (each := level.panoramas[k].layout))
-        room = Room(panorama.axes, 1 / level.heights[view], ceiling / level.heights[view])
+        site = Site(panorama.axes, 1 / level.heights[view])
         segments = find_segments(state.photo)
-        labelling = Labelling(level.rig(view), state, segments, room, level.settings)
+        labelling = Labelling(level.rig(view), state, segments, site, level.settings)
         points, normals, _ = (np.concatenate(part) for part in zip(*(clouds[k] for k in nearby), strict=True))
-        main = find_main_planes(points, normals, np.linalg.norm(points - pose[:3, 3], axis=1), pose[:3, :3] @ room.axes)
-        levels = [-pose[2, :3] * room.floor / (1 - share) for share in (0, *TABLES)]
+        main = find_main_planes(points, normals, np.linalg.norm(points - pose[:3, 3], axis=1), pose[:3, :3] @ site.axes)
+        levels = [-pose[2, :3] * site.floor / (1 - share) for share in (0, *TABLES)]
         everywhere = [
             np.broadcast_to(each, segments.centres.shape) for each in (np.zeros(3), *levels, *in_camera(main, pose))
         ]
@@ -134,8 +145,7 @@ def label_planes(level: Level, seed: int = 0) -> None:
             labelling.offer(proposal)
         return labelling.planes[segments.labels]
 
-    views = level.refined
-    for view, planes in zip(views, in_parallel(label, views), strict=True):
+    for view, planes in zip(level.active, in_parallel(label, level.active), strict=True):
         state = level.states[view]
         state.model = level.inverse_of(planes)
         state.planes = np.where(state.sureness[..., None] > SURE, state.planes, planes)

@@ -11,11 +11,15 @@ CORNER = 1e-3  # the smaller eigenvalue of the structure tensor of log brightnes
 ALIGNED = 0.1  # radians
 
 
+def log_brightness(photo: Bytes) -> Floats:
+    """[H, W], in which a change of exposure is an offset."""
+    return np.log(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY).astype(np.float32) + 20)
+
+
 def edge_directions(photo: Bytes, axes: Floats) -> Floats:
     """From 0 to 1 [H, W, 3]: whether an edge runs along each of the scene's `axes` [3, 3], and along no other."""
     width = photo.shape[1]
-    grey = np.log(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY).astype(np.float32) + 20)
-    down, across = np.gradient(sphere.blur(grey, 0.7))
+    down, across = np.gradient(sphere.blur(log_brightness(photo), 0.7))
     across /= np.maximum(sphere.solid_angles(width), 0.2)
     xx, xy, yy = (sphere.blur(each, 1.5) for each in (across * across, across * down, down * down))
     straightness, angle = (np.hypot(xx - yy, 2 * xy) / (xx + yy + FAINT**2)) ** 2, np.arctan2(2 * xy, xx - yy) / 2
@@ -28,8 +32,7 @@ def edge_directions(photo: Bytes, axes: Floats) -> Floats:
 
 def cornerness(photo: Bytes) -> Mask:
     """True [H, W] where the photo has texture in two directions (Shi and Tomasi 1994)."""
-    grey = np.log(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY).astype(np.float32) + 20)
-    return sphere.seamless(lambda image: cv2.cornerMinEigenVal(image, 7), grey, 5) > CORNER
+    return sphere.seamless(lambda image: cv2.cornerMinEigenVal(image, 7), log_brightness(photo), 5) > CORNER
 
 
 def tangent_planes(inverse: Floats, rays: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The planar model: each superpixel takes a plane, by fusion moves (Lempitsky et al. 2010).
+"""The planar model under the open sky: each superpixel takes a plane, by fusion moves (Lempitsky et al. 2010).
 
 The choice weighs how well the plane matches the other photos and meets their surfaces, how near it passes to the
 superpixel's own sure points and to the layout, which way the photo's edges run, and how well it meets its neighbours.
@@ -19,10 +19,11 @@ from pantheon360.reconstruct.stereo.cost import new_scratch, open_window
 from pantheon360.reconstruct.stereo.orientation import edge_directions, tangent_planes
 from pantheon360.reconstruct.stereo.patchmatch import STEEPEST, Rig, plane_cost
 from pantheon360.reconstruct.stereo.pyramid import State
-from pantheon360.reconstruct.stereo.segments import SAMPLES, STEP, Segments
+from pantheon360.reconstruct.stereo.segments import STEP, Segments
 from pantheon360.reconstruct.stereo.settings import Settings
 from pantheon360.reconstruct.stereo.sky import SKY_PULL
 
+SAMPLES = 6  # windows in a segment
 RADIUS = 3.0  # of the matching window, in pixels
 SETTLED = 0.7  # a segment with this share of sure pixels keeps its own plane
 ANCHOR = f32(0.4)  # the cost of missing a sure point
@@ -30,17 +31,15 @@ IMPOSSIBLE = f32(5)
 STEP_PARALLAX, LEAP_PARALLAX = 3, 60  # pixels, at which a depth edge costs once and twice `Settings.edge`
 CONTRAST = 6.0  # the Lab difference at which a border becomes a likely place for an edge or a crease
 LEAST_COHESION = 0.1
-FURNITURE = 0.62  # camera heights, up to which most of it stands
 SHELLS = np.geomspace(0.08, 2.5, 24)  # inverse distances, per camera height
 POOR = -0.05  # the cost of a segment that no photo bears out
 
 
-class Room(NamedTuple):
+class Site(NamedTuple):
     """Where a camera stands."""
 
     axes: Floats  # [3, 3] along its walls and up, in its own axes
-    floor: float  # inverse heights in 1/m, below it and above it; the second is 0 under the sky
-    ceiling: float
+    floor: float  # its inverse height in 1/m
 
 
 def _dots(first: Floats, second: Floats) -> Floats:
@@ -50,18 +49,19 @@ def _dots(first: Floats, second: Floats) -> Floats:
 class Labelling:
     """One plane for each segment, and what they cost."""
 
-    def __init__(self, rig: Rig, state: State, segments: Segments, room: Room, settings: Settings) -> None:
-        self.rig, self.segments, self.room, self.settings = rig, segments, room, settings
+    def __init__(self, rig: Rig, state: State, segments: Segments, site: Site, settings: Settings) -> None:
+        self.rig, self.segments, self.site, self.settings = rig, segments, site, settings
         width = state.photo.shape[1]
         self.pixel = 2 * np.pi / (width * rig.baseline)  # the inverse distance of one pixel of parallax
-        rays, planes = (each.reshape(-1, 3)[segments.samples] for each in (sphere.ray_grid(width), state.planes))
-        points, sure = _dots(planes, rays), state.sureness.reshape(-1)[segments.samples]
-        sampled = segments.samples, points, sure, f32(self.pixel), f32(rig.nearest)
+        samples = segments.samples(SAMPLES)
+        rays, planes = (each.reshape(-1, 3)[samples] for each in (sphere.ray_grid(width), state.planes))
+        points, sure = _dots(planes, rays), state.sureness.reshape(-1)[samples]
+        sampled = samples, points, sure, f32(self.pixel), f32(rig.nearest)
         window = new_scratch(RADIUS * 2 * np.pi / width)
         self.held = rig.backend.put((sampled, rig.views, sphere.angle_table(width), window))
         self.support, self.sky = segments.means(state.sureness), segments.means(state.sky)
         self.doubt = state.doubt * (1 - self.support)
-        directions = edge_directions(state.photo, room.axes)
+        directions = edge_directions(state.photo, site.axes)
         self.directions = np.column_stack([segments.means(directions[..., axis]) for axis in range(3)])
         self.matched = planes[np.arange(len(rays)), sure.argmax(1)]
         self.prior, model = (tangent_planes(each, segments.centres[None])[0] for each in (state.prior, state.model))
@@ -72,30 +72,25 @@ class Labelling:
         self.strengths = segments.border_lengths * cohesion
 
     def _segment_costs(self, planes: Floats, chosen: Ints) -> Floats:
-        backend, settings, room = self.rig.backend, self.settings, self.room
+        backend, settings, site = self.rig.backend, self.settings, self.site
         held = backend.empty(chosen.shape, np.float32)
         backend.run(match_segments, len(chosen), chosen, planes, *self.held, held, pieces=1 + len(chosen) // 4000)
         planes, centres, doubt = planes[chosen], self.segments.centres[chosen], self.doubt[chosen]
         finite, normals = planes.any(1), sphere.normalized(planes)
-        squareness, rise = np.abs(normals @ room.axes), centres @ self.rig.up
+        squareness, rise = np.abs(normals @ site.axes), centres @ self.rig.up
         # Carried past an object's rim, a plane seen edge-on becomes a long sail. Only floors are often seen so.
         shape = settings.grazing * np.clip(1 - _dots(normals, centres) / 0.25, 0, 1) * (squareness[:, 2] < 0.98)
         shape += doubt * settings.crossing * _dots(self.directions[chosen], np.minimum(2 * squareness, 1))
-        shape += (
-            doubt * settings.askew * (room.ceiling > 0) * np.clip((1 - squareness.max(1)) / 0.02, 0, 1)
-            + SKY_PULL * self.sky[chosen]
-        )
-        inverse, far = np.maximum(_dots(planes, centres), 0), 0.05 * room.floor
+        shape += SKY_PULL * self.sky[chosen]
+        inverse, far = np.maximum(_dots(planes, centres), 0), 0.05 * site.floor
         nearer = np.log((inverse + far) / (np.maximum(self.expected[chosen], 0) + far))
         stray = (np.minimum(np.abs(nearer) / 0.1, 1) + np.minimum(np.abs(nearer) / 0.7, 2)) / 2
-        low = (-rise * room.floor > (1 - FURNITURE) * inverse) | (room.ceiling == 0)  # out of doors, trees are tall
-        place = settings.prior * stray * np.where((nearer > 0) & low, settings.furniture, 1)
-        heights = np.maximum(-rise * room.floor, rise * room.ceiling / 1.2) / (inverse + far / 10)
-        place += settings.outside * np.clip((heights - 1.05) * 6, 0, 1)
+        place = settings.prior * stray * np.where(nearer > 0, settings.before, 1)
+        place += settings.outside * np.clip((-rise * site.floor / (inverse + far / 10) - 1.05) * 6, 0, 1)
         hiding = (
             settings.hiding * finite * np.clip(-nearer / 0.1 - 1, 0, 1) * np.sqrt(doubt * (1 - self.support[chosen]))
         )
-        # Between far photos, furniture and gloss match nowhere, and must not gain by hiding where none can object.
+        # Between far photos, cars and gloss match nowhere, and must not gain by hiding where none can object.
         matching = backend.get(held)
         matching /= 1 + doubt * np.maximum(matching, 0) / settings.mismatch
         return (matching + shape * finite + place * doubt + hiding) * self.segments.areas[chosen]
@@ -140,7 +135,7 @@ class Labelling:
 
     def shell_proposals(self) -> Iterator[Floats]:
         """Spheres around the camera, for segments that match poorly: foliage has a distance but no plane."""
-        for inverse in self.room.floor * SHELLS:
+        for inverse in self.site.floor * SHELLS:
             poor = self.costs > POOR * self.segments.areas
             yield np.where(poor[:, None], self.segments.centres * inverse, self.planes)
 
@@ -158,7 +153,7 @@ class Labelling:
                 else np.where(self.support[seeds, None] > 0.1, self.matched[seeds], self.planes[seeds])
             )
             if number % 2:
-                normals = self.room.axes.T[random.integers(3, size=count)]
+                normals = self.site.axes.T[random.integers(3, size=count)]
                 facing = _dots(normals, centres[seeds])
                 usable = np.abs(facing) > STEEPEST
                 planes[usable] = (normals * _dots(planes, centres[seeds])[:, None])[usable] / facing[usable, None]

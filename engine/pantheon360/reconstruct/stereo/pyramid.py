@@ -18,12 +18,13 @@ from pantheon360.reconstruct.stereo.patchmatch import MAX_SOURCES, Rig, sweep
 from pantheon360.reconstruct.stereo.settings import Settings
 from pantheon360.reconstruct.stereo.sky import sky_likeness
 from pantheon360.reconstruct.stereo.sources import choose_sources
+from pantheon360.reconstruct.stereo.sweep.features import Appearance
 from pantheon360.reconstruct.tripod import SUSPECT, below
 from pantheon360.render.patches import make_patches
 from pantheon360.render.raster import draw_patches, empty_layers
 
 COARSE, MIDDLE, FINE = 256, 512, 1024
-LOST = 0.75  # doubt
+LOST = 0.65  # the doubt from which photos are too far apart to gain from fine detail
 RADIUS = 4.0  # of the matching window, in pixels
 MATCHED = 3  # sources, in PatchMatch
 NEAREST = 5.0  # a surface may be this many times nearer than the floor
@@ -75,8 +76,10 @@ class Level:
         self.nearest = NEAREST / float(self.heights.min())  # 1/m
         numbers = {each: view for view, each in enumerate(self.panoramas)}
         self.linked = [{numbers[other] for other in each.linked if other in numbers} for each in self.panoramas]
+        self.active = self.views  # those that a stage works on
         self.masking_rigs = True  # until the tripod is found, all that may be tripod is left out
         self.states: list[State] = []
+        self.appearances: dict[int, Appearance] = {}
         for view, panorama in enumerate(self.panoramas):
             prior = sphere.resize(self.layout_of(view) if panorama.inverse is None else panorama.inverse, width)
             zero, sure = np.zeros_like(prior), np.full_like(prior, view not in self.views)
@@ -102,9 +105,17 @@ class Level:
                 state.planes = tangent_planes(state.model, self.rays)
 
     @property
-    def refined(self) -> list[int]:
-        """The views to work on at this width. Photos too far apart to match gain nothing from their fine detail."""
-        return [view for view in self.views if self.width <= MIDDLE or self.states[view].doubt < LOST]
+    def indoors(self) -> list[int]:
+        return [view for view in self.views if (layout := self.panoramas[view].layout) and layout.plan.ceiling]
+
+    @property
+    def outdoors(self) -> list[int]:
+        return sorted(set(self.views) - set(self.indoors))
+
+    @property
+    def well_matched(self) -> list[int]:
+        """The views that gain from work at the FINE width."""
+        return [view for view in self.views if self.width == FINE and self.states[view].doubt < LOST]
 
     def layout_of(self, view: int) -> Floats:
         """Inverse distances [h, w]."""
@@ -122,13 +133,13 @@ class Level:
     def inverse_of(self, planes: Floats) -> Floats:
         return np.einsum("hwi,hwi->hw", planes, self.rays).clip(0, self.nearest)
 
-    def rig(self, view: int, measured_only: bool = False) -> Rig:
+    def rig(self, view: int, count: int = MAX_SOURCES, measured_only: bool = False) -> Rig:
         """Sources come in the photo's own tones: along a whole tour, common tones drift and clip.
 
         Matching goes by `measured_only` surfaces, or the model would hide from it whatever the model lacks.
         """
         others, pose, state = (
-            self.sources[view][: MATCHED if measured_only else None],
+            self.sources[view][:count],
             self.poses[view],
             self.states[view],
         )
@@ -143,30 +154,33 @@ class Level:
 
     def match(self, moves: Ints, turns: range) -> None:
         def match(view: int) -> None:
-            rig, state = self.rig(view, measured_only=True), self.states[view]
+            rig, state = self.rig(view, MATCHED, measured_only=True), self.states[view]
             for turn in turns:
                 state.cost, state.variance = sweep(state.planes, rig, RADIUS, moves, turn)
 
-        in_parallel(match, self.refined)
+        in_parallel(match, self.active)
         self.confer()
 
     def confer(self) -> None:
         """Check the panoramas against each other, and let each rely on what the others are sure of."""
         inverses = self.inverses()
-        in_parallel(lambda view: self._judge(view, inverses), self.refined)
+        in_parallel(lambda view: self._judge(view, inverses), self.active)
         self.publish()
         known = [
             sphere.resize(np.where(state.sureness > 0.05, inverse, -1), BOUND_WIDTH, cv2.INTER_NEAREST_EXACT)
             for state, inverse in zip(self.states, inverses, strict=True)
         ]
         patches = in_parallel(lambda inverse: make_patches(sphere.inverted(inverse), inverse > 0), known)
-        in_parallel(lambda view: self._bound(view, known[view], patches), self.refined)
+        in_parallel(lambda view: self._bound(view, known[view], patches), self.active)
 
     def publish(self) -> None:
-        for state in (self.states[view] for view in self.views):
+        for view in self.views:
+            state, swept = self.states[view], view in self.appearances
             sure = state.sureness > SURE
             state.published = np.where(sure, self.inverse_of(state.planes), state.model)
-            state.belief = np.where(sure, state.sureness, np.float32(self.settings.belief * state.doubt))
+            state.belief = np.maximum(
+                state.belief if swept else np.float32(self.settings.belief * state.doubt), sure * state.sureness
+            )
 
     def _judge(self, view: int, inverses: list[Floats]) -> None:
         state, confirmed = self.states[view], np.zeros(inverses[view].shape, bool)

@@ -1,0 +1,81 @@
+"""python -m benchmarks.sweep_training: replace the engine's sweep/weights.npz. It needs the `train` extra.
+
+Each round of the sweep meets what the round before left, so the networks learn from their own results (Ross et al.
+2011, DAgger). A third of the tours give examples for each of the first three rounds.
+"""
+
+import argparse
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from pantheon360.arrays import Array
+from pantheon360.kernels.jit import in_parallel
+from pantheon360.reconstruct.stereo.depth import match_tones
+from pantheon360.reconstruct.stereo.model import fit_layouts
+from pantheon360.reconstruct.stereo.pyramid import COARSE, MIDDLE, Level
+from pantheon360.reconstruct.stereo.sweep.stage import Findings, adopt, find_planes, start_sweep
+
+from .examples import Examples, border_examples, plane_examples, rightness
+from .fitting import Networks
+from .tours import Tour, make_tour
+
+ROUNDS = 3
+PATCHES, BORDERS = 120, 2000  # from each photo
+
+
+def _joined(parts: Iterable[Sequence[Array]]) -> list[Array]:
+    return [np.concatenate(each) for each in zip(*parts, strict=True)]
+
+
+class Lesson:
+    def __init__(self, tour: Tour, seed: int) -> None:
+        self.level, self.truths, self.rng = Level(tour.panoramas), tour.truths, np.random.default_rng(seed)
+        self.level.start(COARSE)
+        fit_layouts(self.level)
+        match_tones(self.level)
+        self.level.resize(MIDDLE)
+        start_sweep(self.level)
+
+    def planes(self) -> list[Array]:
+        return _joined(plane_examples(self.level, *each, PATCHES, self.rng) for each in enumerate(self.truths))
+
+    def borders(self) -> list[Array]:
+        return _joined(border_examples(self.level, *each, BORDERS, self.rng) for each in enumerate(self.truths))
+
+    def sweep(self) -> list[Array]:
+        """Signs and whether they were of right planes. The findings wait for a network that can judge them."""
+        self.findings: list[Findings] = [find_planes(self.level, view) for view in self.level.views]
+        return _joined(
+            (signs.astype(np.float16), rightness(self.level, view, planes, self.truths[view]))
+            for view, (planes, signs) in enumerate(self.findings)
+        )
+
+    def move_on(self) -> None:
+        adopt(self.level, self.findings)
+        match_tones(self.level)
+
+
+def train(tours: list[Tour], steps: int) -> None:
+    lessons = in_parallel(lambda number: Lesson(tours[number], number), range(len(tours)))
+    networks, planes, beliefs = Networks(), [], []
+    for later in reversed(range(ROUNDS)):
+        now, lessons = lessons[:: later + 1], [each for number, each in enumerate(lessons) if number % (later + 1)]
+        planes += in_parallel(Lesson.planes, now)
+        if later == ROUNDS - 1:
+            features, kinds = _joined(in_parallel(Lesson.borders, now))
+            networks.fit_borders(features, kinds, steps // 4)
+        networks.fit_planes(Examples(*_joined(planes)), steps // 5 if later else steps)
+        if later:
+            beliefs += in_parallel(Lesson.sweep, lessons)
+            signs, right = _joined(beliefs)
+            networks.fit_beliefs(signs, right, steps // 6)
+            in_parallel(Lesson.move_on, lessons)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tours", type=int, default=63)
+    parser.add_argument("--steps", type=int, default=15_000)
+    arguments = parser.parse_args()
+    train([make_tour(number) for number in range(arguments.tours)], arguments.steps)

@@ -1,0 +1,29 @@
+"""The multilayer perceptrons that turn features into costs. `benchmarks.sweep_training` makes their weights."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from pantheon360.arrays import Floats
+
+WEIGHTS = Path(__file__).with_name("weights.npz")
+Layers = list[Floats]  # each [inputs + 1, outputs], with the bias last
+
+
+@cache
+def trained() -> dict[str, Layers]:
+    networks: dict[str, Layers] = {}
+    with np.load(WEIGHTS) as stored:
+        for name in sorted(stored):
+            networks.setdefault(name.partition(".")[0], []).append(stored[name])
+    return networks
+
+
+def run_network(name: str, features: Floats) -> Floats:
+    """[N, outputs] from float32 `features` [N, inputs]."""
+    values = features.T  # along rows, NumPy adds the bias several times as fast
+    for number, layer in enumerate(trained()[name]):
+        values = layer[:-1].T @ (np.maximum(values, 0, out=values) if number else values)
+        values += layer[-1:].T
+    return values.T

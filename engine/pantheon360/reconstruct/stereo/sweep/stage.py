@@ -1,0 +1,101 @@
+"""Rounds of the sweep, in which every photo under a ceiling chooses its planes in the light of the others' last."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from pantheon360 import sphere
+from pantheon360.arrays import Floats
+from pantheon360.kernels.jit import in_parallel
+from pantheon360.reconstruct.stereo.pyramid import Level
+from pantheon360.reconstruct.stereo.sweep.choice import CLOSE, Choice
+from pantheon360.reconstruct.stereo.sweep.features import Appearance, Priors, bump, diffused
+from pantheon360.reconstruct.stereo.sweep.inference import FLIPPED
+from pantheon360.reconstruct.stereo.sweep.matching import Matcher
+from pantheon360.reconstruct.stereo.sweep.networks import run_network
+
+SOURCES = 3
+BATCH = 32  # segments whose features are held at once
+BELIEVED = 0.6
+# A network's depth has no say, and its full say, at these shares of agreement with what the sweep believes.
+BORNE_OUT = (0.5, 0.8)
+
+
+class Findings(NamedTuple):
+    planes: Floats  # [S, 3] see `stereo.cost`
+    signs: Floats  # [S, F] of whether each is right
+
+
+def start_sweep(level: Level) -> None:
+    """In the first round, photos go by each other's layouts."""
+    for view in level.indoors:
+        state = level.states[view]
+        state.published, state.belief = sphere.resize(level.layout_of(view), level.width), 0 * state.belief
+
+
+def sweep_planes(level: Level) -> None:
+    adopt(level, in_parallel(lambda view: find_planes(level, view), level.active))
+
+
+def scorers(level: Level, view: int) -> tuple[Priors, Matcher]:
+    state, panorama, height = level.states[view], level.panoramas[view], float(level.heights[view])
+    assert panorama.layout
+    if view not in level.appearances or level.appearances[view].segments.labels.shape != state.usable.shape:
+        level.appearances[view] = Appearance(state.photo, panorama.axes)
+    appearance = level.appearances[view]
+    priors = Priors(appearance, panorama.layout, panorama.points / height, state.published * height, state.belief)
+    return priors, Matcher(appearance.volume, state.photo, level.rig(view, SOURCES), height)
+
+
+def find_planes(level: Level, view: int) -> Findings:
+    priors, matcher = scorers(level, view)
+    volume, settings = priors.volume, level.settings
+    alone, matched = np.zeros((2, *volume.shape), np.float32)
+    for segments in np.array_split(np.arange(len(alone)), len(alone) // BATCH + 1):
+        cells = volume.cells(segments)
+        alone.ravel()[cells] = run_network("prior", priors.of_cells(cells))[:, 0]
+        matched.ravel()[cells] = _verdicts(matcher.features(segments)).sum(0)
+    scores = matched + settings.single_view * alone + settings.proposed * _proposed(level, view)
+    scores -= settings.receding * ((volume.log_distances - priors.log_layout[:, None, None]) / CLOSE - 1).clip(0, 2) / 2
+    forth, back = (run_network("border", priors.of_borders(flipped)) for flipped in (False, True))
+    choice = Choice(priors.appearance, scores, (forth + back[:, FLIPPED[:10]]) / 2, settings)
+
+    planes = choice.planes / matcher.height
+    seen, everyone = matcher.features_on(planes), np.arange(len(planes))
+    best, worst = (seen[pick(_verdicts(seen), 0), everyone] for pick in (np.argmax, np.argmin))
+    chances = [np.sqrt(choice.chances(each)) for each in (scores, matched)]
+    signs = np.column_stack([*chances, best, worst, priors.of_cells(choice.cells), choice.coplanar.diagonal()])
+    return Findings(planes, np.hstack([signs, diffused(signs, choice.coplanar, 8)]).astype(np.float32))
+
+
+def _verdicts(features: Floats) -> Floats:
+    """Log-likelihood ratios [K, C] from `Matcher.features`."""
+    return run_network("match", features.reshape(-1, features.shape[-1])).reshape(features.shape[:2])
+
+
+def _proposed(level: Level, view: int) -> Floats | float:
+    """From 0 to 1 [S, 3, BINS]: a network's depth lies on the plane, and agrees with the surfaces found so far."""
+    state, proposal, appearance = level.states[view], level.panoramas[view].proposal, level.appearances[view]
+    if not proposal:
+        return 0.0
+    samples = appearance.volume.samples
+    proposed, found = (
+        np.log(np.median(each.ravel()[samples], 1) + 1e-6)
+        for each in (sphere.resize(proposal.inverse, level.width), state.published * level.heights[view])
+    )
+    if not (believed := state.belief.ravel()[samples[:, 0]] > BELIEVED).any():
+        return 0.0
+    proposed += np.median((found - proposed)[believed])
+    say = np.interp((np.abs(found - proposed) < 2 * CLOSE)[believed].mean(), BORNE_OUT, (0, 1))
+    return (say * bump(appearance.volume.log_distances + proposed.clip(-5)[:, None, None], CLOSE)).astype(np.float32)
+
+
+def adopt(level: Level, findings: list[Findings]) -> None:
+    for view, (planes, signs) in zip(level.active, findings, strict=True):
+        state, labels = level.states[view], level.appearances[view].segments.labels
+        state.planes = planes[labels]
+        state.published = state.model = state.prior = level.inverse_of(state.planes)
+        state.belief = special.expit(run_network("belief", signs)[:, 0])[labels]
+        state.sureness = state.belief * (state.belief > BELIEVED)
+    level.choose_sources()

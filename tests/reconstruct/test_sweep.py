@@ -1,0 +1,116 @@
+"""The plane sweep for interiors."""
+
+import pickle
+from itertools import product
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benchmarks.sweep_training import tours
+from pantheon360 import sphere
+from pantheon360.reconstruct.scene import Proposal
+from pantheon360.reconstruct.stereo.depth import match_tones
+from pantheon360.reconstruct.stereo.pyramid import MIDDLE, Level
+from pantheon360.reconstruct.stereo.segments import find_segments
+from pantheon360.reconstruct.stereo.sweep import inference
+from pantheon360.reconstruct.stereo.sweep.stage import start_sweep, sweep_planes
+from pantheon360.reconstruct.stereo.sweep.volume import BINS, INFINITE, Volume, inverse_offsets, offset_numbers
+
+UNSEEN_TOUR = 1000  # the networks learned from the first few dozen
+
+
+@given(st.floats(-150, INFINITE))
+def test_offset_numbers_undo_offsets(number):
+    assert offset_numbers(inverse_offsets(np.array([number])))[0] == pytest.approx(number, abs=1e-6)
+
+
+def test_segments_are_alike_in_area_and_their_planes_lie_at_their_distances():
+    segments = find_segments(np.full((128, 256, 3), 100, np.uint8))
+    assert np.quantile(segments.areas, 0.95) < 1.6 * np.quantile(segments.areas, 0.05)
+    volume = Volume(segments, sphere.look(0.4, 0.1) @ sphere.LEVEL.T)
+    cells = volume.cells(np.arange(len(segments.areas)))
+    inverses = (volume.planes(cells) * segments.centres[cells // (3 * BINS)]).sum(1)
+    assert np.median(np.abs(inverses * np.exp(volume.log_distances.ravel()[cells]) - 1)) < 1e-5
+    assert (volume.counts.sum(1) > 0).all() and (inverses > 0).all()
+
+
+def border_cost(prices, first, second, gap):
+    """By the axes of two planes, and the steps by which the second is farther at their border."""
+    misfit = prices[inference.MISFIT] * abs(gap) if abs(gap) <= 6 else np.inf
+    joined = (
+        prices[inference.PARALLEL] * (gap != 0) if first == second else prices[inference.CREASE + 3 - first - second]
+    )
+    outlines = [prices[inference.FIRST_NEARER + first]] * (gap >= 0) + [prices[inference.SECOND_NEARER + second]] * (
+        gap <= 0
+    )
+    return min(joined + misfit, min(outlines) + prices[inference.DEPTH] * abs(gap))
+
+
+@given(st.integers(0, 10_000))
+@settings(max_examples=30, deadline=None, derandomize=True)
+def test_message_passing_is_exact_on_a_chain(seed):
+    rng, borders = np.random.default_rng(seed), np.array([[0, 1], [1, 2]])
+    shifts, prices = rng.integers(-3, 4, (2, 2, 3)), rng.uniform(0, 1, (2, 12)) * np.repeat([3, 0.3], [10, 2])
+    allowed = [rng.integers(3, size=7) * BINS + rng.integers(50, 62, 7) for _ in range(3)]
+    costs = np.full((3, 3 * BINS), inference.IMPOSSIBLE)
+    np.put_along_axis(costs, np.array(allowed), rng.uniform(0, 2, (3, 7)), 1)
+
+    def energy(cells):
+        axes, places = np.divmod(cells, BINS)
+        total = costs[np.arange(3), cells].sum()
+        for (a, b), shift, price in zip(borders, shifts, prices, strict=True):
+            total += border_cost(
+                price, axes[a], axes[b], int(places[b] + shift[1, axes[b]] - places[a] - shift[0, axes[a]])
+            )
+        return total
+
+    volume = SimpleNamespace(segments=SimpleNamespace(borders=borders), border_shifts=lambda: shifts)
+    chosen = inference.choose_planes(volume, costs.reshape(3, 3, BINS), prices, 4) % (3 * BINS)
+    assert energy(chosen) == pytest.approx(min(energy(np.array(each)) for each in product(*allowed)), abs=0.01)
+
+
+@pytest.fixture(scope="module")
+def swept():
+    """A tour after one round, and the share of it that the layouts had right."""
+    tour = tours.make_tour(UNSEEN_TOUR, most=2)
+    level = Level(tour.panoramas)
+    level.start(MIDDLE)
+    match_tones(level)
+    start_sweep(level)
+    before = share_right(level, tour.truths)
+    sweep_planes(level)
+    return level, tour.truths, before
+
+
+def errors(level, truths):
+    return np.abs(np.log((np.array([each.published for each in level.states]) + 0.05) / (np.array(truths) + 0.05)))
+
+
+def share_right(level, truths):
+    return np.average((errors(level, truths) < 0.06).mean((0, 2)), weights=sphere.solid_angles(MIDDLE)[:, 0])
+
+
+def test_the_sweep_mends_the_layouts_and_knows_where_it_is_right(swept):
+    level, truths, before = swept
+    assert 1 - share_right(level, truths) < 0.75 * (1 - before)
+    belief, right = np.array([each.belief for each in level.states]), errors(level, truths) < 0.06
+    assert belief[right].mean() > belief[~right].mean() + 0.15
+
+
+def test_a_networks_true_depth_gains_and_its_rubbish_changes_nothing(swept):
+    def after(proposals):
+        level = pickle.loads(pickle.dumps(swept[0]))
+        for panorama, proposal in zip(level.panoramas, proposals, strict=True):
+            panorama.proposal = None if proposal is None else Proposal(proposal)
+        sweep_planes(level)
+        return share_right(level, swept[1])
+
+    noise = np.random.default_rng(0).normal(0, 0.5, (2, 8, 16)).astype(np.float32)
+    rubbish = [np.exp(sphere.resize(each, MIDDLE, cv2.INTER_CUBIC)) for each in noise]
+    plain = after([None, None])
+    assert after(rubbish) == plain
+    assert 1 - after([3 * each for each in swept[1]]) < 0.6 * (1 - plain)
