@@ -68,7 +68,8 @@ def _partners(panoramas: list[Panorama], number: int) -> list[int]:
 
     def stands_apart(other: Panorama) -> bool:
         assert own.pose is not None and other.pose is not None and own.height
-        return other.group != own.group or np.linalg.norm((other.pose - own.pose)[:3, 3]) > LEAST_BASELINE * own.height
+        baseline = float(np.linalg.norm((other.pose - own.pose)[:3, 3]))
+        return other.group != own.group or baseline > LEAST_BASELINE * own.height
 
     nearby = range(max(0, number - 2 * PARTNERS), min(len(panoramas), number + 2 * PARTNERS + 1))
     return [each for each in sorted(nearby, key=lambda i: abs(i - number)) if stands_apart(panoramas[each])][:PARTNERS]
@@ -106,7 +107,7 @@ def _feet_radius(contrasts: list[Floats]) -> float:
 def _edges(photo: Bytes, rays: Floats = RAYS) -> Floats:
     """Colour gradients [SIZE, SIZE, 6], of about unit length wherever there is a clear edge."""
     view = cv2.GaussianBlur(np.log(sphere.sample(photo, rays) + np.float32(20)), (0, 0), 0.8)
-    gradients = np.dstack([cv2.Sobel(view, -1, *way, scale=1 / 8) for way in ((1, 0), (0, 1))])
+    gradients: Array = np.dstack([cv2.Sobel(view, -1, *way, scale=1 / 8) for way in ((1, 0), (0, 1))])
     return gradients / np.sqrt(_agreement(gradients, gradients, 1.2) + 3 * FAINT**2)[..., None]
 
 
@@ -146,7 +147,7 @@ def _seen_on_floor(panorama: Panorama, photo: Bytes, partners: list[tuple[Panora
     floor = (RAYS * height / (-RAYS @ pose[2, :3]).clip(0.1)[..., None]).astype(np.float32)
     own, slack = _edges(photo), np.ones((round(2 * DEGREE),) * 2, np.uint8)
     seen = [_agreement(own, _edges(picture, sphere.to_world(floor, motion))) for motion, picture in motions[:2]]
-    return cv2.dilate(np.min(seen, 0), slack) if seen else np.zeros_like(ANGLES)
+    return np.asarray(cv2.dilate(np.min(seen, 0), slack), np.float32) if seen else np.zeros_like(ANGLES)
 
 
 def _reach(edges: list[Floats], on_floor: Floats) -> Floats:

@@ -75,7 +75,7 @@ def _photographer(photo: Bytes, residuals: Floats, usable: Mask, root: Mask) -> 
     steps = sphere.dilate(np.where(judged, residuals, 0), 3) - sphere.erode(residuals, 3)
     is_edge = np.minimum(contrast, steps) > 0.7 * limit
     rim = outliers & sphere.dilate(judged & ~outliers, 1)
-    parts = cv2.connectedComponents((sphere.dilate(outliers, 2) & joined).view(np.uint8))[1]
+    parts = cv2.connectedComponents((sphere.dilate(outliers, 2) & joined).view(np.uint8))[1].astype(int)
     weights = np.broadcast_to(sphere.solid_angles(WIDTH), rim.shape)
     lengths, outlined = (np.bincount(parts[at], weights[at], parts.max() + 1) for at in (rim, rim & is_edge))
     found = outliers & joined & (outlined > OUTLINED * lengths)[parts]
