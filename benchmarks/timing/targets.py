@@ -7,6 +7,7 @@ from timing import stages
 from timing.bench import ENGINE, Bench, Cost, Failed, photos_of
 
 PHOTOS, CHANGED = 12, 5  # the sixth photo is the one that is added, moved or masked
+STRETCH = 0.4, 0.6  # of the way between the first two photos, which 40 frames cover at about a walk
 
 
 def _home(bench: Bench) -> Path:
@@ -85,12 +86,12 @@ def proxy(bench: Bench) -> None:
 
 
 def _into_mp4(bench: Bench, previous: bool, *size: object) -> Cost:
-    """Each frame after the first, on the way past three photos. Both releases draw the same poses and depth."""
+    """Each frame after the first, along STRETCH. Both releases draw the same poses and depth."""
     cache, count = _build(bench)[0], bench.size(41, 11)
     source = bench.work("inputs.in_format_1", bench.new("cache"), cache).result if previous else cache
 
     def take(frames: int) -> Cost:
-        path = bench.work("inputs.path", bench.new(""), cache / "transforms.json", frames, 3).result
+        path = bench.work("inputs.path", bench.new(""), cache / "transforms.json", frames, STRETCH).result
         options = "--path", path, "--generator", "reproject", *size, "-o", bench.new("take.mp4"), "--json"
         return bench.run(bench.previous if previous else ENGINE, "generate", source, *options)
 
@@ -114,7 +115,7 @@ def flat(bench: Bench) -> None:
 def stereo(bench: Bench) -> None:
     """Before encoding, since so large a pair takes another codec."""
     cache, width = _build(bench)[0], bench.size(4096, 1024)
-    path = bench.work("inputs.path", bench.new(""), cache / "transforms.json", 9, 3).result
+    path = bench.work("inputs.path", bench.new(""), cache / "transforms.json", 9, STRETCH).result
     pair, mono = (bench.work("engine.final_frame", cache, path, view, width) for view in ("stereo", "sphere"))
     bench.share(f"A stereo frame, {width} wide; a mono frame", pair, mono, "1.6")
 

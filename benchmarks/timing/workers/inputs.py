@@ -109,10 +109,13 @@ def first_photo(folder: str, scene: str) -> str:
     return FILE_NAME
 
 
-def path(folder: str, scene: str, count: int, photos: int | None = None) -> Path:
-    """Past the first `photos`, facing as the first. One frame alone lies between the first two."""
-    poses = np.array([_pose(frame) for frame in json.loads(Path(scene).read_text())["frames"][:photos]])
-    marks = np.linspace(0, len(poses) - 1, count) if count > 1 else [0.5]
+def path(folder: str, scene: str, count: int, part: tuple[float, float] | None = None) -> Path:
+    """From photo to photo, or the `part` between two photo numbers, facing as the first.
+
+    One frame alone lies between the first two.
+    """
+    poses = np.array([_pose(frame) for frame in json.loads(Path(scene).read_text())["frames"]])
+    marks = np.linspace(*(part or (0, len(poses) - 1)), count) if count > 1 else [0.5]
     positions = np.column_stack([np.interp(marks, range(len(poses)), axis) for axis in poses[:, :3, 3].T])
     write_transforms(Path(folder) / "path.json", list(map(frame_entry, sphere.make_pose(poses[0, :3, :3], positions))))
     return Path(folder) / "path.json"
