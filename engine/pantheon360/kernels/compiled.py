@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from filelock import FileLock
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.dispatcher import Dispatcher
+from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -76,7 +76,7 @@ def compiled_once(kernel: Any) -> Any:
 
     Numba's own index of a kernel's variants is not safe from two processes that write it at once.
     """
-    if not isinstance(kernel, Dispatcher):  # with NUMBA_DISABLE_JIT
+    if not is_jitted(kernel):  # with NUMBA_DISABLE_JIT
         return kernel
     load_or_compile, function = kernel.compile, kernel.py_func
 
@@ -92,6 +92,6 @@ def compiled_once(kernel: Any) -> Any:
 
 def is_on_disk(kernel: Any) -> bool:
     """Whether `kernel` has been compiled from today's sources, or needs no compiling."""
-    if not isinstance(kernel, Dispatcher):
+    if not is_jitted(kernel):
         return True
     return any(Path(kernel.stats.cache_path).glob(f"*.{kernel.py_func.__qualname__}-*.nbc"))

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from pantheon360 import sphere
-from pantheon360.arrays import Floats, Ints
+from pantheon360.arrays import Array, Floats, Ints
 from pantheon360.inpaint import inpaint
 from pantheon360.kernels.backend import CPU, Backend
 from pantheon360.kernels.jit import HALF, ONE, TINY, ZERO, Lane, clamp, f32, index, inline, kernel, lanes
@@ -52,7 +52,7 @@ def stereo_pair(frame: Frame, camera: Camera, backend: Backend = CPU) -> Frame:
         return Frame(*map(backend.get, pair))
 
 
-def _guess_for_holes(frame: Frame) -> Floats:
+def _guess_for_holes(frame: Frame) -> Array:
     """Inverse distance [h, W], in a few rows. A hole lies as far as its surroundings, or it would be at infinity."""
     width = frame.seen.shape[1]
     distance, seen = (

@@ -60,7 +60,7 @@ def cell_size(camera: Camera) -> int:
 
 
 @inline
-def column_at(column: int, width: int, wraps: bool) -> int:
+def column_at(column: Any, width: int, wraps: bool) -> Any:
     if not wraps:
         return min(max(column, 0), width - 1)
     return column + width if column < 0 else column % width if column >= width else column
