@@ -66,6 +66,7 @@ class Place:
     sun: Floats = field(default_factory=lambda: np.zeros(3))  # towards it, as long as it is strong
     spots: list[Floats] = field(default_factory=list)  # [3] metres: the cameras, in the order of shooting
     steps: list[tuple[int, int]] = field(default_factory=list)  # pairs of spots with a straight walk between them
+    passing: dict[int, list[Solid]] = field(default_factory=dict)  # what only the photo from that spot shows
 
     def textured(self, texture: Floats, period: float = 0.0, gloss: float = 0.0) -> Material:
         self.textures.append(texture)

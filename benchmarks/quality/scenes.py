@@ -4,6 +4,7 @@ inputs/  the photos, with depth/, labels/, and a transforms.json of the true pos
 truth/   flawless views halfway between neighbouring photos, with a transforms.json
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -15,7 +16,7 @@ from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats
 from pantheon360.media import transforms
 
-from . import floor_plans, textures
+from . import drive, floor_plans, textures
 from .camera import Camera
 from .interiors import Interior
 from .lighting import DAYLIGHT
@@ -23,7 +24,7 @@ from .place import Label, Place
 from .streets import build_street
 from .tracing import compile_scene
 
-KINDS = ("home", "office", "street")
+KINDS = ("home", "office", "street", "drive")
 TILT = np.radians(1.0)  # standard deviation about each level axis
 
 
@@ -34,6 +35,8 @@ def make_place(kind: str, seed: int, size: int | None = None) -> Place:
     place.textured(textures.mottled(rng, (0.5,) * 3, 0.06, 1.3))  # the ray caster takes texture 0 for its stains
     if kind == "street":
         build_street(place, rng, size or usual + 1)
+    elif kind == "drive":
+        drive.build_drive(place, rng, size or drive.PHOTOS)
     else:
         rooms, doorways = (floor_plans.home if kind == "home" else floor_plans.office)(rng, size or usual)
         floor_plans.choose_spots(place, doorways, rng)
@@ -48,8 +51,8 @@ def write_scene(folder: Path, kind: str, seed: int, width: int = 2048, size: int
 def write_place(folder: Path, place: Place, seed: int, width: int, views: int) -> Path:
     """Write the photos, `width` pixels wide, and up to `views` true views. Depth and labels are half as wide."""
     rng = np.random.default_rng(seed)
-    camera = Camera(compile_scene(place), width, DAYLIGHT if place.rooms else 1.0, rng)
-    labels = np.array([*(solid.label for solid in place.solids), Label.SKY], np.uint8)
+    lasting = compile_scene(place)
+    camera = Camera(lasting, width, DAYLIGHT if place.rooms else 1.0, rng)
     for name in ("inputs/depth", "inputs/labels", "truth"):
         (folder / name).mkdir(parents=True, exist_ok=True)
 
@@ -57,6 +60,9 @@ def write_place(folder: Path, place: Place, seed: int, width: int, views: int) -
     for number, spot in enumerate(place.spots):
         pose, name = _pose_at(spot, rng), f"{number:02}"
         files = {"file_path": f"{name}.jpg", "depth_file_path": f"depth/{name}.npy", "labels": f"labels/{name}.png"}
+        solids = place.solids + place.passing.get(number, [])
+        camera.scene = compile_scene(replace(place, solids=solids), lasting) if number in place.passing else lasting
+        labels = np.array([*(solid.label for solid in solids), Label.SKY], np.uint8)
         hits = camera.measure(pose, width // 2)
         _write_jpeg(folder / "inputs" / files["file_path"], camera.photograph(pose, number))
         np.save(folder / "inputs" / files["depth_file_path"], hits.distance)
@@ -65,7 +71,7 @@ def write_place(folder: Path, place: Place, seed: int, width: int, views: int) -
     keys = {"camera_height": place.camera_height, "steps": place.steps, **transforms.intrinsics(width)}
     transforms.write_transforms(folder / "inputs" / transforms.FILE_NAME, frames, **keys)
 
-    frames = []
+    frames, camera.scene = [], lasting
     for number, step in enumerate(np.unique(np.linspace(0, len(place.steps) - 1, views).round().astype(int))):
         first, second = place.steps[step]
         pose, name = _pose_at((place.spots[first] + place.spots[second]) / 2, rng), f"{number:02}.jpg"

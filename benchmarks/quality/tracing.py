@@ -38,7 +38,8 @@ class Hits(NamedTuple):
     reflectance: Floats  # [...]
 
 
-def compile_scene(place: Place) -> Scene:
+def compile_scene(place: Place, like: Scene | None = None) -> Scene:
+    """The textures and the soft light take longest, and may be those of the scene that it is `like`."""
     bounds = np.array([solid.bounds for solid in place.solids])
     boxes, nodes = [], []
 
@@ -58,6 +59,8 @@ def compile_scene(place: Place) -> Scene:
         for each in (solid.material for solid in place.solids)
     ]
     tables = np.array(boxes), np.array(nodes), np.array(solids), np.array(materials)
+    if like:
+        return Scene(*tables, like.textures, like.volume, like.volume_origin, like.cell, place.sun)
     return Scene(*tables, np.array([mipmaps(each) for each in place.textures]), *irradiance_volume(place), place.sun)
 
 
