@@ -1,5 +1,8 @@
 """Stand-ins for the depth networks: true geometry, cropped and disturbed as each network disturbs it."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -56,6 +59,21 @@ class Oracle:
                 PointMaps(points, np.where(sky, -4, 2).astype(np.float32), sphere.make_pose(rotations, centres))
             )
         return made
+
+
+def rough(views, degrees=1.0, share=0.05):
+    """`views` as a network may see them: each turned by `degrees`, and off in its place and its depth by `share`."""
+    random = np.random.default_rng(0)
+    step = np.linalg.norm(views[1].pose[:3, 3] - views[0].pose[:3, 3])
+
+    def one(view):
+        axis, aside = sphere.normalized(random.normal(size=(2, 3)))
+        turn, pixels = Rotation.from_rotvec(np.radians(degrees) * axis).as_matrix(), view.read()
+        pose = sphere.make_pose(turn @ view.pose[:3, :3], view.pose[:3, 3] + share * step * aside)
+        pixels = replace(pixels, distance=pixels.distance * np.float32(1 + random.choice([-share, share])))
+        return SimpleNamespace(pose=pose, read=lambda: pixels)
+
+    return list(map(one, views))
 
 
 def median_error(inverse, distance):

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import cv2
@@ -221,6 +222,9 @@ def test_a_network_joins_photos_that_features_cannot_and_gives_them_their_walls(
             panorama.proposal = Proposal(truth / 3, sphere.make_pose(pose[:3, :3], 3 * pose[:3, 3]))
 
     panoramas = [Panorama(name, np.full((128, 256, 3), 120, np.uint8), None) for name in "ab"]
+    alone = [replace(each) for each in panoramas]
+    run(alone, None)
+    assert [each.group for each in alone] == [0, 1]
     run(panoramas, network)
     assert [each.group for each in panoramas] == [0, 0]
     assert sphere.relative(panoramas[0].pose, panoramas[1].pose) == pytest.approx(sphere.relative(*poses), abs=0.06)

@@ -9,6 +9,7 @@ from pantheon360.diffusion.checkpoint import open_checkpoint, write_settings
 from pantheon360.diffusion.networks import load_networks
 from pantheon360.diffusion.settings import Settings
 from pantheon360.neural.device import Device
+from pantheon360.reconstruct.pi3 import reconstructor
 
 CPU = Device("cpu", "CPU", 10**10)
 SMALL = {"width": 64, "frames": 4, "steps": 2}
@@ -49,6 +50,17 @@ def write_checkpoint(folder, settings=SETTINGS, parts=("unet", "vae", "image_enc
     if settings:
         write_settings(folder, settings)
     return folder
+
+
+def install_pi3(models_folder, monkeypatch, crops, network):
+    """Make `auto` find Pi3's weights and a GPU, and run `network` on `crops` in their place."""
+    (models_folder / "pi3").mkdir(parents=True)
+    (models_folder / "pi3/model.safetensors").touch()
+    monkeypatch.setattr(reconstructor, "CROPS", crops)
+    monkeypatch.setattr(reconstructor, "find_device", lambda: Device("cpu", "CPU", 10**11))
+    monkeypatch.setattr(reconstructor.Pi3, "from_pretrained", lambda folder: torch.nn.Identity())
+    monkeypatch.setattr(reconstructor, "predict", lambda model, device, cut: network(cut))
+    monkeypatch.setattr("pantheon360.neural.device.find_device", lambda: Device("cuda", "GPU", 10**11))
 
 
 def load(folder, settings, device=CPU, **budget):
