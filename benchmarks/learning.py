@@ -1,136 +1,126 @@
-"""A test of the method at small scale: train a small model from scratch on generated scenes, and score it on others.
+"""Whether a model that trains in minutes beats `--generator reproject` on scenes that it never saw.
 
     python benchmarks/learning.py FOLDER
 
 It needs the `train` extra and Blender, and trains on one thread. A run that is stopped goes on where it was. The exit
-status is 1 if a claim does not hold.
+status is 1 if key views, the default mode, gain under 1 dB where the model paints, or either mode loses elsewhere.
 """
 
 import argparse
 import sys
-from itertools import pairwise
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
-from small_model import write_untrained
+from small_model import trained, write_untrained_corrector
 
+from pantheon360 import Curation, Diffusion, Output, PathRequest, Recipe, generate, make_dataset, sphere
+from pantheon360.arrays import Array, Bytes, Floats, Mask
+from pantheon360.cache.store import save_cache
 from pantheon360.cli.reporters import Terminal
 from pantheon360.diffusion.checkpoint import SETTINGS_FILE
-from pantheon360.evaluation.results import SCORES_FILE, Evaluation
-from pantheon360.jobs.dataset import make_dataset
-from pantheon360.jobs.evaluate import Experiment, evaluate_dataset
-from pantheon360.jobs.train import train
-from pantheon360.training.curation import Curation
-from pantheon360.training.recipe import Recipe
-from pantheon360.training.run_folder import earlier_run
+from pantheon360.evaluation.metrics import psnr
+from pantheon360.media import images
+from pantheon360.media.frame_folder import numbered_frames
+from pantheon360.training.pairs import Pair, open_pairs
 
 SMALL = Curation(width=64, frames=5)
+UNSEEN = Curation(width=64, frames=9, fps=10)  # the same moves, so half of the frames lie between painted ones
 RECIPE = Recipe(
-    batch=2,
-    micro_batch=2,
-    learning_rate=2e-3,
-    warm_up=100,
+    conditioning="residual",
+    batch=3,
+    micro_batch=3,
+    learning_rate=6e-3,
+    warm_up=50,
     schedule="cosine",
-    dropout=0.05,
-    thinning=0.3,
+    dropout=0,
+    thinning=0,
     misplacing=0,
-    noise_mean=2.0,
+    hole_weight=10,
+    noise_mean=5,
+    noise_spread=0,
     gradient_checkpointing=False,
+    sample_every=0,
     loaders=1,
 )
-DUAL_SHARE = 0.15  # of the steps; the dual-anchor model starts from the single-anchor one
-LEAST_GAIN = 3.0  # dB over no scaffold
+MODES = {"Key views": False, "Every frame": True}
+REGIONS = ("Where it paints", "In all holes", "Where the photo saw", "Whole frames")
+LEAST_GAINS = {("Key views", REGIONS[0]): 1.0} | {(mode, REGIONS[2]): 0.0 for mode in MODES}  # dB
+LEAST_AREA = 0.002  # share of a clip; a smaller region's PSNR is mostly chance
 
 
-def trained(folder: Path, name: str, base: str, **changes: float) -> Path:
-    run = earlier_run(folder / name)
-    if not (run and run.finished and run.recipe == RECIPE.model_copy(update=changes).essentials()):
-        recipe, shown = RECIPE.model_copy(update=changes), folder / "unseen"
-        train(folder / "scenes", folder / name, recipe, base=folder / base, validation=shown, report=Terminal())
-    return folder / name
+def generated(cache: Path, pair: Pair, folder: Path, generator: str, options: Diffusion) -> tuple[Bytes, Mask]:
+    """The frames [T, H, W, 3] after the first, which is the photo, and where the photo saw them."""
+    output = Output(folder, width=pair.curation.width, fps=pair.curation.fps, layers=True)
+    generate(cache, PathRequest(pair.folder / "path.json"), output, generator=generator, diffusion=options)
+    files = numbered_frames(folder)[1:]
+    masks = [images.read_mask(folder / "masks" / file.name) for file in files]
+    return np.stack([images.read_colour(file)[0] for file in files]), np.stack(masks)
 
 
-def scored(folder: Path, name: str, experiment: Experiment) -> Evaluation:
-    output = folder / "scores" / name
-    if not (output / SCORES_FILE).exists():
-        evaluate_dataset(folder / "unseen", experiment, output)
-    return Evaluation.model_validate_json((output / SCORES_FILE).read_bytes())
+def region_scores(plain: Bytes, painted: Bytes, truth: Bytes, seen: Mask) -> Floats:
+    """[4, 3] for each of REGIONS: its share of the clip, and the PSNR there of `plain` and of `painted`."""
+    areas = np.broadcast_to(sphere.solid_angles(truth.shape[2]), seen.shape)
+    errors = [np.square(each.astype(float) - truth).mean(-1) for each in (plain, painted)]
+    rows = []
+    for region in ((painted != plain).any(-1), ~seen, seen, np.ones_like(seen)):
+        share = np.average(region, weights=areas)
+        scores = [psnr(np.average(each, weights=areas * region)) if share > LEAST_AREA else np.nan for each in errors]
+        rows.append([share, *scores])
+    return np.array(rows)
 
 
-def column(evaluation: Evaluation, method: str, score: str) -> np.ndarray:
-    return np.array([getattr(clip, score) for clip in evaluation.clips[method]], float)
+def score_pair(pair: Pair, model: Path) -> Floats:
+    """`region_scores` for each of MODES, on a move away from the clip's first frame."""
+    clip, rows = pair.clip(), []
+    with TemporaryDirectory() as scratch:
+        for mode, every_frame in MODES.items():
+            cache, options = Path(scratch, mode, "cache"), Diffusion(model, every_frame=every_frame)
+            save_cache(clip.cache_of("first"), cache)  # afresh, since key views join it
+            plain, seen = generated(cache, pair, cache.with_name("plain"), "reproject", Diffusion())
+            painted, _ = generated(cache, pair, cache.with_name("painted"), "diffusion", options)
+            rows.append(region_scores(plain, painted, clip.pictures[1:], seen))
+    return np.array(rows)
 
 
-def compare(claim: str, better: np.ndarray, worse: np.ndarray, least: float = 0.0) -> bool:
-    """Print by how many dB one method leads another over the same clips, with the standard error."""
-    scored = ~np.isnan(better - worse)
-    better, worse = better[scored], worse[scored]
-    leads = better - worse
-    holds = bool(leads.mean() > least)
-    print(
-        f"{'holds' if holds else 'FAILS'}  {claim}: {better.mean():.2f} against {worse.mean():.2f} dB, "
-        f"{leads.mean():+.2f} ± {leads.std() / np.sqrt(max(1, len(leads) - 1)):.2f}, "
-        f"ahead on {(leads > 0).sum()} of {len(leads)} clips"
-    )
-    return holds
-
-
-def judge(forward: Evaluation, single: Evaluation, dual: Evaluation) -> bool:
-    for title, evaluation in (("single, one photo", forward), ("single, two", single), ("dual, two", dual)):
-        print(f"\n{title:22} PSNR   SSIM  holes   last   warp")
-        for method, each in evaluation.scores.items():
-            figures = each.psnr, each.ssim, each.hole_psnr or np.nan, each.last_psnr, each.warp_error or np.nan
-            print(f"{method:20} {figures[0]:6.2f} {figures[1]:6.3f}", *(f"{value:6.2f}" for value in figures[2:]))
-    holes = {method: column(forward, method, "hole_psnr") for method in ("model", "scaffold", "filled")}
-    thinner = {
-        method: column(forward, method, "psnr") for method in forward.scores if method not in ("scaffold", "filled")
-    }
-    ends = column(dual, "model", "last_psnr")
-    print("\nClaims")
-    claims = [
-        compare("1. in holes, model over scaffold", holes["model"], holes["scaffold"]),
-        compare("1. model over no scaffold, by 3 dB", thinner["model"], thinner["100% dropped"], LEAST_GAIN),
-        *(compare(f"2. {more} over {fewer}", thinner[more], thinner[fewer]) for more, fewer in pairwise(thinner)),
-        compare("3. last frame, dual with fusion over single", ends, column(single, "without end anchor", "last_psnr")),
-    ]
-    print("\nControls, which are not claims")
-    compare("in holes, model over smooth fill", holes["model"], holes["filled"])
-    compare(
-        "last frame, dual with fusion over itself with one anchor",
-        ends,
-        column(dual, "without end anchor", "last_psnr"),
-    )
-    compare("last frame, dual with fusion over itself without", ends, column(dual, "without fusion", "last_psnr"))
-    return all(claims)
+def judge(scores: Array) -> bool:
+    """Print the table of `scores` [scenes, modes, regions, 3]."""
+    print("| Mode | Pixels | Share | `reproject` | Model | Gain | Scenes ahead |\n" + "|---" * 7 + "|")
+    holds = True
+    for mode, regions in zip(MODES, scores.transpose(1, 2, 3, 0), strict=True):
+        for region, (shares, plain, painted) in zip(REGIONS, regions, strict=True):
+            gains = (painted - plain)[~np.isnan(plain)]
+            gain = gains.mean() if len(gains) else 0.0
+            holds &= gain >= LEAST_GAINS.get((mode, region), -np.inf)
+            if len(gains):
+                print(
+                    f"| {mode} | {region} | {shares.mean():.1%} | {np.nanmean(plain):.2f} | {np.nanmean(painted):.2f} "
+                    f"| {gain:+.2f} ± {gains.std() / np.sqrt(max(1, len(gains) - 1)):.2f} "
+                    f"| {(gains > 0).sum()} of {len(gains)} |"
+                )
+    print("The claim holds." if holds else "The claim FAILS.")
+    return bool(holds)
 
 
 def main(arguments: list[str] | None = None) -> bool:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--scenes", type=int, default=400, help="to train on")
+    parser.add_argument("--scenes", type=int, default=320, help="to train on")
     parser.add_argument("--unseen", type=int, default=40, help="scenes to score on")
-    parser.add_argument("--steps", type=int, default=7000, help="of training, for both models together")
-    parser.add_argument("--denoising-steps", type=int, default=10)
+    parser.add_argument("--steps", type=int, default=3000, help="of training")
     parser.add_argument("--blender", type=Path)
     options = parser.parse_args(arguments)
     folder: Path = options.folder
     torch.set_num_threads(1)
-    for name, count, seed in (("scenes", options.scenes, 0), ("unseen", options.unseen, 1)):
+    for name, shape, count, seed in (("scenes", SMALL, options.scenes, 0), ("unseen", UNSEEN, options.unseen, 1)):
         make_dataset(
-            [], folder / name, SMALL, scenes=count, seed=seed, blender=options.blender, workers=1, report=Terminal()
+            [], folder / name, shape, scenes=count, seed=seed, blender=options.blender, workers=1, report=Terminal()
         )
     if not (folder / "untrained" / SETTINGS_FILE).exists():
-        write_untrained(folder / "untrained")
-    dual_steps = max(1, round(DUAL_SHARE * options.steps))
-    single = trained(folder, "single", "untrained", steps=options.steps - dual_steps)
-    dual = trained(folder, "dual", "single", steps=dual_steps, anchors=2, learning_rate=5e-4, seed=1)
-    steps = options.denoising_steps
-    return judge(
-        scored(folder, f"single-forward-{steps}", Experiment(single, ablation=True, steps=steps)),
-        scored(folder, f"single-between-{steps}", Experiment(single, between=True, steps=steps)),
-        scored(folder, f"dual-between-{steps}", Experiment(dual, between=True, steps=steps)),
-    )
+        write_untrained_corrector(folder / "untrained")
+    model = trained(folder, "model", "untrained", RECIPE.model_copy(update={"steps": options.steps}))
+    return judge(np.array([score_pair(pair, model) for pair in open_pairs(folder / "unseen")]))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
-"""An untrained checkpoint with SVD's UNet at a size that trains on a CPU, and fixed stand-ins for the VAE and CLIP."""
+"""Checkpoints at a size that trains on a CPU, with fixed stand-ins for the VAE and CLIP."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,15 +9,22 @@ from diffusers import UNetSpatioTemporalConditionModel
 from scipy.fft import dct
 from transformers import CLIPVisionConfig, CLIPVisionModelWithProjection
 
+from pantheon360.cli.reporters import Terminal
 from pantheon360.diffusion.checkpoint import write_settings
+from pantheon360.diffusion.kernel_net import KernelNet
 from pantheon360.diffusion.patch_vae import PatchVae
 from pantheon360.diffusion.settings import Settings
+from pantheon360.jobs.train import train
+from pantheon360.training.recipe import Recipe
+from pantheon360.training.run_folder import earlier_run
 
 SIDE = 4  # pixels along a latent cell
 ORDERS = (4, 2, 2)  # how many diagonals of frequencies are kept: of brightness, and of two colour differences
 # A network this small leaves nearly unit noise in its samples. Large latents make that faint, and detail needs it most.
 SCALE, DETAIL_GAIN = 4.5, 2.0
 CHANNELS, TOKEN = 64, 32
+PIXEL_SCALE = 10.0  # gives a correction about unit variance
+CLIP_SPACING = 0.3  # of the scene's depth, between the 5 frames of a generated clip
 BRANCH_ENDS = ("conv2", "proj_out", "conv_out")  # the last layer of each residual branch, and of all
 
 
@@ -59,12 +67,41 @@ def make_unet(latent_channels: int) -> UNetSpatioTemporalConditionModel:
     return unet
 
 
-def write_untrained(folder: Path) -> None:
-    torch.manual_seed(0)
-    vae, sizes = make_vae(), dict.fromkeys(("hidden_size", "intermediate_size", "projection_dim"), TOKEN)
-    clip = CLIPVisionModelWithProjection(
+def make_clip() -> CLIPVisionModelWithProjection:
+    sizes = dict.fromkeys(("hidden_size", "intermediate_size", "projection_dim"), TOKEN)
+    return CLIPVisionModelWithProjection(
         CLIPVisionConfig(**sizes, num_hidden_layers=1, num_attention_heads=2, image_size=16, patch_size=8)
     )
-    for name, network in (("vae", vae), ("image_encoder", clip), ("unet", make_unet(len(vae.basis)))):
+
+
+def write_untrained(folder: Path) -> None:
+    """SVD's UNet, with the paper's conditioning."""
+    torch.manual_seed(0)
+    vae = make_vae()
+    _save(folder, Settings(guidance=(1, 1)), vae=vae, image_encoder=make_clip(), unet=make_unet(len(vae.basis)))
+
+
+def write_untrained_corrector(folder: Path) -> None:
+    """The kernel-predicting network, whose latents are the pixels. Its answer is the same at every denoising step."""
+    torch.manual_seed(0)
+    vae = PatchVae(3, block_out_channels=(3,), scaling_factor=PIXEL_SCALE)
+    vae.basis.data.copy_(torch.eye(3)[..., None, None])
+    settings = Settings(
+        scaffold="filled", guidance=(1, 1), steps=2, spacing=CLIP_SPACING, tokens="whole", augmentation=0, fusion=False
+    )
+    _save(folder, settings, vae=vae, image_encoder=make_clip(), unet=KernelNet((32,), TOKEN))
+
+
+def trained(folder: Path, name: str, base: str, recipe: Recipe) -> Path:
+    """The checkpoint `name`, trained from `base` on the dataset `scenes` unless that is done. All are in `folder`."""
+    run = earlier_run(folder / name)
+    if not (run and run.finished and run.recipe == recipe.essentials()):
+        shown = folder / "unseen"
+        train(folder / "scenes", folder / name, recipe, base=folder / base, validation=shown, report=Terminal())
+    return folder / name
+
+
+def _save(folder: Path, settings: Settings, **networks: Any) -> None:
+    for name, network in networks.items():
         network.save_pretrained(folder / name)
-    write_settings(folder, Settings(guidance=(1, 1)))
+    write_settings(folder, settings)

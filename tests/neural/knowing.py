@@ -17,7 +17,7 @@ SCALING = 0.18215
 class PlainVae(nn.Module):
     """Its latents are the pixels."""
 
-    config, dtype = SimpleNamespace(scaling_factor=SCALING), torch.float32
+    config, dtype = SimpleNamespace(scaling_factor=SCALING, latent_channels=3), torch.float32
 
     def encode(self, pictures):
         return SimpleNamespace(latent_dist=SimpleNamespace(mode=lambda: pictures))
@@ -54,6 +54,16 @@ class KnowingUnet(nn.Module):
         nearest = (lit @ (truths**2).T - 2 * (given.flatten(1) * lit) @ truths.T).argmin(1)
         sigma = (4 * timestep).exp()
         return SimpleNamespace(sample=((scaled - self.truths[nearest] * SCALING * (sigma**2 + 1).sqrt()) / sigma)[None])
+
+
+class SilentUnet(nn.Module):
+    """It sees nothing but noise in its latents, which for a residual model means no correction."""
+
+    dtype = torch.float32
+
+    def forward(self, inputs, timestep, tokens, time_ids):
+        self.given = inputs[0, :, 3:]
+        return SimpleNamespace(sample=inputs[:, :, :3] / (4 * timestep).exp())
 
 
 def plain_networks(unet, **budget):

@@ -34,7 +34,7 @@ def test_pi3_has_exactly_the_tensors_of_the_authors_checkpoint(outside_data):
 
 
 def test_pi3_treats_views_alike_lets_them_see_each_other_and_keeps_scenes_apart(small_pi3):
-    images = torch.rand(2, 3, 3, 28, 42)
+    images = torch.rand(2, 3, 3, 28, 42, generator=torch.Generator().manual_seed(0))
     outputs, shuffled = small_pi3(images), small_pi3(images[:1, [2, 0, 1]])
     for name, values in outputs.items():
         assert torch.allclose(values[:1, [2, 0, 1]], shuffled[name], atol=1e-4)
@@ -61,10 +61,10 @@ def test_weights_that_are_not_pi3s_are_refused(tmp_path):
 
 
 def test_groups_are_as_large_as_memory_allows():
-    sizes = [memory.group_size(Device("cuda", "Card", size * 10**9), 30) for size in (7, 9, 80)]
+    sizes = [memory.group_size(Device("cuda", "GPU", size * 10**9), 30) for size in (7, 9, 80)]
     assert sizes == [2, 4, 6]
     with pytest.raises(UserError, match="Pi3 needs about"):
-        memory.group_size(Device("cuda", "Card", 6 * 10**9), 30)
+        memory.group_size(Device("cuda", "GPU", 6 * 10**9), 30)
 
 
 def test_the_pi3_command_states_the_licence_and_saves_the_fused_depth(tmp_path, command, models_folder, monkeypatch):
@@ -114,7 +114,7 @@ def test_auto_takes_depth_anything_from_its_folder_and_feeds_it_normalised_crops
     ("photos", "kind", "gigabytes", "chosen"),
     [(3, "cuda", 12, "pi3"), (1, "cuda", 12, "monocular"), (3, "cuda", 4, "monocular"), (3, "cpu", 64, "monocular")],
 )
-def test_auto_takes_pi3_only_for_several_photos_on_a_card_that_fits(
+def test_auto_takes_pi3_only_for_several_photos_on_a_gpu_that_fits(
     models_folder, monkeypatch, heard, photos, kind, gigabytes, chosen
 ):
     for name in ("pi3/model.safetensors", "monocular/model.safetensors", "monocular/config.json"):

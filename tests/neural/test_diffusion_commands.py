@@ -162,9 +162,9 @@ def test_auto_diffuses_only_with_weights_and_a_gpu(tmp_path, command, checkpoint
     shutil.copytree(checkpoint, models_folder / "pantheon360")
     monkeypatch.setattr(painter, "find_device", lambda: tiny.CPU)
     assert "without a GPU" in messages(command(*shot, "-o", tmp_path / "b"))
-    monkeypatch.setattr(painter, "find_device", lambda: Device("cuda", "Small Card", 1000))
+    monkeypatch.setattr(painter, "find_device", lambda: Device("cuda", "Small GPU", 1000))
     assert "Not using diffusion. Diffusion needs about" in messages(command(*shot, "-o", tmp_path / "c"))
-    monkeypatch.setattr(painter, "find_device", lambda: Device("cuda", "Large Card", 10**10))
+    monkeypatch.setattr(painter, "find_device", lambda: Device("cuda", "Large GPU", 10**10))
     asked = []
     monkeypatch.setattr(painter.Painter, "invent", lambda self, cache, *rest: asked.append(self) or cache)
     command(*shot, "--draft", "-o", tmp_path / "d")
@@ -180,14 +180,14 @@ def test_auto_leaves_stock_models_alone_and_survives_a_failing_one(
         raise torch.OutOfMemoryError("CUDA out of memory.")
 
     command(*shot, "-o", tmp_path / "plain")
-    monkeypatch.setattr(painter, "find_device", lambda: Device("cuda", "Large Card", 10**10))
+    monkeypatch.setattr(painter, "find_device", lambda: Device("cuda", "Large GPU", 10**10))
     monkeypatch.setattr(Device, "speed", lambda self: 1e12)
     monkeypatch.setattr(painter, "sample_window", fail)
     tiny.write_checkpoint(models_folder / "svd", None, variant="fp16")
     tiny.write_checkpoint(models_folder / "argus", None)
     assert "iffus" not in messages(command(*shot, "-o", tmp_path / "stock"))
     shutil.copytree(checkpoint, models_folder / "pantheon360")
-    assert "Going on without diffusion. The Large Card ran out" in messages(command(*shot, "-o", tmp_path / "failed"))
+    assert "Going on without diffusion. The Large GPU ran out" in messages(command(*shot, "-o", tmp_path / "failed"))
     assert np.array_equal(frames(tmp_path / "failed"), frames(tmp_path / "plain"))
     assert "ran out" in command(*shot, "--checkpoint-kind", "single", "-o", tmp_path / "named", code=1)["message"]
     (models_folder / "pantheon360/pantheon360.json").unlink()
@@ -250,7 +250,7 @@ def test_one_job_uses_the_dual_model_between_photos_and_the_single_one_beyond(tm
 def test_free_memory_is_read_after_torch_gives_its_cached_blocks_back(monkeypatch):
     free = [10**9]
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Card")
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "GPU")
     monkeypatch.setattr(device, "_run_a_kernel", lambda: None)
     monkeypatch.setattr(torch.cuda, "empty_cache", lambda: free.append(9 * 10**9))
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (free[-1], 10**10))
@@ -279,34 +279,34 @@ def test_a_damaged_checkpoint_gives_one_message(tmp_path, command, checkpoint, s
 
 def test_the_budget_follows_free_memory():
     def on(gigabytes, kind="cuda"):
-        return fit(Sizes(), Settings(), Device(kind, "Card", int(gigabytes * 1e9)))
+        return fit(Sizes(), Settings(), Device(kind, "GPU", int(gigabytes * 1e9)))
 
     assert on(40) == Budget()
     assert on(11.5).offload and on(11.5).decode_chunk >= 5
     assert on(7).offload and on(7).decode_chunk < on(11.5).decode_chunk
     assert not on(11.5, "mps").offload
-    with pytest.raises(UserError, match=r"needs about \d\.\d GB of memory, and this machine has: Card, 4\.0 GB free"):
+    with pytest.raises(UserError, match=r"needs about \d\.\d GB of memory, and this machine has: GPU, 4\.0 GB free"):
         on(4)
 
 
 @pytest.mark.parametrize("capability", [(6, 1), (12, 0)])
-def test_a_card_that_torch_has_no_kernels_for_is_explained(command, monkeypatch, capability):
+def test_a_gpu_that_torch_has_no_kernels_for_is_explained(command, monkeypatch, capability):
     def fail():
         raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nMore.")
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Odd Card")
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Odd GPU")
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
     monkeypatch.setattr(device, "_run_a_kernel", fail)
     done = command("doctor")
     assert done["neural_device"] is None and done["stages"]["reproject"]
-    assert "Odd Card, of compute capability {}.{}".format(*capability) in done["problems"]["diffusion"]
+    assert "Odd GPU, of compute capability {}.{}".format(*capability) in done["problems"]["diffusion"]
 
 
 def test_a_machine_that_is_too_small_is_told_before_any_download(command, monkeypatch):
-    monkeypatch.setattr(device, "find_device", lambda: replace(tiny.CPU, kind="cuda", name="Card", free=4 * 10**9))
+    monkeypatch.setattr(device, "find_device", lambda: replace(tiny.CPU, kind="cuda", name="GPU", free=4 * 10**9))
     runs = {each["name"]: each["runs"] for each in command("models", "list")["models"]}
     assert runs == {"monocular": True, "pi3": False, "svd": False, "svd-parts": False}
     done = command("doctor")
-    assert done["neural_device"] == "Card, 4.0 GB free" and "needs about" in done["problems"]["diffusion"]
+    assert done["neural_device"] == "GPU, 4.0 GB free" and "needs about" in done["problems"]["diffusion"]
     assert "models download monocular" in done["problems"]["monocular"]

@@ -65,8 +65,8 @@ def test_svd_loads_and_takes_a_step_at_1024x512(scratch):
     assert sum((SVD.folder / name).stat().st_size for name in SVD.files) == pytest.approx(SVD.size, abs=1e6)
     checkpoint = open_checkpoint()
     assert measure(checkpoint) == Sizes()
-    # Loaded in half precision as for a card, and widened one at a time, which keeps this under 10 GB.
-    networks = replace(load_networks(checkpoint, Device("cuda", "Card", 0), Budget()), device=Device("cpu", "CPU", 0))
+    # Loaded in half precision as for a GPU, and widened one at a time, which keeps this under 10 GB.
+    networks = replace(load_networks(checkpoint, Device("cuda", "GPU", 0), Budget()), device=Device("cpu", "CPU", 0))
     networks.clip.float()
     # Two frames and one pass: a whole guided step is 25 times the work.
     stage = Stage(synthetic.room_cache(synthetic.POSES[:1], 1024), 1024)

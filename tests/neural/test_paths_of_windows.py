@@ -18,9 +18,9 @@ from pantheon360.diffusion.finishing import Finisher
 from pantheon360.diffusion.guides import Guide
 from pantheon360.diffusion.key_views import invent, key_windows
 from pantheon360.diffusion.scaffolds import read_guide, scaffold_files
-from pantheon360.diffusion.settings import Settings
+from pantheon360.diffusion.settings import KEY_SPACING, Settings
 from pantheon360.diffusion.stage import Stage
-from pantheon360.diffusion.windows import KEY_SPACING, plan_windows
+from pantheon360.diffusion.windows import plan_windows
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT
 from pantheon360.media.camera import Camera
@@ -194,6 +194,19 @@ def test_a_model_is_shown_the_reprojection_and_costs_nothing_if_it_returns_that(
     assert any(np.array_equal(guide.colour, plain) for guide in painter.windows[-1])
 
 
+def test_a_residual_models_correction_is_kept_where_another_models_drift_is_undone(cache):
+    def brightening(settings):
+        painter = Echo(lambda pictures: pictures.clip(0, 235) + 20, settings)
+        before, after = (
+            Reprojector(each, 256).render(line(9)[-1])
+            for each in (cache, invent(painter, cache, line(9), None, SILENT))
+        )
+        return (after.colour.astype(float) - before.colour)[sphere.erode(~before.seen, 2)].mean()
+
+    settings = SETTINGS.model_copy(update={"width": 256, "frames": 25})
+    assert abs(brightening(settings)) < 3 and brightening(settings.model_copy(update={"scaffold": "filled"})) > 15
+
+
 def test_a_loop_of_four_windows_has_the_exact_count_and_no_jump_though_the_model_drifts(tmp_path, cache):
     def drifting(pictures):
         more = np.linspace(0, 1, len(pictures))[:, None, None, None]
@@ -266,7 +279,7 @@ def test_a_scaffolds_holes_are_its_alpha_its_masks_or_its_black_and_the_sky_is_t
 def test_key_poses_lead_from_a_photo_along_the_whole_path_in_whole_windows(cache, count, seed):
     corners = START[:3, 3] + np.random.default_rng(seed).uniform(-0.8, 0.8, (count, 3))
     stage, poses = Stage(cache, 128), sphere.make_pose(sphere.LEVEL, corners)
-    windows = key_windows(stage, poses, 25)
+    windows = key_windows(stage, poses, Settings())
     keys = np.concatenate([each.poses[: each.kept, :3, 3] for each in windows])
     assert {len(each.poses) for each in windows} == {25}
     assert keys[0] == pytest.approx(START[:3, 3]) and keys[-1] == pytest.approx(corners[-1])
@@ -282,7 +295,7 @@ def test_a_trained_model_repaints_what_wrong_depth_doubles_and_leaves_the_photos
         pixels.confidence[30:90, 90:166] = 0.2
         cache.views[number] = replace(view, read=lambda pixels=pixels: pixels)
     settings = SETTINGS.model_copy(update={"width": 256, "repairs": True})
-    keys = [pose for each in key_windows(Stage(cache, 256), path, 5) for pose in each.poses]
+    keys = [pose for each in key_windows(Stage(cache, 256), path, SETTINGS) for pose in each.poses]
     truths = [synthetic.render(pose, pillar=False).photo for pose in [*keys, path[9]]]
     save_cache(invent(KnowingPainter(settings, truths[:-1]), cache, path, None, SILENT), tmp_path)
     mended = load_cache(tmp_path)
@@ -305,7 +318,7 @@ class TestKeyViews:
     def invented(cls, cache):
         """From a model that paints the truth, but too bright."""
         poses = line(60)
-        truths = photos([pose for each in key_windows(Stage(cache, 256), poses, 5) for pose in each.poses], 256)
+        truths = photos([pose for each in key_windows(Stage(cache, 256), poses, SETTINGS) for pose in each.poses], 256)
         painter = KnowingPainter(cls.SETTINGS, truths, lambda pictures: (0.9 * pictures + 25).astype(np.uint8))
         return invent(painter, cache, poses, None, SILENT), painter
 

@@ -5,7 +5,7 @@ import pytest
 import tiny
 import torch
 from diffusers.pipelines.stable_video_diffusion.pipeline_stable_video_diffusion import _resize_with_antialiasing
-from knowing import SCALING, KnowingUnet, plain_networks
+from knowing import SCALING, KnowingUnet, PlainVae, SilentUnet, plain_networks
 from PIL import Image
 
 import svd
@@ -109,6 +109,16 @@ def test_holes_are_black_and_only_anchors_have_the_sky_unless_the_scaffold_is_de
     assert (latents - to_signed(truths))[..., 4:, 16:].std() == pytest.approx(0.02, rel=0.05)
     assert given.tokens.shape == (1, 8, 3)
     assert given.time_ids[0].tolist() == pytest.approx([4, 127, 0.02])
+
+
+def test_a_residual_model_sees_the_fill_and_its_holes_and_the_vaes_loss_cancels(guides, monkeypatch):
+    monkeypatch.setattr(PlainVae, "decode", lambda _, latents, num_frames: SimpleNamespace(sample=0.5 * latents))
+    networks, pictures = plain_networks(SilentUnet()), np.stack([guide.colour for guide in guides])
+    settings = Settings(scaffold="filled", steps=3, augmentation=0, **UNGUIDED)
+    painted = sample_window(networks, settings, guides, False, torch.Generator().manual_seed(0))
+    assert np.abs(painted.astype(int) - pictures).max() <= 1
+    assert torch.equal(networks.unet.given[:, :3], to_signed(pictures))
+    assert np.array_equal(networks.unet.given[:, 3], [~guide.known for guide in guides]) and not guides[1].known.all()
 
 
 def test_argus_sees_the_seam_a_quarter_turn_further_at_each_step(truths, guides):

@@ -1,4 +1,4 @@
-"""`train` and `evaluate` with a small model, and a few steps of benchmarks/learning.py."""
+"""`train` and `evaluate` with a small model, and a few steps of the two benchmarks that train one."""
 
 import json
 import os
@@ -6,21 +6,27 @@ import shutil
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+import cv2
 import knowing
 import numpy as np
 import pytest
 import tiny
 import torch
 from safetensors.torch import load_file, save_file
+from torch.nn import functional
 
 import synthetic
 from full_disk import files_up_to
-from pantheon360 import Curation, Recipe, Reporter, UserError, make_dataset, train
+from pantheon360 import Curation, Diffusion, Recipe, Reporter, UserError, make_dataset, train
 from pantheon360.diffusion.checkpoint import open_checkpoint
+from pantheon360.diffusion.guides import Guide
 from pantheon360.diffusion.settings import Settings
+from pantheon360.events import SILENT
+from pantheon360.jobs.frames.diffusion import open_painter
 from pantheon360.media import images
 from pantheon360.training.examples import Examples
 from pantheon360.training.loss import edm_loss, latitude_weights
@@ -111,9 +117,12 @@ def test_a_killed_run_resumes_exactly(dataset, base, trained, tmp_path, command)
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
     arguments = ["train", dataset, "--base", base, "-o", tmp_path, *QUICK_OPTIONS]
-    with subprocess.Popen([sys.executable, "-m", "pantheon360", *arguments, "--json"], stdout=subprocess.PIPE) as job:
-        next(line for line in job.stdout if json.loads(line).get("done") == 2)
-        job.kill()
+    dies_after_two_steps = (
+        "import os; from pantheon360.cli import main, reporters\n"
+        "reporters.JsonLines.progress = lambda self, stage, done, total: done == 2 and os._exit(9)\n"
+        "main()"
+    )
+    assert subprocess.run([sys.executable, "-c", dies_after_two_steps, *arguments, "--json"]).returncode == 9
     with pytest.raises(UserError, match="has not finished"):
         open_checkpoint(tmp_path)
     assert open_checkpoint(tmp_path / "latest").settings.width == 32
@@ -268,14 +277,59 @@ def test_lpips_is_scored_where_its_weights_are(dataset, models_folder, command):
     assert 0 < scores["filled"]["lpips"] < scores["75% dropped"]["lpips"]
 
 
-@pytest.mark.skipif(not getattr(find_spec("bpy"), "origin", None), reason="needs the bpy wheel")
-def test_a_few_steps_of_the_proof(tmp_path, monkeypatch, capsys):
-    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+def test_a_base_gains_a_mask_input_to_learn_a_residual(dataset, base, room_folder, tmp_path, command):
+    residual = "--conditioning=residual", "--steps=1", "--batch=1", "--learning-rate=1e-3", "--dropout=0"
+    command("train", dataset, "--base", base, *residual, "--sample-every=0", "-o", tmp_path / "model")
+    settings = open_checkpoint(tmp_path / "model").settings
+    assert settings.residual and settings.guidance == (1, 1)
+    before, after = (load_file(each / WEIGHTS)["conv_in.weight"] for each in (base, tmp_path / "model"))
+    assert after.shape[1] == 8 + 16 and torch.allclose(after, functional.pad(before, (0, 0, 0, 0, 0, 16)), atol=2e-3)
+    shot = "--every-frame", "--frames=3", "--fps=5", "--steps=2", "-o", tmp_path / "frames"
+    command("generate", room_folder, "--checkpoint", tmp_path / "model", *shot)
+    back = "train", dataset, "--base", tmp_path / "model", "--conditioning=paper", "-o", tmp_path / "back"
+    assert "cannot go back" in command(*back, code=1)["message"]
 
+
+def test_holes_count_in_the_loss_by_their_weight(dataset):
+    example = Examples(open_pairs(dataset), Recipe(dropout=0, thinning=0, noise_mean=5, noise_spread=0)).make(0)
+    known = np.broadcast_to(np.arange(32) >= 8, (16, 32))
+    example = replace(example, guides=[Guide(each ^ 128, known, known) for each in example.truth])
+    silent = knowing.plain_networks(knowing.SilentUnet())
+    losses = [edm_loss(silent.unet, silent, Settings(scaffold="filled"), [example], weight) for weight in (1, 5)]
+    assert losses[0] == pytest.approx(knowing.SCALING**2, rel=0.1)  # each pixel is half the range off
+    assert losses[1] / losses[0] == pytest.approx(2, rel=0.02)
+
+
+def test_the_proofs_model_costs_nothing_untrained_and_soon_mends_a_blur(dataset, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(BENCHMARKS)
     import learning
 
-    learning.main([str(tmp_path), "--scenes=1", "--unseen=1", "--steps=6", "--denoising-steps=2"])
+    learning.write_untrained_corrector(tmp_path / "untrained")
+    recipe = learning.RECIPE.model_copy(update={"steps": 1, "learning_rate": 1e-12})
+    train(dataset, tmp_path / "idle", recipe, base=tmp_path / "untrained")
+    scores = learning.score_pair(open_pairs(dataset)[-1], tmp_path / "idle")
+    assert scores[0, 0, 0] == 0 and scores[:, 3, 2] == pytest.approx(scores[:, 3, 1], abs=0.01)
+    assert not learning.judge(scores[None])
+
+    blurred = shutil.copytree(dataset, tmp_path / "blurred")
+    for file in (file for name in ("first", "both", "last") for file in blurred.glob(f"pairs/*/{name}.png")):
+        images.write_png(file, cv2.blur(images.read_colour(file)[0], (3, 1)))
+    recipe = learning.RECIPE.model_copy(update={"steps": 30, "warm_up": 0})
+    train(blurred, tmp_path / "model", recipe, base=tmp_path / "untrained")
+    pair = open_pairs(blurred)[0]
+    guides, truth = pair.guides("first"), pair.truth()[1]
+    painted = open_painter(Diffusion(tmp_path / "model", steps=25), SILENT).paint(guides, False, 0)
+    assert synthetic.psnr(painted[1], truth) > synthetic.psnr(guides[1].colour, truth) + 0.3
+
+
+@pytest.mark.skipif(not getattr(find_spec("bpy"), "origin", None), reason="needs the bpy wheel")
+def test_a_few_steps_of_the_papers_claims(tmp_path, monkeypatch, capsys):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    import paper_claims
+
+    paper_claims.main([str(tmp_path), "--scenes=1", "--unseen=1", "--steps=6", "--denoising-steps=2"])
     verdicts = [line for line in capsys.readouterr().out.splitlines() if line.startswith(("holds", "FAILS"))]
     assert len(verdicts) == 10 and verdicts[1].startswith("FAILS")  # six steps teach nothing about the scaffold
     assert len(EventAccumulator(str(tmp_path / "single/logs")).Reload().Scalars("train/loss")) == 5

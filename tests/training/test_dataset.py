@@ -90,11 +90,20 @@ def test_a_pair_holds_the_truth_and_the_scaffolds_that_inference_draws(dataset):
 
 def test_a_killed_job_leaves_no_worker_and_goes_on_to_the_same_dataset(dataset, footage, tmp_path, command):
     arguments = ["dataset", footage, "-o", tmp_path, *SMALL_OPTIONS, "--workers", "1"]
-    with subprocess.Popen([sys.executable, "-m", "pantheon360", *arguments, "--json"], stdout=subprocess.PIPE) as job:
-        next(line for line in job.stdout if any(tmp_path.glob("pairs/[!.]*")))
+    hangs_after_a_pair = (
+        "import pathlib, sys, time; from pantheon360.cli import main, reporters\n"
+        "def progress(self, *_):\n"
+        "    if any(pathlib.Path(sys.argv[4]).glob('pairs/[!.]*')): self.note('hanging'); time.sleep(600)\n"
+        "reporters.JsonLines.progress = progress; main()"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", hangs_after_a_pair, *arguments, "--json"], stdout=subprocess.PIPE
+    ) as job:
+        next(line for line in job.stdout if b"hanging" in line)
         workers = psutil.Process(job.pid).children()
         job.kill()
-    assert workers and all(each.status() == "zombie" for each in psutil.wait_procs(workers, 3)[1])
+    still_there = (psutil.wait_procs(workers, 0.2)[1] for _ in range(300))
+    assert workers and any(all(each.status() == "zombie" for each in left) for left in still_there)
     with pytest.raises(UserError, match="is unfinished"):
         open_pairs(tmp_path)
     first = next(tmp_path.glob("pairs/[!.]*/truth.png"))

@@ -62,6 +62,10 @@ def dataset(
 @dataclass(frozen=True)
 class RecipeOptions:
     anchors: Annotated[int | None, _number("2 also conditions on the last frame.", 1)] = None
+    conditioning: Annotated[
+        Literal["paper", "residual"] | None,
+        Option(help="residual learns a correction to the reprojection.  [default: the base's]"),
+    ] = None
     steps: Annotated[int | None, _number("Of the optimiser.", 50_000)] = None
     batch: Annotated[int | None, _number("Clips in a step, over all devices.", 16)] = None
     learning_rate: Annotated[float | None, _number("AdamW's.", "1e-5, or 1e-4 with --lora")] = None
@@ -71,6 +75,7 @@ class RecipeOptions:
     dropout: Annotated[float | None, _number("Share of clips with no conditioning.", 0.1)] = None
     thinning: Annotated[float | None, _number("Share of clips that lose scaffold points.", 0.2)] = None
     misplacing: Annotated[float | None, _number("Share of clips whose scaffold is wrong in places.", 0.3)] = None
+    hole_weight: Annotated[float | None, _number("Of holes in the loss.", 1)] = None
     noise_mean: Annotated[float | None, _number("Of the noise level's logarithm.", 0.7)] = None
     noise_spread: Annotated[float | None, _number("Its standard deviation.", 1.6)] = None
     seed: Annotated[int, Option(metavar="N", help="Of the examples and their noise.")] = 0

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from pantheon360.diffusion.guides import Guide
 from pantheon360.diffusion.networks import Networks, to_signed
@@ -18,7 +19,7 @@ CLIP_YAWS = 8
 
 @dataclass(frozen=True)
 class Condition:
-    latents: Tensor  # [B, T, C, h, w] unscaled
+    latents: Tensor  # [B, T, C, h, w] unscaled; a mask of holes adds a channel for each pixel of a latent cell
     tokens: Tensor  # [B, N, D]
     time_ids: Tensor  # [B, 3]
 
@@ -38,6 +39,9 @@ def condition(
     pictures, known = scaffold_pictures(settings, guides, ends_on_anchor)
     noise = settings.augmentation * torch.randn(pictures.shape, generator=random)
     latents = networks.encode(torch.where(known, pictures + noise, -1)).expand(len(guides), -1, -1, -1)
+    if settings.residual:
+        holes = torch.from_numpy(np.stack([~each.known for each in guides]))[:, None].to(latents)
+        latents = torch.cat([latents, functional.pixel_unshuffle(holes, holes.shape[-1] // latents.shape[-1])], 1)
     anchor = guides[0].colour
     seen = anchor[None] if settings.tokens == "whole" else Crops(len(anchor) // 2, ((0, CLIP_YAWS),)).cut(anchor)
     time_ids = torch.tensor([[settings.fps - 1, settings.motion, settings.augmentation]], device=latents.device)
@@ -52,7 +56,13 @@ def scaffold_pictures(settings: Settings, guides: Sequence[Guide], ends_on_ancho
     known = [
         each.known if settings.scaffold == "dense" or i in anchors else each.solid for i, each in enumerate(guides)
     ]
-    return to_signed(np.stack([each.colour for each in guides])), torch.from_numpy(np.stack(known))[:, None]
+    shown = torch.from_numpy(np.stack(known) | settings.residual)[:, None]
+    return to_signed(np.stack([each.colour for each in guides])), shown
+
+
+def guide_latents(networks: Networks, guides: Sequence[Guide]) -> Tensor:
+    """Scaled latents [T, C, h, w] of the filled reprojection."""
+    return networks.encode_scaled(to_signed(np.stack([each.colour for each in guides])))
 
 
 def denoise(unet: Any, noisy: Tensor, sigma: Tensor, given: Condition) -> Tensor:

@@ -16,7 +16,7 @@ from pantheon360.diffusion.guides import Guide
 from pantheon360.diffusion.scaffolds import Objects, read_guide, read_objects
 from pantheon360.diffusion.settings import Settings
 from pantheon360.diffusion.stage import Stage
-from pantheon360.diffusion.windows import KEY_SPACING, Paints, plan_windows
+from pantheon360.diffusion.windows import Paints, plan_windows
 from pantheon360.events import Reporter
 from pantheon360.files import reading, replacing
 from pantheon360.pixels import Pixels
@@ -129,7 +129,7 @@ class Shot:
             return []
         way = float(np.linalg.norm(position - photo))
         windows = []
-        for window in plan_windows(way, [way], KEY_SPACING * depth, self.settings.frames):
+        for window in plan_windows(way, [way], self.settings.spacing * depth, self.settings.frames):
             poses = sphere.make_pose(pose[:3, :3], photo + np.outer(window.places / way, position - photo))
             frames = np.where(window.places == way, frame, OFF_PATH)
             windows.append(FrameWindow(poses, frames, window.places[0] == 0, False))
@@ -160,8 +160,10 @@ def paint_path(
                     guides[end] = drawn[end] = shot.photographed(window.poses[end], window.frames[end])
                 elif picture is not None and not on_photo:
                     guides[end] = Guide.whole(picture)
-            # Matched to the cache and not to a painted anchor, so that no drift is handed on.
-            pictures = np.stack(list(map(match_tones, painter.paint(guides, window.ends_on_anchor, number), drawn)))
+            pictures = painter.paint(guides, window.ends_on_anchor, number)
+            if painter.settings.drifts:
+                # Matched to the cache and not to a painted anchor, so that no drift is handed on.
+                pictures = np.stack(list(map(match_tones, pictures, drawn)))
             store.put(number, pictures)
         for frame, picture in zip(window.frames.tolist(), pictures, strict=True):
             if frame > latest:

@@ -6,7 +6,6 @@ import numpy as np
 
 from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.render.fill import fill_image
-from pantheon360.render.warp import Drawing
 
 
 @dataclass(frozen=True)
@@ -20,12 +19,6 @@ class Guide:
         """Of a finished frame [H, W, 3]."""
         everywhere = np.ones(picture.shape[:2], bool)
         return Guide(picture, everywhere, everywhere)
-
-    @staticmethod
-    def drawn(drawing: Drawing) -> "Guide":
-        colour = drawing.colour.copy()
-        fill_image(colour, drawing.coverage, drawing.inverse)
-        return Guide(colour, drawing.coverage > 0, drawing.distance > 0)
 
     @property
     def points(self) -> Bytes:

@@ -12,8 +12,9 @@ from pantheon360.diffusion.colour import disagreement, match_surroundings, match
 from pantheon360.diffusion.fill_depth import fill_behind
 from pantheon360.diffusion.guides import Guide
 from pantheon360.diffusion.repairing import Repairer, repaired_pixels
+from pantheon360.diffusion.settings import Settings
 from pantheon360.diffusion.stage import Stage, TracedStage
-from pantheon360.diffusion.windows import KEY_SPACING, Paints, plan_windows
+from pantheon360.diffusion.windows import Paints, plan_windows
 from pantheon360.errors import UserError
 from pantheon360.events import Reporter
 from pantheon360.paths.curves import step_lengths
@@ -51,7 +52,7 @@ def invent(
     """
     settings = painter.settings
     stage, repairer = Stage(cache, settings.width), Repairer(cache, settings.repairs)
-    runs = [key_windows(stage, poses[run], settings.frames) for run in stage.runs(poses)]
+    runs = [key_windows(stage, poses[run], settings) for run in stage.runs(poses)]
     needed = _with_work(stage, repairer, runs, report)
     if not needed:
         report.note("The cache covers this path, so there is nothing to invent.")
@@ -72,13 +73,15 @@ def invent(
         # An anchor needs no frame from the last window: the cache has what that invented.
         guides = [traced.guide(pose, drawing) for pose, (drawing, _) in zip(window.poses, drawn, strict=True)]
         try:
-            pictures = list(map(match_tones, painter.paint(guides, window.ends_on_anchor, number), guides))
+            pictures = list(painter.paint(guides, window.ends_on_anchor, number))
         except UserError as error:
             if not optional:
                 raise
             report.note(f"Going on without diffusion. {error}")
             break
-        views = _fills(window, pictures, guides, drawn)
+        if settings.drifts:
+            pictures = list(map(match_tones, pictures, guides))
+        views = _fills(window, pictures, guides, drawn, settings.drifts)
         for index, weights in doubts.items():
             if pixels := repaired_pixels(pictures[index], guides[index], drawn[index][0], weights):
                 views.append(replace(_view(window.poses[index], pixels), repairs=True))
@@ -94,7 +97,7 @@ def invent(
 
 
 def _fills(
-    window: KeyWindow, pictures: list[Bytes], guides: list[Guide], drawn: list[tuple[Drawing, Floats]]
+    window: KeyWindow, pictures: list[Bytes], guides: list[Guide], drawn: list[tuple[Drawing, Floats]], drifts: bool
 ) -> list[View]:
     views: list[View] = []
     so_far = None
@@ -103,7 +106,9 @@ def _fills(
         (drawing, seen), pose = drawn[index], window.poses[index]
         if so_far:
             drawing = drawing.over(so_far.draw(pose))
-        if _worth_inventing(drawing) and (pixels := invented_pixels(pictures[index], guides[index], drawing, seen < 1)):
+        if not _worth_inventing(drawing):
+            continue
+        if pixels := invented_pixels(pictures[index], guides[index], drawing, seen < 1, drifts):
             views.append(_view(pose, pixels))
             so_far = ViewWarper(views, views[0].width)
     return views
@@ -116,13 +121,13 @@ def _doubts(repairer: Repairer, window: KeyWindow) -> dict[int, Floats]:
     return {index: each for index, each in weights.items() if each is not None}
 
 
-def key_windows(stage: Stage, poses: Floats, length: int) -> list[KeyWindow]:
-    """Windows of `length` from the nearest photo to `poses` [N, 4, 4], and along them."""
+def key_windows(stage: Stage, poses: Floats, settings: Settings) -> list[KeyWindow]:
+    """Windows from the nearest photo to `poses` [N, 4, 4], and along them."""
     corners = np.vstack([stage.nearest_photo(poses[0, :3, 3]), poses[:, :3, 3]])
     travelled, depth = np.cumsum([0, *step_lengths(corners)]), stage.depth_at(poses[0])
-    anchors, spacing = travelled[stage.at_photos(corners, depth)].tolist(), KEY_SPACING * depth
+    anchors, spacing = travelled[stage.at_photos(corners, depth)].tolist(), settings.spacing * depth
     windows = []
-    for window in plan_windows(travelled[-1], anchors, spacing, length):
+    for window in plan_windows(travelled[-1], anchors, spacing, settings.frames):
         positions = np.column_stack([np.interp(window.places, travelled, axis) for axis in corners.T])
         on_path = window.places >= travelled[1] - spacing / 2
         windows.append(
@@ -147,7 +152,7 @@ def _with_work(
     return [(number, window) for run, number, window in found if run in needed_runs]
 
 
-def invented_pixels(picture: Bytes, guide: Guide, drawing: Drawing, unseen: Mask) -> Pixels | None:
+def invented_pixels(picture: Bytes, guide: Guide, drawing: Drawing, unseen: Mask, drifts: bool) -> Pixels | None:
     """The view that shows `picture` [H, W, 3] in the holes of `drawing`, which may know more than `guide` did.
 
     It holds all that is `unseen` [H, W] by the photos, earlier inventions too, since only the nearest views are drawn.
@@ -159,8 +164,10 @@ def invented_pixels(picture: Bytes, guide: Guide, drawing: Drawing, unseen: Mask
         return None
     holes = sphere.dilate(sphere.erode(unseen, 1), 1)  # cracks move with the camera, and are better filled afresh
     holes = sphere.joined_to(holes, changed | (drawing.coverage == 1))
-    rims = Guide(np.where(guide.known[..., None], guide.colour, drawing.colour), known, known)
-    photo = (drawing.colour * share + match_surroundings(picture, rims) * (1 - share)).round().astype(np.uint8)
+    if drifts:
+        rims = Guide(np.where(guide.known[..., None], guide.colour, drawing.colour), known, known)
+        picture = match_surroundings(picture, rims)
+    photo = (drawing.colour * share + picture * (1 - share)).round().astype(np.uint8)
     inverse = fill_behind(drawing.inverse, known)
     # The margin leaves out what stands before a hole, whose outline would float there when seen from elsewhere.
     behind = inverse <= SAME_DEPTH * sphere.erode(inverse, MARGIN) + FAR

@@ -6,7 +6,6 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
-from diffusers import UNetSpatioTemporalConditionModel
 from torch import Tensor
 from torch.nn import functional
 from transformers import CLIPVisionModelWithProjection
@@ -15,6 +14,7 @@ from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 from pantheon360.arrays import Bytes
 from pantheon360.diffusion.budget import Budget
 from pantheon360.diffusion.checkpoint import Checkpoint
+from pantheon360.diffusion.kernel_net import unet_class
 from pantheon360.diffusion.patch_vae import vae_class
 from pantheon360.diffusion.seams import wrap_convolutions
 from pantheon360.errors import UserError
@@ -87,12 +87,18 @@ class Networks:
         return finite(tokens.float(), "CLIP")
 
 
-def load_networks(checkpoint: Checkpoint, device: Device, budget: Budget) -> Networks:
-    unet = load_network(UNetSpatioTemporalConditionModel, checkpoint.unet, device.dtype)
+def load_networks(checkpoint: Checkpoint, device: Device, budget: Budget, to_train: bool = False) -> Networks:
+    """A UNet that is `to_train` gains any input channels that the settings need."""
+    unet = load_network(unet_class(checkpoint.unet), checkpoint.unet, device.dtype)
     vae = load_network(vae_class(checkpoint.vae), checkpoint.vae, device.dtype)
     clip = load_network(CLIPVisionModelWithProjection, checkpoint.clip, device.dtype)
+    channels, cell = 2 * vae.config.latent_channels, 4 ** (len(vae.config.block_out_channels) - 1)
+    if checkpoint.settings.residual:
+        if to_train and unet.config.in_channels == channels:
+            _add_inputs(unet, cell)
+        channels += cell
     takes = unet.config.in_channels, int(np.ravel(unet.config.cross_attention_dim)[0])
-    given = 2 * vae.config.latent_channels, clip.config.projection_dim
+    given = channels, clip.config.projection_dim
     if takes != given:
         raise UserError(f"{checkpoint.unet}: takes {takes} latent and token channels; its VAE and CLIP give {given}.")
     if checkpoint.settings.seam == "wrap":
@@ -102,3 +108,11 @@ def load_networks(checkpoint: Checkpoint, device: Device, budget: Budget) -> Net
     if budget.chunk_feed_forward:
         unet.enable_forward_chunking()
     return Networks(unet, vae, clip, device, budget)
+
+
+def _add_inputs(unet: Any, count: int) -> None:
+    """Their weights are zero, so the UNet's answers stay the same until it is trained."""
+    first = unet.conv_in
+    first.weight.data = functional.pad(first.weight.data, (0, 0, 0, 0, 0, count))
+    first.in_channels += count
+    unet.register_to_config(in_channels=first.in_channels)

@@ -13,9 +13,9 @@ from pantheon360 import sphere
 from pantheon360.arrays import Bytes
 from pantheon360.diffusion.approximations import EXACT, Shortcuts
 from pantheon360.diffusion.block_cache import BlockCache
-from pantheon360.diffusion.conditioning import Condition, condition, denoise
+from pantheon360.diffusion.conditioning import Condition, condition, denoise, guide_latents
 from pantheon360.diffusion.guides import Guide
-from pantheon360.diffusion.networks import Networks, to_signed
+from pantheon360.diffusion.networks import Networks
 from pantheon360.diffusion.settings import Settings
 from pantheon360.events import SILENT, Reporter
 from pantheon360.neural.device import finite
@@ -66,9 +66,19 @@ def sample_window(
         condition(networks, settings, guides[::-1], True, random) if ends_on_anchor and settings.fusion else None
     )
     hold = _hold(networks, guides) if settings.steering else None
-    noise = torch.randn(forwards.latents.shape, generator=random).to(networks.device.kind)
+    shape = forwards.latents[:, :, : networks.vae.config.latent_channels].shape
+    noise = torch.randn(shape, generator=random).to(networks.device.kind)
     latents = sample_latents(networks, settings, noise, forwards, backwards, hold, report, shortcuts)
+    if settings.residual:
+        return _corrected(networks, guides, latents[0], report)
     return networks.decode(latents[0], report)
+
+
+def _corrected(networks: Networks, guides: Sequence[Guide], residual: Tensor, report: Reporter) -> Bytes:
+    """The guides plus what `residual` [T, C, h, w] changes in their decoding, so that the VAE's own loss cancels."""
+    base = guide_latents(networks, guides)
+    change = networks.decode(base + residual, report).astype(np.int16) - networks.decode(base, report)
+    return (np.stack([guide.colour for guide in guides]) + change).clip(0, 255).astype(np.uint8)
 
 
 def sample_latents(
@@ -85,7 +95,7 @@ def sample_latents(
     unet, steps = networks.ready(networks.unet), shortcuts.steps(settings, noise_levels(settings))
     scales = torch.linspace(*settings.guidance, noise.shape[1], device=noise.device)[:, None, None, None]
     turn = noise.shape[-1] // 4 if settings.seam == "roll" else 0  # columns for each step
-    caching = not all(step.whole for step in steps)
+    caching = hasattr(unet, "up_blocks") and not all(step.whole for step in steps)  # a stand-in has no deep layers
 
     def denoiser(given: Condition) -> Callable[[Tensor, int], Tensor]:
         # Any number of equal tokens act as one, which is less work.
@@ -122,7 +132,7 @@ def sample_latents(
 
 
 def _hold(networks: Networks, guides: Sequence[Guide]) -> Hold:
-    latents = networks.encode_scaled(to_signed(np.stack([guide.colour for guide in guides])))
+    latents = guide_latents(networks, guides)
     holes = torch.from_numpy(np.stack([sphere.dilate(~guide.known, HOLE_MARGIN) for guide in guides]))
     where = functional.adaptive_avg_pool2d(holes[:, None].float(), (latents.shape[2], latents.shape[3])) < MOST_HOLE
     return Hold(latents[None], where[None].to(latents.device))

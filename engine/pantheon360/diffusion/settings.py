@@ -1,10 +1,11 @@
 """What differs between kinds of checkpoint, as data."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+KEY_SPACING = 0.08  # of the scene's depth: about what a walker covers in a fifth of a second
 
 
 class Steering(BaseModel):
@@ -24,8 +25,11 @@ class Settings(BaseModel):
     width: int = Field(default=1024, ge=16, le=4096, multiple_of=16)  # pixels
     frames: int = Field(default=25, ge=3, le=256)  # in a window
     steps: int = Field(default=25, ge=2, le=1000)
-    # What is concatenated to the noisy latents: the cache's points on black, the same with the sky, or the anchor.
-    scaffold: Literal["points", "dense", "anchor"] = "points"
+    # The most between two key views, as a share of the scene's depth.
+    spacing: float = Field(default=KEY_SPACING, ge=0.01, le=1)
+    # What is concatenated to the noisy latents: the cache's points on black, the same with the sky, the anchor, or the
+    # filled reprojection and a mask of its holes.
+    scaffold: Literal["points", "dense", "anchor", "filled"] = "points"
     anchors: Literal[1, 2] = 1  # with 2, an end anchor replaces the last scaffold frame
     fusion: bool = True  # with an end anchor, also denoise backwards from it
     tokens: Literal["crops", "whole"] = "crops"  # what CLIP sees of the anchor: 8 yaw crops, or all of it squashed
@@ -37,6 +41,22 @@ class Settings(BaseModel):
     seam: Literal["wrap", "roll", "none"] = "wrap"
     steering: Steering | None = None
     repairs: bool = True  # it has learnt to mend a scaffold that is wrong, and not only to fill its holes
+
+    @model_validator(mode="after")
+    def _steers_only_frames(self) -> Self:
+        if self.steering and self.residual:
+            raise ValueError("steering does not go with a filled scaffold")
+        return self
+
+    @property
+    def residual(self) -> bool:
+        """Whether the model denoises a correction to its guides, and not the frames themselves."""
+        return self.scaffold == "filled"
+
+    @property
+    def drifts(self) -> bool:
+        """Whether its colours must be matched to the cache's. That would partly undo a residual model's corrections."""
+        return not self.residual
 
 
 ARGUS = Settings(scaffold="dense", guidance=(3.0, 3.0), seam="roll", repairs=False)

@@ -10,7 +10,7 @@ from pantheon360 import sphere
 from pantheon360.arrays import Floats, Mask
 from pantheon360.cache.model import Cache, View
 from pantheon360.diffusion.guides import Guide
-from pantheon360.diffusion.windows import KEY_SPACING
+from pantheon360.diffusion.settings import KEY_SPACING
 from pantheon360.pixels import Pixels
 from pantheon360.render.drawing import Drawing
 from pantheon360.render.reproject import Reprojector

@@ -12,8 +12,6 @@ from pantheon360.arrays import Bytes, Floats
 from pantheon360.diffusion.guides import Guide
 from pantheon360.diffusion.settings import Settings
 
-# The most between two key views, as a share of the scene's depth: about what a walker covers in a fifth of a second.
-KEY_SPACING = 0.08
 ROUNDING = 1e-6  # steps
 
 

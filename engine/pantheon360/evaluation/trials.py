@@ -27,7 +27,8 @@ class Trial:
         self.clip, self.between, self.number = clip, between, number
         stage = Stage(clip.cache_of("both" if between else "first"), clip.pictures.shape[2])
         drawings = [stage.draw(pose)[0] for pose in clip.poses]
-        self.distances, self.guides = [each.distance for each in drawings], list(map(Guide.drawn, drawings))
+        self.distances = [each.distance for each in drawings]
+        self.guides = list(map(stage.guide, clip.poses, drawings))
         self.truths = [
             Truth(picture, pose, inverse_with_fills(distance, guide.known), ~guide.known)
             for picture, pose, distance, guide in zip(
@@ -54,7 +55,7 @@ class Trial:
     def results(
         self, painter: "Painter | None", ablation: bool, scales: Sequence[float] = ()
     ) -> Iterator[tuple[str, Bytes]]:
-        """Each method's name and frames [T, H, W, 3]. Without a `painter`, the ablation is of the smooth fill.
+        """Each method's name and frames [T, H, W, 3]. Without a `painter`, the ablation is of the weight-free fill.
 
         The model also paints at each of the guidance `scales`, from the same noise.
         """

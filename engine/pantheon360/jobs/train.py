@@ -36,6 +36,11 @@ def train(
     if checkpoint.unet.resolve().is_relative_to(output.resolve()):
         raise UserError(f"{output}: holds the base checkpoint. Choose another output.")
     inherited = checkpoint.settings if checkpoint.kind in TRAINED_KINDS else Settings()
+    if recipe.conditioning == "paper" and inherited.residual:
+        raise UserError(f"{base}: was trained with --conditioning residual, and cannot go back to the paper's.")
+    if recipe.conditioning == "residual" and not inherited.residual:
+        # Guidance would multiply the correction.
+        inherited = inherited.model_copy(update={"scaffold": "filled", "guidance": (1.0, 1.0)})
     shape = pairs[0].curation.model_dump(include={"width", "frames", "fps"})
     settings = inherited.model_copy(update={**shape, "anchors": recipe.anchors, "repairs": recipe.misplacing > 0})
     from pantheon360.training.trainer import run_training

@@ -44,29 +44,29 @@ class Device:
 
 
 def find_device() -> Device:
-    """The first CUDA card, Apple's GPU or the CPU."""
+    """The first CUDA GPU, Apple's GPU or the CPU."""
     free_memory = psutil.virtual_memory().available
     if torch.cuda.is_available():
-        card = torch.cuda.get_device_name()
+        name = torch.cuda.get_device_name()
         try:
             _run_a_kernel()
         except RuntimeError as error:
             major, minor = torch.cuda.get_device_capability()
             raise UserError(
-                f"torch {torch.__version__} cannot run on the {card}, of compute capability {major}.{minor} "
-                f"({str(error).splitlines()[0]}). Install a build for that card, or set CUDA_VISIBLE_DEVICES=-1 to "
+                f"torch {torch.__version__} cannot run on the {name}, of compute capability {major}.{minor} "
+                f"({str(error).splitlines()[0]}). Install a build for that GPU, or set CUDA_VISIBLE_DEVICES=-1 to "
                 "use the CPU."
             ) from error
         gc.collect()
         torch.cuda.empty_cache()  # or the blocks that an earlier network left with torch would count as used
-        return Device("cuda", card, torch.cuda.mem_get_info()[0])
+        return Device("cuda", name, torch.cuda.mem_get_info()[0])
     if torch.backends.mps.is_available():
         return Device("mps", "Apple GPU", min(free_memory, torch.mps.recommended_max_memory()))
     return Device("cpu", "CPU", free_memory)
 
 
 def _run_a_kernel() -> None:
-    """torch reports a card as available even when it was built without kernels for it."""
+    """torch reports a GPU as available even when it was built without kernels for it."""
     torch.ones(2, device="cuda").sum().item()
 
 

@@ -6,7 +6,7 @@ from pantheon360.neural.catalogue import MONOCULAR, PI3
 
 
 def best_neural(photo_count: int, report: Reporter) -> str | None:
-    """Pi3 for several photos on a CUDA card, or else the monocular network; None if neither is ready."""
+    """Pi3 for several photos on a CUDA GPU, or else the monocular network; None if neither is ready."""
     for model in (PI3, MONOCULAR) if photo_count > 1 else (MONOCULAR,):
         if not model.installed:
             continue
@@ -22,7 +22,7 @@ def best_neural(photo_count: int, report: Reporter) -> str | None:
             group_size(device)
             if device.kind == "cuda":
                 return model.name
-            report.note("Not using Pi3, which is slow without a CUDA card. `--reconstructor pi3` runs it anyway.")
+            report.note("Not using Pi3, which is slow without a CUDA GPU. `--reconstructor pi3` runs it anyway.")
         except UserError as error:
             report.note(f"Not using {model.title}. {error}")
     return None

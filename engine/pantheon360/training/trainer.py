@@ -86,7 +86,7 @@ def _accelerator(recipe: Recipe) -> Accelerator:
     cuda = torch.cuda.is_available()
     precision = {"auto": "fp16" if cuda else "no", "fp32": "no"}.get(recipe.precision, recipe.precision)
     if precision == "fp16" and not cuda:
-        raise UserError("--precision fp16 needs a CUDA card. Choose fp32 or bf16.")
+        raise UserError("--precision fp16 needs a CUDA GPU. Choose fp32 or bf16.")
     AcceleratorState._reset_state()  # accelerate holds a process to the precision of its first run
     accelerator = Accelerator(
         cpu=not (cuda or torch.backends.mps.is_available()),
@@ -105,7 +105,8 @@ class Trainer:
         self.accelerator, self.settings, self.recipe = accelerator, base.settings, recipe
         device = find_device()
         # Loaded as for the CPU, so that the UNet's weights are in single precision.
-        self.networks = replace(load_networks(base, replace(device, kind="cpu"), Budget()), device=device)
+        loaded = load_networks(base, replace(device, kind="cpu"), Budget(), to_train=True)
+        self.networks = replace(loaded, device=device)
         for network in (self.networks.vae, self.networks.clip):
             self.networks.ready(network, device.dtype)  # rounded as `generate` has them
         unet = self.networks.unet
@@ -137,7 +138,8 @@ class Trainer:
         for first in range(0, len(batch), size):
             some, is_last = batch[first : first + size], first + size >= len(batch)
             with nullcontext() if is_last else accelerator.no_sync(self.unet):
-                loss = edm_loss(self.unet, self.networks, self.settings, some) * len(some) / len(batch)
+                loss = edm_loss(self.unet, self.networks, self.settings, some, self.recipe.hole_weight)
+                loss = loss * len(some) / len(batch)
                 accelerator.backward(loss)
             total += loss.detach()
         mean = accelerator.reduce(total, "mean").item()

@@ -47,7 +47,7 @@ def export(folder: Path, unet: Any, base: Checkpoint) -> None:
         for index in source.glob("*.safetensors.index*.json"):
             write_whole(folder / name / index.name, index.read_bytes())
     write_settings(folder, base.settings)
-    _copy_config(base.unet, inside(folder, "unet"))
+    _copy_config(base.unet, inside(folder, "unet"), in_channels=unet.config.in_channels)
     _save(folder / "unet" / UNET_FILE, _merged(unet), {"format": "pt"})
 
 
@@ -61,8 +61,8 @@ def _merged(unet: Any) -> dict[str, Tensor]:
     return weights
 
 
-def _copy_config(source: Path, folder: Path) -> None:
-    config = transforms.read_json(source / CONFIG)
+def _copy_config(source: Path, folder: Path, **changes: int) -> None:
+    config = transforms.read_json(source / CONFIG) | changes
     config.pop("_name_or_path", None)  # a path on someone's computer
     write_whole(folder / CONFIG, json.dumps(config, indent=2).encode())
 

@@ -1,6 +1,5 @@
 """Choosing a generator, and running the diffusion one."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ from pantheon360.diffusion.approximations import SHORTCUTS
 from pantheon360.diffusion.checkpoint import Checkpoint, installed_trained, open_checkpoint
 from pantheon360.errors import UserError
 from pantheon360.events import Reporter
+from pantheon360.files import fingerprint
 from pantheon360.jobs.frames import generators
 from pantheon360.jobs.frames.edits import Edits
 from pantheon360.jobs.frames.output import Output, Rendered, render
@@ -116,10 +116,9 @@ def render_every_frame(
     files, fps = scaffold_files(scaffold, len(path)) if scaffold else [], output.rate_of(path)
     # A scaffold counts by its content, since it may be rendered anew for each try.
     model = painter.checkpoint, painter.seed, painter.shortcuts, _stamps(painter.checkpoint), fps
-    identity += repr((*model, *map(_digest, [*files, *filter(None, map(depth_file, files))])))
-    fingerprint = hashlib.sha256((identity + edits.identity()).encode() + path.poses.tobytes()).hexdigest()
+    identity = fingerprint(identity, *model, *files, *filter(None, map(depth_file, files)))
     place = output.path.absolute()
-    store = WindowStore(place.with_name(f".{place.name}.windows"), fingerprint)
+    store = WindowStore(place.with_name(f".{place.name}.windows"), fingerprint(identity, edits.identity(), path.poses))
 
     def diffusion(_: Cache, remaining: CameraPath, camera: Camera, retouch: generators.Retouch) -> Iterator[Frame]:
         shot = Shot(cache, path.poses, painter.settings, files)
@@ -142,7 +141,3 @@ def render_every_frame(
 
 def _stamps(checkpoint: Checkpoint) -> list[int]:
     return [file.stat().st_mtime_ns for model in checkpoint.models for file in sorted(model.unet.iterdir())]
-
-
-def _digest(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()
