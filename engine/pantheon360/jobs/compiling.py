@@ -15,7 +15,7 @@ from pantheon360.kernels.compiled import is_on_disk
 from pantheon360.kernels.jit import CORES
 
 # Of `rehearsals`, in the order in which a video needs them. The longest also come first.
-ORDER = ("poses", "depth", "frames", "fills", "surface", "points", "other_views")
+ORDER = ("poses", "depth", "frames", "fills", "surface", "outdoor_depth", "points", "other_views")
 BYTES_PER_PROCESS = 700_000_000
 
 

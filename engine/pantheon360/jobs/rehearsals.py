@@ -24,6 +24,8 @@ from pantheon360.parent import watch_parent
 from pantheon360.pixels import Pixels
 from pantheon360.reconstruct import pipeline
 from pantheon360.reconstruct.scene import DEFAULT_CAMERA_HEIGHT, Panorama
+from pantheon360.reconstruct.stereo.model import label_planes
+from pantheon360.reconstruct.stereo.pyramid import Level
 from pantheon360.render.eyes import stereo_pair
 from pantheon360.render.floor import make_floor
 from pantheon360.render.frame import Frame
@@ -60,11 +62,21 @@ def poses() -> None:
     pipeline.place(_surveyed(4 * WIDTH))
 
 
-def depth() -> None:
+def _posed() -> pipeline.Scene:
     scene = _surveyed(WIDTH)
     for panorama, pose in zip(scene.panoramas, POSES, strict=True):
         panorama.pose, panorama.height = pose, DEFAULT_CAMERA_HEIGHT
-    pipeline.measure(scene)
+    return scene
+
+
+def depth() -> None:
+    pipeline.measure(_posed())
+
+
+def outdoor_depth() -> None:
+    level = Level(_posed().panoramas)
+    level.start(WIDTH)
+    label_planes(level)
 
 
 def frames() -> None:
@@ -97,7 +109,7 @@ def other_views() -> None:
 
 
 REHEARSALS: dict[str, Callable[[], None]] = {
-    each.__name__: each for each in (poses, depth, frames, fills, surface, points, other_views)
+    each.__name__: each for each in (poses, depth, frames, fills, surface, outdoor_depth, points, other_views)
 }
 
 if __name__ == "__main__":
