@@ -58,6 +58,8 @@ def stages_for_update(panoramas: list[Panorama], settled: Collection[Panorama]) 
     def widen(scene: Scene) -> None:
         present = resting.union(scene.panoramas)
         scene.panoramas = [each for each in panoramas if each in present]
+        for each in settled:
+            each.tripod = None  # their masks hold it already
         scene.given_groups |= {each.group for each in settled}
 
     before: dict[Stage, list[Stage]] = {
