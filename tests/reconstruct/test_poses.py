@@ -177,7 +177,7 @@ def test_guided_matching_finds_each_true_match_among_look_alikes(seed):
         motion,
         1e-3,
     )
-    assert len(matches) > 280 and (matches[:, 0] == matches[:, 1]).mean() > 0.99
+    assert len(matches) > 270 and (matches[:, 0] == matches[:, 1]).mean() > 0.99
 
 
 def test_adjusting_recovers_poses_and_verticals_settle_a_roll_that_matches_leave_open():

@@ -16,8 +16,9 @@ from pantheon360.reconstruct.poses.given import check_given_poses
 from pantheon360.reconstruct.poses.hypotheses import Pair, proposed_hypothesis
 from pantheon360.reconstruct.poses.pairs import Pairs
 from pantheon360.reconstruct.poses.priors import Priors
+from pantheon360.reconstruct.poses.refine import nearest_pairs, refine_tracked
 from pantheon360.reconstruct.poses.retrieval import find_likeness, shortlist
-from pantheon360.reconstruct.poses.solve import Solution, nearest_pairs, solve_poses, solve_tracked
+from pantheon360.reconstruct.poses.solve import Solution, solve_poses
 from pantheon360.reconstruct.scene import Panorama, poses_of
 from pantheon360.reconstruct.twins import merge_twins
 from pantheon360.reconstruct.upright import Lines
@@ -87,7 +88,7 @@ def _scaled(poses: Floats, factor: float) -> Floats:
 
 
 def _place_tracked(panoramas: list[Panorama], pairs: Pairs, camera_height: float, report: Reporter) -> None:
-    poses = solve_tracked(pairs.features, np.array([each.tracked for each in panoramas]), report)
+    poses = refine_tracked(pairs.features, np.array([each.tracked for each in panoramas]), report)
     for panorama, pose in zip(panoramas, poses, strict=True):
         panorama.pose = pose
     level(panoramas, [each.lines for each in pairs.features], np.array([each.axes[:, 2] for each in panoramas]))

@@ -17,6 +17,7 @@ from pantheon360.reconstruct.poses.pairs import Pairs
 
 LEAST_SCORE = 3.0  # of a merge; photos of unrelated places seldom reach -1
 LEAST_LEAD = 2.0  # over the best merge that would put the same photos elsewhere
+LEAST_HELPED = -1.0  # the score of a link that given poses bear out
 SURE = 6.0  # the lead at which a join has full strength
 MOST_OBJECTION = 6.0  # from a pair whose pose comes by way of others, and so is rough
 USUAL_OBJECTION = 1.0  # from flaws in the layouts alone
@@ -125,9 +126,10 @@ class Assembly:
 
     def _link(self, pairs: list[Pair]) -> None:
         for pair in pairs:
+            least = LEAST_HELPED if self.given.keys() >= set(pair) else LIKELY
             if pair in self.joins:
                 self.links[pair] = self.joins[pair]
-            elif (found := self._agreeing(pair, _motion(self.poses, pair))) and found.score > LIKELY:
+            elif (found := self._agreeing(pair, _motion(self.poses, pair))) and found.score > least:
                 self.links[pair] = found
 
     def _agreeing(self, pair: Pair, motion: Floats) -> Hypothesis | None:

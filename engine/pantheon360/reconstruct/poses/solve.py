@@ -1,33 +1,20 @@
-"""Poses for a set of panoramas: which pairs to match, how they join, and bundle adjustment."""
+"""Poses for a set of panoramas: which pairs to match, and how they join."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.spatial.transform import Rotation
 
-from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints, Mask
 from pantheon360.events import Reporter
-from pantheon360.geometry.bundle_adjustment import adjust_photos
-from pantheon360.geometry.pose_graph import PoseGraph, components
-from pantheon360.geometry.tracks import link, triangulate
-from pantheon360.kernels.jit import in_parallel
+from pantheon360.geometry.pose_graph import components
 from pantheon360.reconstruct.poses.assembly import SURE, Assembly
-from pantheon360.reconstruct.poses.features import Features
-from pantheon360.reconstruct.poses.hypotheses import Hypothesis, Pair
-from pantheon360.reconstruct.poses.matching import match_guided
-from pantheon360.reconstruct.poses.neighbours import agreeing_neighbours
+from pantheon360.reconstruct.poses.hypotheses import Pair
 from pantheon360.reconstruct.poses.pairs import Pairs
 from pantheon360.reconstruct.poses.priors import Priors
-from pantheon360.reconstruct.poses.retrieval import PARTNERS
-from pantheon360.reconstruct.poses.two_view import TOLERANCE, nearest_wall_rotation
+from pantheon360.reconstruct.poses.refine import refine_links, shared_points
 
 ROUNDS = 2  # of searching on, while some photos are not firmly joined
 MORE_PAIRS, FREE_PAIRS = 1.5, 0.35  # for each photo, in each round: new pairs, and pairs matched again at any height
-SQUAREST, MOST_SKEW = np.radians(0.15), np.radians(3)  # between two photos' walls
-WIDE = 300.0  # the weight of inliers from which they fix a pair's pose alone
-LEAST_NEIGHBOURS = 3  # that bear out a match along an epipolar line
 
 
 @dataclass(frozen=True)
@@ -53,18 +40,10 @@ def solve_poses(
         pairs.relate(free, report, level=False)
         freed |= set(free)
         assembly = Assembly(pairs, priors.applied(pairs.hypotheses()), given, rough)
-    links, graph, poses, features = assembly.links, assembly.graph(), assembly.poses, pairs.features
-    if links and not graph.fixed.all():
-        matches = {pair: each.inliers.indices[each.inliers.weights > 0.15] for pair, each in links.items()}
-        graph = graph.joined(_square_walls(features, links, graph))
-        poses = _adjusted(features, poses, matches, (6, 2), graph)
-        narrow = [pair for pair in assembly.joins if _is_narrow(links[pair])]
-        for (i, j), guided in _rematched(features, poses, narrow, report).items():
-            borne_out = agreeing_neighbours(features[i], features[j], guided) >= LEAST_NEIGHBOURS
-            matches[i, j] = np.vstack([matches[i, j], guided[borne_out]])
-        poses = _adjusted(features, poses, matches, (2, 1), graph)
+    links, joins = assembly.links, list(assembly.joins)
+    poses = refine_links(pairs.features, assembly.poses, links, joins, assembly.graph(), report)
     strengths = {pair: assembly.strength(pair) for pair in links}
-    return Solution(poses, assembly.clusters, strengths, list(assembly.joins), _shared_points(features, poses, links))
+    return Solution(poses, assembly.clusters, strengths, joins, shared_points(pairs.features, poses, links))
 
 
 def _worth_another_search(
@@ -85,67 +64,3 @@ def _worth_another_search(
     again = [pair for pair in apart if pair in pairs.matches and pair not in freed]
     again.sort(key=lambda pair: (pair not in neighbours, turns[pair]))
     return more[: round(MORE_PAIRS * count)], again[: round(FREE_PAIRS * count)]
-
-
-def _is_narrow(link: Hypothesis) -> bool:
-    return bool(link.inliers.weights.sum() < WIDE)
-
-
-def _square_walls(features: list[Features], links: dict[Pair, Hypothesis], graph: PoseGraph) -> PoseGraph:
-    """Edges that line up the walls of linked photos. A doorway's few matches fix a turn far worse than lines do.
-
-    They are as firm as this place proves square. Where two rooms are not, the robust loss lets go.
-    """
-    motions, errors = graph.motions.copy(), []
-    for (i, j), motion in zip(links, motions, strict=True):
-        square = nearest_wall_rotation(features[i], features[j], motion[:3, :3])
-        errors.append(Rotation.from_matrix(square.T @ motion[:3, :3]).magnitude())
-        motion[:3, :3] = square
-    deviation = max(np.quantile(errors, 0.75), SQUAREST)
-    narrow = [features[i].upright and features[j].upright and _is_narrow(each) for (i, j), each in links.items()]
-    chosen = narrow & (np.array(errors) < MOST_SKEW)
-    deviations = np.tile([deviation / np.sqrt(3), np.inf, np.inf], (chosen.sum(), 1))
-    return PoseGraph(graph.edges[chosen], motions[chosen], deviations, graph.fixed)
-
-
-def _shared_points(features: list[Features], poses: Floats, links: dict[Pair, Hypothesis]) -> list[Floats]:
-    """They show where doors are open, which dense matching between far photos seldom does."""
-    if not links:
-        return [np.zeros((0, 3))] * len(poses)
-    matches = {pair: each.inliers.indices[each.inliers.weights > 0.35] for pair, each in links.items()}
-    tracks, points = triangulate(link([each.rays for each in features], matches), poses, TOLERANCE)
-    return [sphere.to_camera(points[tracks.point[tracks.photo == photo]], pose) for photo, pose in enumerate(poses)]
-
-
-def solve_tracked(features: list[Features], poses: Floats, report: Reporter) -> Floats:
-    """Refine a video's own `poses` [N, 4, 4]. Matched by looks alone, one bay of a corridor may pass for the next."""
-    return _adjusted(features, poses, _rematched(features, poses, nearest_pairs(poses), report), (2, 1))
-
-
-def nearest_pairs(poses: Floats, count: int = PARTNERS) -> list[Pair]:
-    positions = poses[:, :3, 3]
-    near = KDTree(positions).query(positions, np.arange(min(count, len(poses))) + 1)[1].tolist()
-    return sorted({(min(a, b), max(a, b)) for a, row in enumerate(near) for b in row if a != b})
-
-
-def _adjusted(
-    features: list[Features],
-    poses: Floats,
-    matches: dict[Pair, Ints],
-    slacks: tuple[int, ...],
-    graph: PoseGraph | None = None,
-) -> Floats:
-    tracks, ups = link([each.rays for each in features], matches), np.array([each.up for each in features])
-    for slack in slacks:
-        poses = adjust_photos(tracks, poses, ups, slack * TOLERANCE, graph)
-    return poses
-
-
-def _rematched(features: list[Features], poses: Floats, pairs: list[Pair], report: Reporter) -> dict[Pair, Ints]:
-    """Matches along epipolar lines, where repeated patterns have fewer look-alikes."""
-
-    def guided(pair: Pair) -> Ints:
-        i, j = pair
-        return match_guided(features[i], features[j], sphere.relative(poses[i], poses[j]), 1.5 * TOLERANCE)
-
-    return dict(zip(pairs, in_parallel(guided, pairs, report, "Refining poses"), strict=True))
