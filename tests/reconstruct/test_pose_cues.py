@@ -82,7 +82,7 @@ def test_a_measured_baseline_corrects_the_guessed_ones_along_a_street_unless_it_
         toward = points[:, None] - positions[list(pair)]
         distances = np.linalg.norm(toward, axis=-1).T / np.ptp(positions[list(pair), 0])
         inliers = Matches(None, np.ones(60), sphere.normalized(toward), None, None)
-        return Triangulation(None, inliers, distances, np.full(60, 0.01), None, None)
+        return Triangulation(None, inliers, distances, np.full(60, 0.01), np.zeros(60, bool), None)
 
     fits = [peaked(3, 0.02), peaked(2, 0.5), peaked(8, 0.5)]
 

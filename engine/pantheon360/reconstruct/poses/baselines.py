@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
-from scipy import sparse
+from scipy import ndimage, sparse
 from scipy.spatial import KDTree
 
 from pantheon360 import sphere
@@ -26,12 +26,17 @@ WALKS_UP_TO, FAR = 8.0, 2.0  # beyond that length, the prior falls with this pow
 FLOOR_ERROR, WALL_ERROR, OPEN_ERROR = 0.04, 0.1, 0.4
 FLOOR_CHANCE = 3.5  # the standard deviation of unrelated floors' correlation
 MOST_FLOOR = 4.0  # what that adds to a log-likelihood before it saturates; tiles and planks are alike in many places
+CLEAR_FLOOR = 6.0  # the most that it adds
+FLOOR_CELLS = 20.0  # of matches, from which more say little
+OPEN_BIAS = 1.35  # by which things outdoors stand beyond the layout, which takes kerbs and shadows for walls
 WALL, DOORWAY = 0.08, 2.0  # a wall's thickness, and the log-likelihood that two layouts gain by sharing one
 REFLECTED, BENEATH = 0.08, 6.0  # the share of points that gloss puts under a floor, and the most that more costs
 ANOTHER = 2.0  # a point that is this many times nearer than both layouts speaks for a longer baseline
 SAME_POINT = np.radians(1.0)
 LEAST_DEVIATION = 0.003
 RATIO_ERROR = 0.025  # the least standard deviation of the logarithm of a ratio
+MOST_SAY = 8.0  # the log-likelihood beyond which one pair's objection to a length counts little
+SHARP = 0.04  # the standard deviation under which a length is measured rather than guessed
 LEAST_SHARED = 1.0  # the weight of features from which a ratio counts
 
 
@@ -54,19 +59,27 @@ class Triangulation:
         distances = np.linalg.norm(np.cross([b, a], motion.matrix[:3, 3]), axis=-1) / parallax + 1e-4
         floor = floor_correlation(first, second, motion.matrix, LENGTHS)
         floor /= max(FLOOR_CHANCE, 1.48 * np.median(np.abs(floor[WALKS])))
-        prior = MOST_FLOOR * np.log1p(floor.clip(0) ** 2 / 2 / MOST_FLOOR) - FAR * np.log(LENGTHS / WALKS_UP_TO).clip(0)
+        prior = MOST_FLOOR * np.log1p(floor.clip(0) ** 2 / 2 / MOST_FLOOR)
+        # Near cameras share more floor, so the height of a clear peak says nothing against another clear one.
+        prior *= CLEAR_FLOOR / np.maximum(ndimage.maximum_filter1d(prior, 15), CLEAR_FLOOR)
+        prior -= FAR * np.log(LENGTHS / WALKS_UP_TO).clip(0)
         prior += DOORWAY * shared_wall(first, second, motion.matrix, LENGTHS)
         return Triangulation(motion.matrix, inliers, distances, TOLERANCE / 2 / parallax, on_floors, prior)
 
     def fit(self, first: Appearance, second: Appearance) -> Floats:
         """The log-likelihood [B] of each of LENGTHS, up to a constant."""
         on_layout, plausible, depth = self.against_layouts(first, second, LENGTHS)
-        fit = 2 * np.log(self.inliers.coverage(on_layout) + 0.5) + 3 * np.log(self.inliers.coverage(plausible) + 0.5)
+        fit = 2 * np.log(self.inliers.coverage(on_layout) + 0.5) + 3 * np.log(self.evidence(plausible) + 0.5)
         if first.layout.plan.ceiling and second.layout.plan.ceiling:
             # A bed or a table may match better than the floor does, but then much lies beneath it.
             beneath = self.inliers.coverage(depth > 1.2) / (self.inliers.coverage(np.ones((1, 1))) + 50)
             fit -= BENEATH * np.clip(beneath / REFLECTED - 1, 0, 1)
         return fit + self.prior
+
+    def evidence(self, factors: Floats) -> Floats:
+        """`Matches.coverage` [K] for `factors` [M, K], in which ever more floor counts ever less."""
+        upright, flat = (self.inliers.at(each).coverage(factors[each]) for each in (~self.on_floors, self.on_floors))
+        return upright + FLOOR_CELLS * np.log1p(flat / FLOOR_CELLS)
 
     def without(self, first: Appearance, second: Appearance, length: float) -> "Triangulation":
         """What is left if `length` is a look-alike's. Along a corridor, that shares its direction with the truth."""
@@ -88,7 +101,9 @@ class Triangulation:
         beyond = self.beyond(first, second)
         drops = -np.einsum("mki,ki->km", self.inliers.rays, [first.layout.up, second.layout.up]) * self.distances
         walls = [[WALL_ERROR if look.layout.plan.ceiling else OPEN_ERROR] for look in (first, second)]
-        errors = np.hypot(np.where(np.exp(beyond) < 1.02 * drops, FLOOR_ERROR, walls), self.noise)
+        on_floor = np.exp(beyond) < 1.02 * drops
+        errors = np.hypot(np.where(on_floor, FLOOR_ERROR, walls), self.noise)
+        beyond -= np.log(OPEN_BIAS) * (~on_floor & (np.array(walls) == OPEN_ERROR))
         # A layout is best near its own camera; the other may be looking through a door that its layout has shut.
         says = self.distances[::-1] ** 2 / (self.distances**2).sum(0) * np.sqrt(WALL_ERROR / errors)
         residuals = np.add.outer(beyond, np.log(lengths), dtype="f") / errors[..., None].astype("f")
@@ -151,7 +166,14 @@ def propagate(
                 )
     # On a tree, two sweeps of max-product messages are exact.
     forest = sparse.csgraph.minimum_spanning_tree(strengths)
-    beliefs = [fit * speaks for fit, speaks in zip(fits, trusted, strict=True)]
+    # Paving that repeats can make one pair very sure of a wrong length, so none may overrule several others.
+    fits = [np.maximum(fit, 0.1 * fit + 0.9 * (fit.max() - MOST_SAY)) for fit in fits]
+    # Broad peaks come from guessed walls, which err alike in every pair, so they do not add up.
+    says = [
+        sure * min(SHARP / deviation_at(fit, int(fit.argmax())), 1) ** 2
+        for fit, sure in zip(fits, trusted, strict=True)
+    ]
+    beliefs = [fit * say for fit, say in zip(fits, says, strict=True)]
     for root in np.unique(sparse.csgraph.connected_components(forest, False)[1], return_index=True)[1]:
         order, parents = sparse.csgraph.breadth_first_order(forest, root, False)
         sent = {}
@@ -160,7 +182,7 @@ def propagate(
             beliefs[parents[child]] += sent[child]
         for child in order[1:]:
             beliefs[child] += _message(beliefs[parents[child]] - sent[child], *ratios[parents[child], child])
-    return [belief + fit * (not speaks) for belief, fit, speaks in zip(beliefs, fits, trusted, strict=True)]
+    return [belief + fit * (1 - say) for belief, fit, say in zip(beliefs, fits, says, strict=True)]
 
 
 def _ratio(
@@ -172,6 +194,7 @@ def _ratio(
     theirs = theirs[own]
     errors = np.sqrt(first.noise[own] ** 2 + second.noise[theirs] ** 2 + RATIO_ERROR**2)
     weights = np.minimum(first.inliers.weights[own], second.inliers.weights[theirs]) * np.minimum(0.08 / errors, 1) ** 2
+    weights *= np.where(first.on_floors[own], 0.3, 1)
     if weights.sum() < LEAST_SHARED:
         return None
     logs = np.log(first.distances[side, own] / second.distances[other_side, theirs])
@@ -180,7 +203,7 @@ def _ratio(
     if best.sum() < LEAST_SHARED:
         return None
     spread = max(np.average(errors, weights=best) / np.sqrt(best.sum()), RATIO_ERROR)
-    return np.average(logs, weights=best), spread, 5 * np.log1p(best.sum()) * best.sum() / weights.sum()
+    return np.average(logs, weights=best), spread, 6 * np.log1p(best.sum()) * best.sum() / weights.sum()
 
 
 def _message(belief: Floats, shift: float, spread: float, strength: float) -> Floats:

@@ -28,7 +28,7 @@ PEAKS, LOWEST_PEAK = 2, 5.0  # baselines tried for each motion, within this log-
 LIKELY = 3.0  # the score at which a hypothesis is right more often than not
 HOPELESS = -3.0
 PROPOSED = 6.0  # a network's word: enough to join a pair, and less than good matches give
-FLOOR_CELLS, OPPOSITE_CELLS = 20.0, 15.0  # from which more of them say little
+OPPOSITE_CELLS = 15.0  # from which more of them say little
 NOTED = 0.15  # the weight from which a match shows that its part of the photo is explained
 STILL = np.radians(0.4)  # less parallax than this is none
 MOST_MISSING = 4.5  # between photos from one spot; see `unexplained`
@@ -83,15 +83,14 @@ def _score(found: Triangulation, first: Appearance, second: Appearance, motion: 
     """`plausible` [M] is what each inlier counts for at this baseline."""
     inliers, back, baseline = found.inliers, np.linalg.inv(motion), np.linalg.norm(motion[:3, 3])
     opposite = _opposite(found, second.layout.up, inliers.weights * plausible)
-    kinds = np.column_stack([~found.on_floors, found.on_floors, opposite])
-    upright, flat, beyond = inliers.coverage(kinds * plausible[:, None])
+    matched, beyond = found.evidence(plausible[:, None])[0], inliers.coverage((opposite * plausible)[:, None])[0]
     missing, expected = _unexplained(first, second, motion, inliers.rays[(plausible > 0.2) & (inliers.weights > NOTED)])
     gain, aims = _gain(first, second, inliers), inliers.weights * plausible * ~found.on_floors
     passage = passage_likeness(first, second, motion, gain, inliers.rays, aims)
     passage += passage_likeness(second, first, back, -gain, inliers.rays[:, ::-1], aims)
     return float(
         BASE
-        + MATCHED * np.log1p(upright + FLOOR_CELLS * np.log1p(flat / FLOOR_CELLS))
+        + MATCHED * np.log1p(matched)
         + OPPOSITE * np.log1p(min(beyond, OPPOSITE_CELLS))
         - EXPECTED * np.log1p(expected)
         - MISSING * missing

@@ -1,6 +1,5 @@
 """Bundle adjustment of poses that are roughly right, on the matches of their links."""
 
-
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
