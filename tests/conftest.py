@@ -4,9 +4,12 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from pantheon360.events import Reporter
 
+# Hypothesis would also draw constants from the modules that happen to be loaded, which vary with the worker.
+providers.is_local_module_file = lambda _path: False
 # Seeded and untimed, so that a run fails only for what the code does.
 settings.register_profile(
     "quick",
