@@ -18,7 +18,8 @@ from pantheon360.reconstruct.stereo.patchmatch import Rig, plane_cost
 from pantheon360.reconstruct.stereo.sky import SKY_PULL
 
 VOTERS = 40
-REACH = 9  # pixels to the farthest voter
+REACH = 9  # pixels to the farthest voter all round
+UPRIGHT_VOTERS, UPRIGHT_REACH = 14, 40  # those above and below, which keep door frames and posts straight
 RADIUS = 2.0  # of the matching window, in pixels
 DISSENT = f32(0.5)  # the cost of a plane that no voter has
 COLOUR_SPREAD = f32(12.0)  # levels
@@ -38,7 +39,8 @@ def snap_edges(
     colours = cv2.cvtColor(photo, cv2.COLOR_RGB2RGBA).view(np.int32)[..., 0]
     snapped = rig.backend.put(planes.copy())
     maps = planes, colours, sky, trust, doubtful | sphere.dilate(edges, REACH // 2), sphere.angle_table(width), snapped
-    voters = np.ascontiguousarray(spiral(VOTERS, REACH, 0.8).T)
+    upright = np.outer(np.linspace(REACH + 1, UPRIGHT_REACH, UPRIGHT_VOTERS // 2), [0, 1]).astype(np.float32)
+    voters = np.ascontiguousarray(np.vstack([spiral(VOTERS - UPRIGHT_VOTERS, REACH, 0.8).T, upright, -upright]))
     rig.backend.run(
         snap_rows, height, maps, rig.views, voters, new_scratch(RADIUS * 2 * np.pi / width), f32(rig.baseline)
     )
