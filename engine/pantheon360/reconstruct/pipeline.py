@@ -147,5 +147,5 @@ def expose(scene: Scene) -> None:
             panorama.exposure = exposure
 
 
-STAGES = (read_scans, survey, propose, place, remove_rigs, measure, arrange, expose)
+STAGES: list[Callable[[Scene], None]] = [read_scans, survey, propose, place, remove_rigs, measure, arrange, expose]
 STAGES_FOR_SCANS = (read_scans, expose)  # where every photo comes with its pose and depth

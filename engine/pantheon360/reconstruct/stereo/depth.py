@@ -19,7 +19,7 @@ from pantheon360.reconstruct.stereo.orientation import tangent_planes
 from pantheon360.reconstruct.stereo.patchmatch import POLISH, SEARCH
 from pantheon360.reconstruct.stereo.poles import with_whole_poles
 from pantheon360.reconstruct.stereo.pyramid import COARSE, FINE, MATCHED, MIDDLE, SURE, Level
-from pantheon360.reconstruct.stereo.sweep.stage import start_sweep, sweep_planes
+from pantheon360.reconstruct.stereo.sweep.stage import refine_planes, start_sweep, sweep_planes
 from pantheon360.reconstruct.tripod import find_tripods
 
 DOUBTFUL = 0.3  # confidence
@@ -43,6 +43,7 @@ def among(which: str, *stages: Stage) -> Stage:
             stage(level)
         level.active = before
 
+    run.__name__ = f"{which}_{getattr(stages[0], 'func', stages[0]).__name__}"
     return run
 
 
@@ -135,7 +136,7 @@ STAGES: list[Stage] = [
     mask_photographer,
     among(
         "well_matched",
-        among("indoors", sweep_planes, match(POLISH, 0, 2), restart, sharpen_edges),
+        among("indoors", refine_planes, match(POLISH, 0, 2), restart, sharpen_edges),
         among("outdoors", match(SEARCH, 0, 2), match(POLISH, 2, 4), label_planes),
         *[sharpen_edges] * 2,
     ),

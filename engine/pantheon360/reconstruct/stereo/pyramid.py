@@ -79,6 +79,7 @@ class Level:
         self.active = self.views  # those that a stage works on
         self.masking_rigs = True  # until the tripod is found, all that may be tripod is left out
         self.states: list[State] = []
+        self.doubts: list[float] = []  # of the states, as the plane sweep found them
         self.appearances: dict[int, Appearance] = {}
         for view, panorama in enumerate(self.panoramas):
             prior = sphere.resize(self.layout_of(view) if panorama.inverse is None else panorama.inverse, width)

@@ -8,7 +8,7 @@ from scipy import special
 from pantheon360 import sphere
 from pantheon360.arrays import Floats
 from pantheon360.kernels.jit import in_parallel
-from pantheon360.reconstruct.stereo.pyramid import Level
+from pantheon360.reconstruct.stereo.pyramid import SURE, Level
 from pantheon360.reconstruct.stereo.sweep.choice import CLOSE, Choice
 from pantheon360.reconstruct.stereo.sweep.features import Appearance, Priors, bump, diffused
 from pantheon360.reconstruct.stereo.sweep.inference import FLIPPED
@@ -30,6 +30,7 @@ class Findings(NamedTuple):
 
 def start_sweep(level: Level) -> None:
     """In the first round, photos go by each other's layouts."""
+    level.doubts = [state.doubt for state in level.states]
     for view in level.indoors:
         state = level.states[view]
         state.published, state.belief = sphere.resize(level.layout_of(view), level.width), 0 * state.belief
@@ -59,7 +60,7 @@ def find_planes(level: Level, view: int) -> Findings:
         matched.ravel()[cells] = _verdicts(matcher.features(segments)).sum(0)
     scores = matched + settings.single_view * alone + settings.proposed * _proposed(level, view)
     behind = volume.log_distances - priors.log_layout[:, None, None]
-    scores -= settings.receding * np.interp(behind, RECEDING, (0, 1, 1, 2)).astype(np.float32)
+    scores -= settings.receding * level.doubts[view] * np.interp(behind, RECEDING, (0, 1, 1, 2)).astype(np.float32)
     forth, back = (run_network("border", priors.of_borders(flipped)) for flipped in (False, True))
     choice = Choice(priors.appearance, scores, (forth + back[:, FLIPPED[:10]]) / 2, settings)
 
@@ -91,6 +92,16 @@ def _proposed(level: Level, view: int) -> Floats | float:
     proposed += np.median((found - proposed)[believed])
     say = np.interp((np.abs(found - proposed) < 2 * CLOSE)[believed].mean(), BORNE_OUT, (0, 1))
     return (say * bump(appearance.volume.log_distances + proposed.clip(-5)[:, None, None], CLOSE)).astype(np.float32)
+
+
+def refine_planes(level: Level) -> None:
+    """One more round, which keeps the curves and the precision of what PatchMatch measured where the two agree."""
+    measured = [(state.planes, state.sureness > SURE) for state in level.states]
+    sweep_planes(level)
+    for view in level.active:
+        state, (planes, sure) = level.states[view], measured[view]
+        agreed = sure & (np.abs(level.inverse_of(planes) - state.model) < 2 * CLOSE * state.model)
+        state.planes = np.where(agreed[..., None], planes, state.planes)
 
 
 def adopt(level: Level, findings: list[Findings]) -> None:
