@@ -5,7 +5,6 @@ from scipy import sparse
 
 from pantheon360.arrays import Floats, Ints
 from pantheon360.reconstruct.stereo.segments import STEP
-from pantheon360.reconstruct.stereo.settings import Settings
 from pantheon360.reconstruct.stereo.sweep.features import Appearance, diffused
 from pantheon360.reconstruct.stereo.sweep.inference import IMPOSSIBLE, choose_planes
 from pantheon360.reconstruct.stereo.sweep.volume import BINS, Volume
@@ -21,13 +20,13 @@ CLOSE = 0.05  # in log distance
 
 
 class Choice:
-    def __init__(self, appearance: Appearance, scores: Floats, odds: Floats, settings: Settings) -> None:
+    def __init__(self, appearance: Appearance, scores: Floats, odds: Floats, cohesion: float) -> None:
         """`scores` [S, 3, BINS] are log-likelihoods. `odds` [B, 10] are for one plane against each other case."""
         self.volume, segments = appearance.volume, appearance.segments
         self.possible = np.arange(BINS) < self.volume.counts[..., None]
         odds = np.maximum(odds + np.repeat([0, OUTLINE], [4, 6]), LEAST_PRICE)
         prices = np.hstack([odds, np.broadcast_to([MISFIT, DEPTH], (len(odds), 2))])
-        prices *= settings.cohesion * segments.border_lengths[:, None] / STEP
+        prices *= cohesion * segments.border_lengths[:, None] / STEP
         costs = -self._relative(scores) * (segments.areas / STEP**2).astype(np.float32)[:, None, None]
         self.cells = choose_planes(self.volume, np.where(self.possible, costs, IMPOSSIBLE), prices, PASSES)
         rows, places = np.divmod(self.cells, BINS)

@@ -18,6 +18,7 @@ from pantheon360.reconstruct.stereo.sweep.networks import run_network
 SOURCES = 3
 BATCH = 32  # segments whose features are held at once
 BELIEVED = 0.6
+UNAIDED = (0.62, 0.8)  # mean beliefs, at which a photo is most cautious and not at all
 RECEDING = (0.05, 0.15, 0.7, 1.7)  # log distances behind the layout, over which its cost comes in and then doubles
 # A network's depth has no say, and its full say, at these shares of agreement with what the sweep believes.
 BORNE_OUT = (0.5, 0.8)
@@ -58,11 +59,15 @@ def find_planes(level: Level, view: int) -> Findings:
         cells = volume.cells(segments)
         alone.ravel()[cells] = run_network("prior", priors.of_cells(cells))[:, 0]
         matched.ravel()[cells] = _verdicts(matcher.features(segments)).sum(0)
-    scores = matched + settings.single_view * alone + settings.proposed * _proposed(level, view)
+    # A photo that few others help would break into shards, so after the first round it keeps to larger, plainer planes.
+    caution = float(np.interp(level.states[view].belief.mean() or 1, UNAIDED, (1, 0)))
+    scores = matched + settings.single_view * (1 + caution) * alone + settings.proposed * _proposed(level, view)
     behind = volume.log_distances - priors.log_layout[:, None, None]
     scores -= settings.receding * level.doubts[view] * np.interp(behind, RECEDING, (0, 1, 1, 2)).astype(np.float32)
     forth, back = (run_network("border", priors.of_borders(flipped)) for flipped in (False, True))
-    choice = Choice(priors.appearance, scores, (forth + back[:, FLIPPED[:10]]) / 2, settings)
+    choice = Choice(
+        priors.appearance, scores, (forth + back[:, FLIPPED[:10]]) / 2, settings.cohesion * (1 + 3 * caution)
+    )
 
     planes = choice.planes / matcher.height
     seen, everyone = matcher.features_on(planes), np.arange(len(planes))
