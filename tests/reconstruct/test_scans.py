@@ -56,3 +56,11 @@ def test_a_patch_that_the_other_scans_see_through_is_replaced():
         return distance
 
     assert wrong_share(scanned(floater)) < 40 * 50 / (3 * 256 * 512) / 8
+
+
+def test_a_pillar_that_the_scanner_missed_is_measured_from_the_photos():
+    pillar = TRUTHS[0].distance < 0.9 * synthetic.cast(synthetic.POSES[0], 512, pillar=False)[0]
+    missed = sphere.dilate(pillar, 12)
+    distance = scanned(lambda number, distance: distance * (1 if number else ~missed))[0].read().distance
+    assert (np.abs(distance / TRUTHS[0].distance - 1)[pillar] < 0.05).mean() > 0.8
+    assert np.array_equal(distance[~sphere.dilate(missed, 8)], TRUTHS[0].distance[~sphere.dilate(missed, 8)])

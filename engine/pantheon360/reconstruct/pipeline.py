@@ -43,7 +43,7 @@ class Scene:
 
 
 def read_scans(scene: Scene) -> None:
-    take_scans(scene.panoramas, check_conventions(scene.panoramas, scene.report))
+    take_scans(scene.panoramas, check_conventions(scene.panoramas, scene.report), scene.stereo)
 
 
 def survey(scene: Scene) -> None:
@@ -124,6 +124,19 @@ def measure(scene: Scene) -> None:
                 panorama.inverse = inverse * np.float32(unit / panorama.height)
 
 
+def complete_scans(scene: Scene) -> None:
+    for each in scene.panoramas:
+        if each.complete and each.inverse is not None:
+            each.repair = each.complete(each.inverse)
+
+
+def measure_damaged_scans(scene: Scene) -> None:
+    if any(each.complete for each in scene.panoramas):
+        scene.report.note("The given depth has many holes, which are measured from the photos.")
+        for stage in (survey, place, measure, complete_scans):
+            stage(scene)
+
+
 def arrange(scene: Scene) -> None:
     """Set the groups that were solved in a row along +X, clear of each other and of given poses."""
     taken = [each for each in scene.panoramas if each.group in scene.given_groups]
@@ -147,5 +160,15 @@ def expose(scene: Scene) -> None:
             panorama.exposure = exposure
 
 
-STAGES: list[Callable[[Scene], None]] = [read_scans, survey, propose, place, remove_rigs, measure, arrange, expose]
-STAGES_FOR_SCANS = (read_scans, expose)  # where every photo comes with its pose and depth
+STAGES: list[Callable[[Scene], None]] = [
+    read_scans,
+    survey,
+    propose,
+    place,
+    remove_rigs,
+    measure,
+    complete_scans,
+    arrange,
+    expose,
+]
+STAGES_FOR_SCANS = (read_scans, measure_damaged_scans, expose)  # where every photo comes with its pose and depth

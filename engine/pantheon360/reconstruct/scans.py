@@ -1,5 +1,6 @@
 """Given depth, checked against the other photos: its unit, the poses' convention, its errors and its holes."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -15,13 +16,15 @@ from pantheon360.kernels.jit import in_parallel
 from pantheon360.pixels import Pixels
 from pantheon360.reconstruct.conventions import AS_GIVEN, READINGS, convert_poses
 from pantheon360.reconstruct.dropouts import Scan, as_scan, find_dropouts, mended
-from pantheon360.reconstruct.scene import Panorama, poses_of
+from pantheon360.reconstruct.scene import Panorama, Proposal, poses_of
 
 TRIAL_WIDTH, TRIALS = 256, 3  # pixels and pairs, by which conventions are judged
 MILLIMETRES = 500  # depth whose median is larger is not in metres, if the photos agree
 RIM = 3  # pixels around a hole, which resampling may have mixed with its zeros
 SHORT = 0.97  # of the distance just outside that rim
 STEEP = 0.9  # of the distance of a neighbouring pixel
+DAMAGED = 0.003  # the share of the sphere, guessed and unconfirmed, from which stereo is worth its time
+_ROW_AREAS = sphere.solid_angles(TRIAL_WIDTH)[:, 0]
 CLASH = 25  # levels of colour difference
 
 
@@ -58,8 +61,11 @@ def check_conventions(panoramas: list[Panorama], report: Reporter) -> float:
     return unit
 
 
-def take_scans(panoramas: list[Panorama], unit: float) -> None:
-    """Give each panorama with a scan its `inverse`, and the `repair` that makes the same of its full-size depth."""
+def take_scans(panoramas: list[Panorama], unit: float, stereo: bool) -> None:
+    """Give each panorama with a scan its `inverse`, and the `repair` that makes the same of its full-size depth.
+
+    With `stereo`, a badly damaged scan is only a proposal for now, and its `complete` takes what is then measured.
+    """
     panoramas = [each for each in panoramas if each.scan is not None]
     if not panoramas:
         return
@@ -73,14 +79,30 @@ def take_scans(panoramas: list[Panorama], unit: float) -> None:
     ]
     scans: list[Scan] = list(map(as_scan, depths, poses))
 
-    def take(view: int) -> None:
+    def take(view: int) -> Floats:
         dropouts, panorama = find_dropouts(scans[view], scans), panoramas[view]
         panorama.repair = partial(_repaired, unit, wrong[view], dropouts)
         distance = _repaired(1.0, wrong[view], dropouts, depths[view]).distance
         assert distance is not None
         panorama.inverse = sphere.inverted(distance)
+        return sphere.resize(panorama.inverse, TRIAL_WIDTH, cv2.INTER_NEAREST_EXACT)
 
-    in_parallel(take, range(len(poses)))
+    filled = in_parallel(take, range(len(poses)))
+    for view, panorama in enumerate(panoramas):
+        # A hole in a wall is soon filled, and the other scans then agree. One that spans an outline is not.
+        guessed = (sphere.resize(scans[view].inverse, TRIAL_WIDTH, cv2.INTER_NEAREST_EXACT) == 0) & (filled[view] > 0)
+        for other in nearby[view]:
+            guessed &= np.abs(sight(filled[view], poses[view], filled[other], poses[other]).gap) > 1
+        if stereo and nearby[view] and np.average(guessed.mean(1), weights=_ROW_AREAS) > DAMAGED:
+            assert panorama.inverse is not None
+            panorama.proposal, panorama.inverse = Proposal(panorama.inverse), None
+            panorama.complete = partial(_completing, unit, wrong[view], inverses[view])
+
+
+def _completing(unit: float, wrong: Mask, scan: Floats, measured: Floats) -> Callable[[Pixels], Pixels]:
+    """The repair that puts `measured` inverse distances into the holes of `scan`, and around its `wrong` points."""
+    differs = np.abs(sphere.resize(measured, scan.shape[1], cv2.INTER_NEAREST_EXACT) - scan) > (1 - SHORT) * scan
+    return partial(_repaired, unit, wrong | sphere.dilate(wrong, RIM) & differs, measured)
 
 
 def _repaired(unit: float, wrong: Mask, dropouts: Floats | None, pixels: Pixels) -> Pixels:

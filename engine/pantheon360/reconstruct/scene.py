@@ -50,6 +50,7 @@ class Panorama:
     points: Floats = field(default_factory=lambda: np.zeros((0, 3)))  # [P, 3] of matched features, in its own axes
     scan: Floats | None = None  # float32 inverse distances as they were given, at most WORK_WIDTH wide; 0 in holes
     repair: Callable[[Pixels], Pixels] | None = None  # mends the given depth at its own size
+    complete: Callable[[Floats], Callable[[Pixels], Pixels]] | None = None  # that repair, from measured distances
     brackets: list[tuple["Panorama", Floats]] = field(default_factory=list)  # each with its rotation [3, 3] from this
 
     def usable(self, width: int) -> Mask:
