@@ -69,7 +69,7 @@ def test_good_clips_are_kept_and_each_rejection_is_explained(dataset, footage):
     assert list(listing.pairs.values()) == [f"room/transforms.json from frame {first}" for first in (0, 3)]
     assert {each.clip: each.filter for each in listing.rejected} == {
         "cut.mp4": "broken",
-        "other/transforms.json from frame 0": "broken",
+        "other/transforms.json": "broken",
         "still.MP4 from 0.0 s": "motion",
     }
     assert any(each.reason.startswith("01.png: cannot be read") for each in listing.rejected)

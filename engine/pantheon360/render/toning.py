@@ -12,7 +12,6 @@ from pantheon360.cache.tone import conversion
 from pantheon360.kernels.jit import ONE, ZERO, clamp, f32, inline
 
 _LEVELS = np.arange(256.0)
-_SHOULDER = ((_LEVELS - 200) / 55).clip(0) ** 2
 _FIT = np.linalg.pinv(np.vander(_LEVELS / 127.5 - 1, 7))
 
 
@@ -22,10 +21,7 @@ def curves_to_frame(curves: Floats, nearness: Floats) -> Floats:
     `curves` [K, L, 3] are the photos' tone curves, and `nearness` sums to 1.
     """
     mean = np.tensordot(nearness, curves, 1)
-    tables = np.array([conversion(curve, mean).T for curve in curves])
-    # What a photo clipped was brighter still, so it stays white in a darker frame instead of turning into a grey patch.
-    tables += (255 - tables[..., -1:]).clip(0) * _SHOULDER
-    return ((tables - _LEVELS) @ _FIT.T).astype(np.float32)
+    return np.array([(conversion(curve, mean).T - _LEVELS) @ _FIT.T for curve in curves], np.float32)
 
 
 @inline

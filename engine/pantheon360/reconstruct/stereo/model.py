@@ -56,12 +56,13 @@ def fit_layouts(level: Level) -> None:
     layouts = in_parallel(fit, level.active)
     for view, layout in zip(level.active, layouts, strict=True):
         panoramas[view].layout, state = layout, level.states[view]
-        state.prior = state.model = _best_prior(level, view)
+        state.prior = state.model = best_prior(level, view)
     level.publish()
     level.choose_sources()
 
 
-def _best_prior(level: Level, view: int) -> Floats:
+def best_prior(level: Level, view: int) -> Floats:
+    """Inverse distances [H, W]: the layout's, or a network's if they fit the measured ones better."""
     state, proposal = level.states[view], level.panoramas[view].proposal
     layout = sphere.resize(level.layout_of(view), level.width, cv2.INTER_NEAREST_EXACT)
     if not proposal:

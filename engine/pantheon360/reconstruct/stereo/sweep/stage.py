@@ -1,5 +1,6 @@
 """Rounds of the sweep, in which every photo under a ceiling chooses its planes in the light of the others' last."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import special
 from pantheon360 import sphere
 from pantheon360.arrays import Floats
 from pantheon360.kernels.jit import in_parallel
+from pantheon360.reconstruct.stereo.model import best_prior
 from pantheon360.reconstruct.stereo.pyramid import SURE, Level
 from pantheon360.reconstruct.stereo.sweep.choice import CLOSE, Choice
 from pantheon360.reconstruct.stereo.sweep.features import Appearance, Priors, bump, diffused
@@ -30,10 +32,13 @@ class Findings(NamedTuple):
 
 
 def start_sweep(level: Level) -> None:
-    """In the first round, photos go by each other's layouts."""
+    """In the first round, photos go by each other's layouts, or by a network's depth where that fits better."""
     level.doubts = [state.doubt for state in level.states]
     for view in level.indoors:
-        state = level.states[view]
+        state, panorama = level.states[view], level.panoramas[view]
+        if panorama.proposal and panorama.layout:
+            inverse = best_prior(level, view) * np.float32(level.heights[view])
+            panorama.layout = replace(panorama.layout, inverse=inverse)
         state.published, state.belief = sphere.resize(level.layout_of(view), level.width), 0 * state.belief
 
 
@@ -92,8 +97,8 @@ def _proposed(level: Level, view: int) -> Floats | float:
         np.log(np.median(each.ravel()[samples], 1) + 1e-6)
         for each in (sphere.resize(proposal.inverse, level.width), state.published * level.heights[view])
     )
-    if not (believed := state.belief.ravel()[samples[:, 0]] > BELIEVED).any():
-        return 0.0
+    believed = state.belief.ravel()[samples[:, 0]] > BELIEVED
+    believed |= not believed.any()  # then the first guess is all there is to agree with
     proposed += np.median((found - proposed)[believed])
     say = np.interp((np.abs(found - proposed) < 2 * CLOSE)[believed].mean(), BORNE_OUT, (0, 1))
     return (say * bump(appearance.volume.log_distances + proposed.clip(-5)[:, None, None], CLOSE)).astype(np.float32)
