@@ -10,6 +10,7 @@ from pantheon360 import sphere
 from pantheon360.arrays import Floats
 from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.stereo.model import best_prior
+from pantheon360.reconstruct.stereo.orientation import tangent_planes
 from pantheon360.reconstruct.stereo.pyramid import SURE, Level
 from pantheon360.reconstruct.stereo.sweep.choice import CLOSE, Choice
 from pantheon360.reconstruct.stereo.sweep.features import Appearance, Priors, bump, diffused
@@ -117,8 +118,10 @@ def refine_planes(level: Level) -> None:
 def adopt(level: Level, findings: list[Findings]) -> None:
     for view, (planes, signs) in zip(level.active, findings, strict=True):
         state, labels = level.states[view], level.appearances[view].segments.labels
-        state.planes = planes[labels]
+        state.planes, state.belief = planes[labels], special.expit(run_network("belief", signs)[:, 0])[labels]
+        if state.belief.mean() < 0.5:
+            # More likely wrong than right, as on a blank photo. The layout at least has its floor where the floor is.
+            state.planes, state.belief = tangent_planes(level.layout_of(view), level.rays), 0 * state.belief
         state.published = state.model = state.prior = level.inverse_of(state.planes)
-        state.belief = special.expit(run_network("belief", signs)[:, 0])[labels]
         state.sureness = state.belief * (state.belief > BELIEVED)
     level.choose_sources()
