@@ -22,7 +22,7 @@ WIDTH = 256  # pixels: the errors that a viewer notices still show at this size
 KEPT_PHOTOS = 16
 SAME_SURFACE = 0.1  # the share by which a point may lie behind a photo's surface and still be seen by it
 FAR = 1e4  # metres, for the sky
-WEIGHTS = np.array([1.76, 0.69, 0.84, 0.96, 0.54, -4.04], np.float32)  # of the maps of `Doubt.evidence`
+WEIGHTS = np.array([1.09, 1.22, 1.14, 0.45, 0.8, -3.13], np.float32)  # of the maps of `Doubt.evidence`
 
 
 class Doubt:
