@@ -1,5 +1,8 @@
 """Writing files while other programs hold them, and how errors read in Python and on the command line."""
 
+import gc
+import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
@@ -70,3 +73,27 @@ def test_a_fingerprint_changes_with_any_value_and_not_with_a_file_s_name(tmp_pat
     parts = [(values,), (changed,), (values.reshape(2, -1),), (1, 23), (12, 3), (tmp_path / "a",), (tmp_path / "c",)]
     assert len({fingerprint(*each) for each in parts}) == len(parts)
     assert fingerprint(tmp_path / "a", values[::2]) == fingerprint(tmp_path / "b", np.zeros(2500))
+
+
+@pytest.mark.parametrize(("read", "name"), [(files.map_array, "a.npy"), (files.read_arrays, "a.npz")])
+def test_arrays_are_read_while_another_thread_reads_one(tmp_path, read, name):
+    """The garbage collector can hand over to another thread in the middle of parsing a header."""
+    np.save(tmp_path / "a.npy", np.ones((1, 4)))
+    np.savez(tmp_path / "a.npz", a=np.ones(4))
+    others, threshold = [], gc.get_threshold()
+
+    def hand_over(phase, _):
+        if phase == "start" and sys._getframe(1).f_code.co_name == "parse" and len(others) < 8:
+            others.append(pool.submit(read, tmp_path / name))
+            wait(others, 0.02)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        gc.callbacks.append(hand_over)
+        gc.set_threshold(1)
+        try:
+            assert len(read(tmp_path / name)) == 1
+        finally:
+            gc.set_threshold(*threshold)
+            gc.callbacks.remove(hand_over)
+    assert all(len(other.result()) == 1 for other in others)

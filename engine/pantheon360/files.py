@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
@@ -11,11 +12,14 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock, Timeout
 
+from pantheon360.arrays import Array
 from pantheon360.errors import UserError, is_out_of_memory
 
 PACKAGE = Path(__file__).parent
 MISTAKES = (AssertionError, AttributeError, ImportError, IndexError, NameError, TypeError)
 RETRY_DELAYS = (0.01, 0.05, 0.1, 0.2, 0.4, 0.8, 1.5)  # seconds
+# NumPy reads an array's header with `ast`, which is not thread-safe in Python 3.11.7 (CPython issue 106905).
+_parsing = threading.Lock()
 
 
 @contextmanager
@@ -42,6 +46,18 @@ def _is_our_mistake(error: Exception) -> bool:
     # Cython's frames have relative names. One that rejects its arguments was called wrongly.
     last = next(filter(Path.is_absolute, reversed(files)))
     return isinstance(error, MISTAKES) and last.is_relative_to(PACKAGE)
+
+
+def map_array(path: Path) -> Array:
+    """The array of an .npy file, read as it is used. Any thread may call this."""
+    with _parsing:
+        return np.load(path, mmap_mode="r")  # noqa: TID251
+
+
+def read_arrays(path: Path, *names: str) -> dict[str, Array]:
+    """The arrays of an .npz file that have these `names`, or all. Any thread may call this."""
+    with _parsing, np.load(path) as stored:  # noqa: TID251
+        return {name: stored[name] for name in names or stored}
 
 
 def printable(name: str) -> str:

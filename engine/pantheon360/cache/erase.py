@@ -16,7 +16,7 @@ from pantheon360 import limits, sphere
 from pantheon360.arrays import Floats, Mask
 from pantheon360.cache.model import Cache, Mesh, Points
 from pantheon360.errors import UserError
-from pantheon360.files import fingerprint, reading
+from pantheon360.files import fingerprint, read_arrays, reading
 from pantheon360.pixels import Pixels
 
 COARSE_WIDTH = 256  # pixels in the mask by which photos are chosen
@@ -57,8 +57,8 @@ class Eraser:
 
 def erase(cache: Cache, file: Path) -> Cache:
     """`file` is an .npz with the arrays `deleted` [M, 3] and `kept` [N, 3]."""
-    with reading(file, "a list of deleted points"), np.load(file, allow_pickle=False) as stored:
-        deleted, kept = (stored[name].astype(float) for name in ("deleted", "kept"))
+    with reading(file, "a list of deleted points"):
+        deleted, kept = (each.astype(float) for each in read_arrays(file, "deleted", "kept").values())
     if not all(points.shape[1:] == (3,) and (np.abs(points) < limits.COORDINATE).all() for points in (deleted, kept)):
         raise UserError(f"{file}: `deleted` and `kept` must be rows of three finite coordinates.")
     if not len(kept):

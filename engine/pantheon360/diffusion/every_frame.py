@@ -18,7 +18,7 @@ from pantheon360.diffusion.settings import Settings
 from pantheon360.diffusion.stage import Stage
 from pantheon360.diffusion.windows import Paints, plan_windows
 from pantheon360.events import Reporter
-from pantheon360.files import reading, replacing
+from pantheon360.files import map_array, reading, replacing
 from pantheon360.pixels import Pixels
 from pantheon360.render.drawing import Drawing
 
@@ -39,7 +39,7 @@ class WindowStore:
         if not self.file(number).exists():
             return None
         with reading(self.file(number), "a finished window"):
-            return np.load(self.file(number))
+            return np.array(map_array(self.file(number)))
 
     def put(self, number: int, pictures: Bytes) -> None:
         with replacing(self.file(number)) as partial, partial.open("wb") as file:

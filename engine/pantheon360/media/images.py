@@ -17,7 +17,7 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin, TiffImagePl
 from pantheon360 import limits
 from pantheon360.arrays import Array, Bytes, Floats, Mask
 from pantheon360.errors import UserError
-from pantheon360.files import reading, replacing, write_whole
+from pantheon360.files import map_array, reading, replacing, write_whole
 from pantheon360.media import linear_images
 from pantheon360.media.transfer import Encoding, fitting_gain, still_to_srgb
 from pantheon360.media.transfer import linear_to_srgb as linear_to_srgb
@@ -139,7 +139,7 @@ def read_stored_distance(path: Path) -> Array:
             if linear_images.is_linear(path):
                 return linear_images.read_depth(path)
             return linear_images.decode_with_opencv(path, cv2.IMREAD_ANYDEPTH)
-        stored = np.load(path, mmap_mode="r", allow_pickle=False).squeeze()
+        stored = map_array(path).squeeze()
         limits.check(path, stored.size, limits.PHOTO_PIXELS, "pixels")
         if stored.ndim != 2 or not stored.size or stored.dtype.kind not in "fiu":
             raise UserError(f"{path}: holds {stored.dtype} {stored.shape}; depth must be rows of floats in metres.")

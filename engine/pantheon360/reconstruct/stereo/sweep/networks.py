@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pantheon360.arrays import Floats
+from pantheon360.files import read_arrays
 
 WEIGHTS = Path(__file__).with_name("weights.npz")
 Layers = list[Floats]  # each [inputs + 1, outputs], with the bias last
@@ -14,9 +15,8 @@ Layers = list[Floats]  # each [inputs + 1, outputs], with the bias last
 @cache
 def trained() -> dict[str, Layers]:
     networks: dict[str, Layers] = {}
-    with np.load(WEIGHTS) as stored:
-        for name in sorted(stored):
-            networks.setdefault(name.partition(".")[0], []).append(stored[name])
+    for name, layer in sorted(read_arrays(WEIGHTS).items()):
+        networks.setdefault(name.partition(".")[0], []).append(layer)
     return networks
 
 
