@@ -134,7 +134,7 @@ def posed_photos(folder):
     frame |= {"name": "a", "group": 0, "approximate": True, "transform_matrix": synthetic.POSES[0].tolist()}
     document = {"camera_model": "EQUIRECTANGULAR", "depth_unit_scale_factor": 1, "frames": [frame]}
     (folder / "transforms.json").write_text(json.dumps(document))
-    return folder / "transforms.json", lambda path: [shot.read() for shot in gather_inputs([path]).shots]
+    return folder / "transforms.json", lambda path: [shot.read() for shot in gather_inputs([path]).photos]
 
 
 def camera_path(folder):
@@ -210,7 +210,7 @@ def exif(folder):
     tags.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = "2020:01:02 03:04:05"
     tags.get_ifd(ExifTags.IFD.GPSInfo).update({1: "N", 2: (1.0, 2.0, 3.0), 3: "E", 4: (4.0, 5.0, 6.0), 17: 90.0})
     Image.fromarray(PHOTO[:16, :32]).save(folder / "a.jpg", exif=tags)
-    return folder / "a.jpg", lambda path: gather_inputs([path], projection="sphere").shots[0].read()
+    return folder / "a.jpg", lambda path: gather_inputs([path], projection="sphere").photos[0].read()
 
 
 def float_tiff(folder):

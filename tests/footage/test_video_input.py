@@ -134,7 +134,7 @@ def test_a_video_reconstructs(tmp_path, command):
 def test_a_mask_beside_a_video_covers_its_frames(tmp_path):
     path = clips.write_clip(tmp_path / "clip.mp4", clips.walk()[1][:1])
     Image.fromarray(np.repeat([[255], [0]], [24, 8], 0).repeat(64, 1).astype(np.uint8)).save(tmp_path / "clip.mask.png")
-    mask = gather_inputs([path]).shots[0].read().mask
+    mask = gather_inputs([path]).photos[0].read().mask
     assert mask[:144].all() and not mask[144:].any()
     with pytest.raises(UserError, match="To use a video, name it"):
         gather_inputs([tmp_path])

@@ -155,7 +155,7 @@ def write_cube(folder, names, turns=(0, 0), photo=PHOTO):
 )
 def test_six_cube_faces_are_one_photo(tmp_path, names, turns):
     write_cube(tmp_path, names, turns)
-    (shot,) = gather_inputs([tmp_path]).shots
+    (shot,) = gather_inputs([tmp_path]).photos
     assert shot.width == 256 and synthetic.psnr(shot.read().photo, PHOTO) > 29
 
 
@@ -164,7 +164,7 @@ def test_several_cubes_mix_with_spheres_and_keep_their_masks(tmp_path):
     write_cube(tmp_path, [f"c_{face}" for face in "frblud"], photo=synthetic.render(synthetic.POSES[1], 256).photo)
     Image.fromarray(PHOTO).save(tmp_path / "b.png")
     Image.new("L", (8, 8)).save(tmp_path / "a_d.mask.png")
-    shots = gather_inputs([tmp_path]).shots
+    shots = gather_inputs([tmp_path]).photos
     assert [shot.name for shot in shots] == ["a_f.png", "b.png", "c_f.png"]
     mask = shots[0].read().mask
     assert mask[:85].all() and not mask[98:].any()
@@ -174,7 +174,7 @@ def test_six_stereo_photos_are_not_a_cube(tmp_path):
     for number in range(6):
         eye = synthetic.render(synthetic.pose_at(0.1 * number - 1, 0), 64).photo
         Image.fromarray(np.vstack([eye, eye])).save(tmp_path / f"{number}.png")
-    assert len(gather_inputs([tmp_path]).shots) == 6
+    assert len(gather_inputs([tmp_path]).photos) == 6
 
 
 def test_a_strip_is_placed_by_its_horizon(tmp_path):
@@ -183,7 +183,7 @@ def test_a_strip_is_placed_by_its_horizon(tmp_path):
         gather_inputs([tmp_path])
     with pytest.raises(UserError, match=r"between 0\.289 and 0\.711"):
         gather_inputs([tmp_path], horizon=0.1)
-    pixels = gather_inputs([tmp_path], horizon=0.289).shots[0].read()
+    pixels = gather_inputs([tmp_path], horizon=0.289).photos[0].read()
     assert np.array_equal(pixels.photo[38:], PHOTO[38:]) and pixels.mask[38:].all() and not pixels.mask[:38].any()
 
 

@@ -36,7 +36,7 @@ def score(scene, shots, pixels):
 @pytest.mark.parametrize("network", ["pi3", "monocular"])
 def test_disturbed_true_geometry_renders_nearly_as_well_as_true_depth(full_size, outside_data, name, network):
     scene = outside_data / "scenes" / name
-    shots = gather_inputs([scene / "inputs/transforms.json"], SILENT).shots
+    shots = gather_inputs([scene / "inputs/transforms.json"], SILENT).photos
     truths = [shot.read() for shot in shots]
     panoramas = [Panorama(shot.name, truth.photo, None, shot.pose) for shot, truth in zip(shots, truths, strict=True)]
     if network == "pi3":

@@ -80,7 +80,7 @@ def test_ten_panoramas_become_one_drive(full_size, tmp_path, command, models_fol
     truth = scene / "inputs/transforms.json"
     if neural:
         crops = Crops(128, CROPS.rings)
-        oracle = Oracle(rough(gather_inputs([truth], SILENT).shots), crops)
+        oracle = Oracle(rough(gather_inputs([truth], SILENT).photos), crops)
         tiny.install_pi3(models_folder, monkeypatch, crops, oracle.point_maps)
     photos = [scene / "inputs" / name for name in scores.read_frames(scene / "inputs")]
     done = command("reconstruct", *photos, "-o", tmp_path / "cache")

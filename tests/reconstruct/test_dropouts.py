@@ -7,8 +7,9 @@ import pytest
 
 import synthetic
 from pantheon360 import sphere
+from pantheon360.media.photos import Photo
 from pantheon360.reconstruct.build import build_cache
-from pantheon360.reconstruct.inputs import Inputs, Shot
+from pantheon360.reconstruct.inputs import Inputs
 
 WIDTH = 256
 FAR_VIEW = synthetic.render(synthetic.pose_at(0, 0), WIDTH, seed=3).photo
@@ -47,7 +48,7 @@ def distances(hole, paint=None, poses=synthetic.POSES):
         where = hole(synthetic.cast(pose, WIDTH)[1], rays)
         photo = np.where(where[..., None], paint(rays), pixels.photo).astype(np.uint8) if paint else pixels.photo
         scanned = replace(pixels, photo=photo, distance=pixels.distance * ~where)
-        shots.insert(0, Shot("a.png", WIDTH, lambda scanned=scanned: scanned, pose, has_depth=True))
+        shots.insert(0, Photo("a.png", WIDTH, lambda scanned=scanned: scanned, pose, has_depth=True))
     cached = build_cache(Inputs(shots)).views[0].read().distance
     assert where.any() and np.array_equal(cached[~where], pixels.distance[~where])
     return cached[where], pixels.distance[where]

@@ -40,7 +40,7 @@ def test_a_folder_gives_its_photos_in_natural_order(tmp_path, command, room_fold
     for clutter in (".DS_Store", "._p2.JPG", "p2.xmp", "Thumbs.db", "tour.mp4"):
         (tmp_path / clutter).write_bytes(b"\0\5\26\7")
     command("generate", room_folder, "-o", tmp_path, "--frames", 2, "--width", 64, "--layers")
-    shots = gather_inputs([tmp_path]).shots
+    shots = gather_inputs([tmp_path]).photos
     assert [(shot.name, shot.width) for shot in shots] == [
         ("P1.webp", 64),
         ("p2.JPG", 64),
@@ -53,7 +53,7 @@ def test_frames_of_an_unfinished_take_are_not_photos(tmp_path, command, room_fol
     write_photos(tmp_path, "a.png")
     command("generate", room_folder, "-o", tmp_path, "--frames", 2, "--width", 64)
     (tmp_path / "transforms.json").unlink()
-    assert [shot.name for shot in gather_inputs([tmp_path]).shots] == ["a.png"]
+    assert [shot.name for shot in gather_inputs([tmp_path]).photos] == ["a.png"]
 
 
 @pytest.mark.parametrize("name", ["a.mask.png", "a.mask.PNG", "a.jpg.mask.png"])
@@ -64,7 +64,7 @@ def test_a_mask_beside_a_photo_belongs_to_it(tmp_path, name):
     posed = {"frames": [{"file_path": "a.jpg", "transform_matrix": POSE.tolist()}]}
     (tmp_path / "posed.json").write_text(json.dumps(posed))
     for inputs in (named, [tmp_path], [tmp_path / "posed.json"]):
-        (shot,) = gather_inputs(inputs).shots
+        (shot,) = gather_inputs(inputs).photos
         assert np.array_equal(shot.read().mask.all(1), np.arange(32) < 24)
 
 
@@ -79,7 +79,7 @@ def test_given_poses_and_depth_are_kept_exactly(tmp_path):
     manifest = synthetic.write_room(tmp_path / "Mes vidéos" / "全景 1", poses, 64)
     manifest.write_text(manifest.read_text().replace("depth/", "depth\\\\"))
     for source in (manifest, manifest.parent):
-        shots = gather_inputs([source]).shots
+        shots = gather_inputs([source]).photos
         assert np.array_equal([shot.pose for shot in shots], poses)
         assert np.array_equal(shots[1].read().distance, synthetic.render(poses[1], 64).distance)
 
@@ -213,7 +213,7 @@ def write_posed(folder, depth_name="a.npy", frame=None, **keys):
 def test_a_stated_depth_unit_is_used(tmp_path, name, stored, keys):
     depth = np.full((32, 64), stored)
     np.save(tmp_path / name, depth) if name.endswith(".npy") else Image.fromarray(depth).save(tmp_path / name)
-    assert np.allclose(gather_inputs(write_posed(tmp_path, name, **keys)).shots[0].read().distance, 2.5)
+    assert np.allclose(gather_inputs(write_posed(tmp_path, name, **keys)).photos[0].read().distance, 2.5)
 
 
 def test_depth_that_cannot_be_used_is_refused_and_not_dropped(tmp_path):
@@ -228,7 +228,7 @@ def test_a_cache_s_frame_can_be_given_again(tmp_path):
     np.save(tmp_path / "a.npy", np.ones((32, 64)))
     np.save(tmp_path / "c.npy", np.full((32, 64), 0.5))
     frame = {"name": "hall.jpg", "group": 2, "confidence_file_path": "c.npy", "approximate": True}
-    (shot,) = gather_inputs(write_posed(tmp_path, frame=frame)).shots
+    (shot,) = gather_inputs(write_posed(tmp_path, frame=frame)).photos
     assert (shot.name, shot.group, shot.approximate) == ("hall.jpg", 2, True) and (shot.read().confidence == 0.5).all()
 
 

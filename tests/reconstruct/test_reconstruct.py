@@ -10,10 +10,11 @@ from pantheon360 import sphere
 from pantheon360.cache.tone import to_common
 from pantheon360.errors import UserError
 from pantheon360.events import Reporter
+from pantheon360.media.photos import Photo
 from pantheon360.pixels import Pixels
 from pantheon360.reconstruct.build import build_cache
 from pantheon360.reconstruct.ground import stand
-from pantheon360.reconstruct.inputs import Inputs, Shot
+from pantheon360.reconstruct.inputs import Inputs
 from pantheon360.reconstruct.scene import Panorama, poses_of
 from pantheon360.reconstruct.stereo.filters import without_specks, without_tears
 from pantheon360.reconstruct.upright import find_camera_axes, find_lines
@@ -34,7 +35,7 @@ class Warnings(Reporter):
 
 def shot(pose, name="photo", posed=False, edit=lambda photo, pose: photo, mask=None, **room):
     pixels = Pixels(edit(synthetic.render(pose, WIDTH, **room).photo, pose), mask)
-    return Shot(name, WIDTH, lambda: pixels, pose if posed else None)
+    return Photo(name, WIDTH, lambda: pixels, pose if posed else None)
 
 
 def posed_cache(**options):
@@ -95,7 +96,7 @@ def test_brackets_and_a_small_copy_of_one_spot_become_one_photo():
     small = Pixels(synthetic.render(synthetic.pose_at(0, 0, yaw=1), WIDTH * 3 // 4).photo)
     shots = [shot(synthetic.pose_at(0, 0, yaw=gain), f"{gain}.jpg", edit=exposed(gain)) for gain in (0.6, 1.0, 1.7)]
     report = Warnings()
-    (view,) = build_cache(Inputs([Shot("small.jpg", WIDTH * 3 // 4, lambda: small), *shots]), report=report).views
+    (view,) = build_cache(Inputs([Photo("small.jpg", WIDTH * 3 // 4, lambda: small), *shots]), report=report).views
     assert "no parallax" in report.messages[0]
     assert (view.name, view.width) == ("1.0.jpg", WIDTH) and view.pose[:3, 3] == pytest.approx([0, 0, 1.6])
     fused, plain = view.read().photo, shots[1].read().photo

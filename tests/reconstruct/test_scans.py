@@ -5,8 +5,9 @@ import pytest
 
 import synthetic
 from pantheon360 import sphere
+from pantheon360.media.photos import Photo
 from pantheon360.reconstruct.build import build_cache
-from pantheon360.reconstruct.inputs import Inputs, Shot
+from pantheon360.reconstruct.inputs import Inputs
 
 TRUTHS = [synthetic.render(pose, 512) for pose in synthetic.POSES]
 
@@ -14,7 +15,7 @@ TRUTHS = [synthetic.render(pose, 512) for pose in synthetic.POSES]
 def scanned(depth=lambda number, distance: distance, pose=lambda pose: pose):
     scans = [replace(each, distance=depth(number, each.distance.copy())) for number, each in enumerate(TRUTHS)]
     shots = [
-        Shot("a.png", 512, lambda each=each: each, pose(at), True)
+        Photo("a.png", 512, lambda each=each: each, pose(at), True)
         for each, at in zip(scans, synthetic.POSES, strict=True)
     ]
     return build_cache(Inputs(shots)).views

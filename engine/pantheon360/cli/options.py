@@ -7,13 +7,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 from pantheon360 import choices
+from pantheon360.reconstruct.registry import RECONSTRUCTORS
 
 Inputs = Annotated[
     list[Path], Argument(metavar="INPUT...", help="360° photos, a folder, a 360° video, a transforms.json or a PLY.")
 ]
-Reconstructor = Annotated[
-    str, Option(metavar="NAME", help="auto, stereo (two or more photos), layout (one), pi3 or monocular.")
-]
+Reconstructor = Annotated[str, Option(metavar="NAME", help=f"auto, or one of {', '.join(RECONSTRUCTORS)}.")]
 CameraHeight = Annotated[
     float | None, Option(metavar="METRES", help="The lens's height above the floor; sets the scale.  [default: 1.6]")
 ]

@@ -10,6 +10,7 @@ import pantheon360 as engine
 from pantheon360.cli import options
 from pantheon360.cli.reporters import Display
 from pantheon360.errors import UserError
+from pantheon360.reconstruct.registry import MatchingName, PlacingName
 
 
 def _number(text: str, default: float | str) -> Any:
@@ -35,7 +36,7 @@ def dataset(
     width: Annotated[int | None, _number("Pixels.", 1024)] = None,
     frames: Annotated[int | None, _number("In a clip.", 25)] = None,
     fps: Annotated[int | None, _number("At which videos are sampled.", 5)] = None,
-    reconstructor: Annotated[Literal["stereo", "pi3", "monocular"], Option(help="For missing depth.")] = "stereo",
+    reconstructor: Annotated[MatchingName, Option(help="For missing depth.")] = "stereo",
     projection: options.Projection = "auto",
     skip_filter: Annotated[
         list[str] | None, Option(metavar="NAME", help="projection, motion, overlay, baseline or points. Repeatable.")
@@ -126,7 +127,7 @@ def evaluate(
     ] = None,
     keep_guidance: Annotated[bool, Option("--keep-guidance", help="Store the best in the checkpoint.")] = False,
     rebuild_with: Annotated[
-        Literal["stereo", "pi3"] | None, Option(help="Reconstruct the frames again, to check that they fit one scene.")
+        PlacingName | None, Option(help="Reconstruct the frames again, to check that they fit one scene.")
     ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:

@@ -13,9 +13,10 @@ from pantheon360.cache.model import Cache
 from pantheon360.errors import UserError
 from pantheon360.evaluation.metrics import confident_share, sphere_mean
 from pantheon360.events import SILENT, Reporter
+from pantheon360.media.photos import Photo
 from pantheon360.pixels import Pixels
 from pantheon360.reconstruct.build import build_cache
-from pantheon360.reconstruct.inputs import Inputs, Shot
+from pantheon360.reconstruct.inputs import Inputs
 from pantheon360.render.warp import CacheWarper
 
 MOST_FRAMES = 5
@@ -42,14 +43,14 @@ def rebuild(
     pictures: Mapping[int, Bytes], poses: Floats | None, reconstructor: str, report: Reporter = SILENT
 ) -> tuple[Rebuilt, Cache | None]:
     """`pictures` [H, W, 3] go by their number in the path `poses` [N, 4, 4], which only judges the result."""
-    shots = [Shot(f"frame {i}", picture.shape[1], partial(Pixels, picture)) for i, picture in pictures.items()]
+    photos = [Photo(f"frame {i}", picture.shape[1], partial(Pixels, picture)) for i, picture in pictures.items()]
     try:
-        cache = build_cache(Inputs(shots), reconstructor=reconstructor, report=report)
+        cache = build_cache(Inputs(photos), reconstructor=reconstructor, report=report)
     except UserError as error:  # frames that fit no 3D scene are a finding, and not a failure of the job
         report.warning(f"The frames could not be reconstructed. {error}")
-        return Rebuilt(frames=len(shots), placed=0), None
+        return Rebuilt(frames=len(photos), placed=0), None
     views = cache.views
-    rebuilt = Rebuilt(frames=len(shots), placed=len(views))
+    rebuilt = Rebuilt(frames=len(photos), placed=len(views))
     if len(views) < 2:
         return rebuilt, cache
 
@@ -62,7 +63,7 @@ def rebuild(
     rebuilt.unseen_from_first = float(np.mean([unseen([0], at) for at in later]))
     rebuilt.unseen_from_all = float(np.mean([unseen([0, *(i for i in later if i != at)], at) for at in later]))
     if poses is not None:
-        numbers = {shot.name: number for shot, number in zip(shots, pictures, strict=True)}
+        numbers = {photo.name: number for photo, number in zip(photos, pictures, strict=True)}
         asked = poses[[numbers[view.name] for view in views]]
         rebuilt.rotation_error, rebuilt.position_error = path_errors(np.array([view.pose for view in views]), asked)
     return rebuilt, cache

@@ -14,7 +14,7 @@ from pantheon360.cache.model import Cache
 from pantheon360.errors import UserError
 from pantheon360.evaluation.scores import Truth
 from pantheon360.evaluation.warping import inverse_with_fills
-from pantheon360.media import transforms
+from pantheon360.media import images, transforms
 from pantheon360.media.frame_folder import numbered_frames
 from pantheon360.media.photos import DepthFiles, open_photo
 from pantheon360.media.projection import same_shape
@@ -59,8 +59,9 @@ def open_frames(path: Path) -> Frames:
             for depth in [each.depth_file_path]
         ]
     photos = [open_photo(file, "sphere", None, depth) for file, depth in files]
-    for photo in photos:
-        _check_shape(photo.path, photo.header.width / photo.header.height)
+    for file, _ in files:
+        header = images.read_header(file)
+        _check_shape(file, header.width / header.height)
     return Frames(len(photos), photos[0].width, poses, lambda: (photo.read() for photo in photos))
 
 

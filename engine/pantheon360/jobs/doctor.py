@@ -4,6 +4,7 @@ import os
 import platform
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +15,8 @@ from pantheon360 import __version__
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT
 from pantheon360.jobs.models import check_fit, neural_device
-from pantheon360.neural.catalogue import MONOCULAR, PI3, SVD, Model
+from pantheon360.neural.catalogue import MODELS, SVD
+from pantheon360.reconstruct.registry import RECONSTRUCTORS
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,12 @@ class Diagnosis:
         ]
 
 
-def _load_reconstructor(name: str) -> None:
-    from pantheon360.reconstruct.build import RECONSTRUCTORS
-
-    module, _ = RECONSTRUCTORS[name]
-    import_module(module)
+def _try_reconstructor(name: str) -> None:
+    if RECONSTRUCTORS[name].network:
+        check_fit(MODELS[name])
+        MODELS[name].require()
+    else:
+        import_module(RECONSTRUCTORS[name].module)
 
 
 def _encode_a_frame() -> None:
@@ -53,11 +56,6 @@ def _encode_a_frame() -> None:
 
     with TemporaryDirectory() as scratch, writing_video(Path(scratch, "trial.mp4"), 64, 30) as video:
         video.write(np.zeros((32, 64, 3), np.uint8))
-
-
-def _find_network(model: Model) -> None:
-    check_fit(model)
-    model.require()
 
 
 def _plan_diffusion() -> None:
@@ -71,14 +69,12 @@ def _plan_diffusion() -> None:
 
 # A stage can run if its trial raises nothing. Importing one loads the native libraries that it needs.
 TRIALS: dict[str, Callable[[], object]] = {
-    "stereo": lambda: _load_reconstructor("stereo"),
-    "layout": lambda: _load_reconstructor("layout"),
+    **{name: partial(_try_reconstructor, name) for name, each in RECONSTRUCTORS.items() if not each.network},
     "scaffold": lambda: import_module("pantheon360.render.scaffold"),
     "reproject": lambda: import_module("pantheon360.render.reproject"),
     "mp4": _encode_a_frame,
     "neural": neural_device,
-    "monocular": lambda: _find_network(MONOCULAR),
-    "pi3": lambda: _find_network(PI3),
+    **{name: partial(_try_reconstructor, name) for name, each in sorted(RECONSTRUCTORS.items()) if each.network},
     "diffusion": _plan_diffusion,
 }
 

@@ -23,9 +23,9 @@ from pantheon360.events import SILENT, Reporter
 from pantheon360.jobs.frames.diffusion import Diffusion, open_painter
 from pantheon360.media.fields import check_fields
 from pantheon360.neural.catalogue import MODELS, models_folder, require_libraries
+from pantheon360.reconstruct.registry import PLACING
 from pantheon360.training.pairs import open_pairs
 
-REBUILDERS = ("stereo", "pi3")
 PICTURE_ROWS = 6
 DIFFERENCE_GAIN = 4
 
@@ -159,8 +159,8 @@ def evaluate_dataset(
 
 
 def _check_reconstructor(name: str | None) -> None:
-    if name not in (None, *REBUILDERS):
-        raise UserError(f"--rebuild-with is {name}; choose {' or '.join(REBUILDERS)}.")
+    if name not in (None, *PLACING):
+        raise UserError(f"--rebuild-with is {name}; choose {' or '.join(PLACING)}.")
     if name in MODELS:
         MODELS[name].require()
 

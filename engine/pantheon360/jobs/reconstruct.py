@@ -158,7 +158,7 @@ def _built(
     from pantheon360.reconstruct.build import build_cache
     from pantheon360.reconstruct.update import find_settled
 
-    with_depth = [shot.has_depth for shot in inputs.shots]
+    with_depth = [photo.has_depth for photo in inputs.photos]
     with nullcontext() if all(with_depth) else compiling_ahead():
         yield build_cache(
             inputs,

@@ -39,7 +39,7 @@ FRONT_NAME = re.compile(r"(?<![a-z])(f|front|pz|posz)(?![a-z])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class CubePhoto:
+class CubeFaces:
     faces: tuple[Path, ...]  # front, right, back, left, up, down
     turns: tuple[int, ...]  # quarter turns anticlockwise that each needs
     size: int  # pixels along a face
@@ -75,7 +75,7 @@ class CubePhoto:
         return panorama
 
 
-def find_cubes(files: list[Path]) -> list[CubePhoto]:
+def find_cubes(files: list[Path]) -> list[CubeFaces]:
     """The cubes among `files`: runs of six squares of one size in one folder whose edges meet."""
     squares = defaultdict(list)
     for file in files:
@@ -94,7 +94,7 @@ def find_cubes(files: list[Path]) -> list[CubePhoto]:
     return cubes
 
 
-def _arranged(files: list[Path], size: int) -> CubePhoto | None:
+def _arranged(files: list[Path], size: int) -> CubeFaces | None:
     """The four sides are taken to be upright; the top and the bottom may be turned any way."""
     small = (THUMBNAIL, THUMBNAIL)
     faces = [cv2.resize(images.read_colour(file)[0], small, interpolation=cv2.INTER_AREA) for file in files]
@@ -112,7 +112,7 @@ def _arranged(files: list[Path], size: int) -> CubePhoto | None:
     # The same cube fits with any of its sides in front.
     best = np.flatnonzero(costs <= costs.min() + 1e-3)
     chosen = max(best, key=lambda layout: bool(FRONT_NAME.search(files[orders[layout, FRONT]].stem)))
-    return CubePhoto(tuple(files[number] for number in orders[chosen]), tuple(turns[chosen].tolist()), size)
+    return CubeFaces(tuple(files[number] for number in orders[chosen]), tuple(turns[chosen].tolist()), size)
 
 
 def _edges(face: Array, inset: int) -> Floats:

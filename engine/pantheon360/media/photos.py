@@ -1,6 +1,8 @@
 """Photo files, with their masks and depth, as full spheres."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -10,9 +12,11 @@ from pantheon360 import sphere
 from pantheon360.arrays import Array, Bytes, Floats, Mask
 from pantheon360.choices import Projection
 from pantheon360.errors import UserError
+from pantheon360.events import SILENT, Reporter
 from pantheon360.media import images
 from pantheon360.media.conceal import concealed
-from pantheon360.media.projection import Placement, check_content, find_placement, same_shape
+from pantheon360.media.hints import Hints, read_hints
+from pantheon360.media.projection import Placement, check_content, find_placement, recorded_up, same_shape
 from pantheon360.pixels import Pixels
 
 MASK_ENDING = ".mask.png"
@@ -32,40 +36,18 @@ class DepthFiles:
 
 @dataclass(frozen=True)
 class Photo:
-    """A photo whose header has been checked and whose pixels are still on disk."""
+    """One input panorama, whose pixels are still on disk: in an image, in six cube faces or in a video."""
 
-    path: Path
-    header: images.Header
-    placement: Placement
-    mask_path: Path | None
-    depth: DepthFiles | None
-
-    @property
-    def width(self) -> int:
-        """Pixels around the whole sphere."""
-        return self.placement.sphere_width(self.header.width)
-
-    def read(self) -> Pixels:
-        colour, shown = read_masked(self.path, self.mask_path)
-        check_content(self.path, colour, self.placement)
-        colour = self.placement.place(concealed(colour, shown), cv2.INTER_CUBIC)
-        covered = np.ones((self.header.height, self.header.width), bool) if shown is None else shown
-        mask = None if shown is None and self.placement.whole else self.placement.place(covered.view(np.uint8)) > 0
-        if mask is not None and not mask.any():
-            raise UserError(f"{self.mask_path or self.path}: hides the whole photo. White or opaque is what is kept.")
-        if self.depth is None:
-            return Pixels(colour, mask)
-        distance = self._placed(self.depth.distance, self.depth.read_distance(), shown)
-        if not distance.any():
-            raise UserError(f"{self.depth.distance}: holds no distance above 0. Export it again, or leave it out.")
-        if self.depth.confidence is None:
-            return Pixels(colour, mask, distance)
-        confidence = self._placed(self.depth.confidence, images.read_distance(self.depth.confidence).clip(0, 1), shown)
-        return Pixels(colour, mask, distance, sphere.resize(confidence, distance.shape[1]))
-
-    def _placed(self, path: Path, layer: Floats, shown: Mask | None) -> Floats:
-        _check_shape(path, layer, self.path, self.header.width, self.header.height)
-        return self.placement.place(concealed(layer, shown))
+    name: str  # the file's name, without its folder
+    width: int  # pixels around the whole sphere
+    read: Callable[[], Pixels]  # decodes anew on each call
+    pose: Floats | None = None  # [4, 4] camera to world, if it was given
+    has_depth: bool = False
+    recorded_up: Floats | None = None  # [3] camera axes, by the camera's sensor; stale if the photo was levelled since
+    tracked: Floats | None = None  # [4, 4] from following one unbroken video, at a scale of its own
+    approximate: bool = False  # `pose` is only a starting point
+    group: int = 0  # of a given pose; see `View.group`
+    hints: Hints = field(default_factory=Hints)
 
 
 def open_photo(
@@ -74,9 +56,49 @@ def open_photo(
     mask_path: Path | None = None,
     depth: DepthFiles | Path | None = None,
     horizon: float | None = None,
+    report: Reporter = SILENT,
 ) -> Photo:
+    """The image `path`, with its header checked."""
     header, depth = images.read_header(path), DepthFiles(depth) if isinstance(depth, Path) else depth
-    return Photo(path, header, find_placement(path, header, projection, horizon), mask_path, depth)
+    placement = find_placement(path, header, projection, horizon)
+    if placement.stereo:
+        report.note(f"{path.name}: taken as top-bottom stereo; using the upper eye.")
+    elif not placement.whole:
+        report.note(f"{path.name}: covers only part of the sphere; the rest is unknown.")
+    return Photo(
+        path.name,
+        placement.sphere_width(header.width),
+        partial(_read_pixels, path, header, placement, mask_path, depth),
+        has_depth=depth is not None,
+        recorded_up=recorded_up(header),
+        hints=read_hints(path),
+    )
+
+
+def _read_pixels(
+    path: Path, header: images.Header, placement: Placement, mask_path: Path | None, depth: DepthFiles | None
+) -> Pixels:
+    colour, shown = read_masked(path, mask_path)
+    check_content(path, colour, placement)
+    colour = placement.place(concealed(colour, shown), cv2.INTER_CUBIC)
+    covered = np.ones((header.height, header.width), bool) if shown is None else shown
+    mask = None if shown is None and placement.whole else placement.place(covered.view(np.uint8)) > 0
+    if mask is not None and not mask.any():
+        raise UserError(f"{mask_path or path}: hides the whole photo. White or opaque is what is kept.")
+    if depth is None:
+        return Pixels(colour, mask)
+
+    def placed(file: Path, layer: Floats) -> Floats:
+        _check_shape(file, layer, path, header.width, header.height)
+        return placement.place(concealed(layer, shown))
+
+    distance = placed(depth.distance, depth.read_distance())
+    if not distance.any():
+        raise UserError(f"{depth.distance}: holds no distance above 0. Export it again, or leave it out.")
+    if depth.confidence is None:
+        return Pixels(colour, mask, distance)
+    confidence = placed(depth.confidence, images.read_distance(depth.confidence).clip(0, 1))
+    return Pixels(colour, mask, distance, sphere.resize(confidence, distance.shape[1]))
 
 
 def read_masked(path: Path, mask_path: Path | None) -> tuple[Bytes, Mask | None]:

@@ -1,15 +1,14 @@
 """What the user named as input, checked and ready to reconstruct."""
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from natsort import natsorted, ns
 
 from pantheon360 import limits
-from pantheon360.arrays import Floats
 from pantheon360.cache.model import Points
 from pantheon360.cache.ply import read_ply
 from pantheon360.cache.store import is_cache
@@ -17,33 +16,16 @@ from pantheon360.choices import PlyUp, Projection
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
 from pantheon360.media import images, transforms
-from pantheon360.media.cube_faces import CubePhoto, find_cubes
+from pantheon360.media.cube_faces import find_cubes
 from pantheon360.media.frame_folder import earlier_take
-from pantheon360.media.hints import Hints, read_hints
-from pantheon360.media.photos import DepthFiles, Photo, is_mask, open_photo
-from pantheon360.media.photos import mask_beside as mask_beside
-from pantheon360.media.projection import recorded_up
+from pantheon360.media.photos import DepthFiles, Photo, is_mask, mask_beside, open_photo
 from pantheon360.media.video.read import Video, is_video, open_video
 from pantheon360.pixels import Pixels
 
 
 @dataclass(frozen=True)
-class Shot:
-    name: str  # the file's name, without its folder
-    width: int  # pixels around the whole sphere
-    read: Callable[[], Pixels]  # decodes anew on each call
-    pose: Floats | None = None  # [4, 4] camera to world, if it was given
-    has_depth: bool = False
-    recorded_up: Floats | None = None  # [3] camera axes, by the camera's sensor; stale if the photo was levelled since
-    tracked: Floats | None = None  # [4, 4] from following one unbroken video, at a scale of its own
-    approximate: bool = False  # `pose` is only a starting point
-    group: int = 0  # of a given pose; see `View.group`
-    hints: Hints = field(default_factory=Hints)
-
-
-@dataclass(frozen=True)
 class Inputs:
-    shots: list[Shot]
+    photos: list[Photo]
     points: Points | None = None
 
 
@@ -65,34 +47,31 @@ def gather_inputs(
     if files[0].suffix.lower() == ".ply":
         return Inputs([], read_ply(files[0], ply_up, report))
     if files[0].suffix.lower() == ".json":
-        return Inputs(_posed_shots(files[0], projection, horizon, report))
+        return Inputs(_posed_photos(files[0], projection, horizon, report))
     # A shell pattern such as *.png brings the masks along, and may name a photo twice.
-    photos = [*{file.resolve(): file for file in files if not is_mask(file)}.values()] or files
-    limits.check(paths[0], len(photos), limits.PHOTOS, "photos")
-    cubes = find_cubes([file for file in photos if not is_video(file)]) if projection == "auto" else []
+    files = [*{file.resolve(): file for file in files if not is_mask(file)}.values()] or files
+    limits.check(paths[0], len(files), limits.PHOTOS, "photos")
+    cubes = find_cubes([file for file in files if not is_video(file)]) if projection == "auto" else []
     cube_of = {face: cube for cube in cubes for face in cube.faces}
 
-    def open_source(file: Path) -> Video | Photo | CubePhoto:
+    def open_source(file: Path) -> Video | Photo:
         if is_video(file):
             return open_video(file, projection)
-        return cube_of.get(file) or open_photo(file, projection, mask_beside(file), horizon=horizon)
+        if cube := cube_of.get(file):
+            report.note(f"{file.name}: taken as the front of a cube, with five more faces.")
+            return Photo(file.name, cube.width, cube.read)
+        return open_photo(file, projection, mask_beside(file), horizon=horizon, report=report)
 
     # All are opened first, so that a bad file is reported before any video is followed.
-    sources = [open_source(file) for file in photos if file not in cube_of or file == cube_of[file].faces[0]]
-    shots = []
+    sources = [open_source(file) for file in files if file not in cube_of or file == cube_of[file].faces[0]]
+    photos = []
     for source in sources:
-        if isinstance(source, Video):
-            shots += _key_frames(source, report, alone=len(sources) == 1)
-        elif isinstance(source, CubePhoto):
-            report.note(f"{source.faces[0].name}: taken as the front of a cube, with five more faces.")
-            shots.append(Shot(source.faces[0].name, source.width, source.read))
-        else:
-            shots.append(_shot(source, None, report))
-    limits.check(paths[0], len(shots), limits.PHOTOS, "photos")
-    return Inputs(shots)
+        photos += _key_frames(source, report, alone=len(sources) == 1) if isinstance(source, Video) else [source]
+    limits.check(paths[0], len(photos), limits.PHOTOS, "photos")
+    return Inputs(photos)
 
 
-def _key_frames(video: Video, report: Reporter, alone: bool) -> list[Shot]:
+def _key_frames(video: Video, report: Reporter, alone: bool) -> list[Photo]:
     # Imported only now: photos need none of its solvers.
     from pantheon360.footage.key_frames import choose_key_frames
     from pantheon360.footage.odometry import follow_camera
@@ -106,7 +85,7 @@ def _key_frames(video: Video, report: Reporter, alone: bool) -> list[Shot]:
 
     unbroken = alone and not trajectory.lost[numbers[0] + 1 : numbers[-1] + 1].any()
     return [
-        Shot(
+        Photo(
             f"{video.path.name} frame {number}",
             video.width,
             partial(read, number),
@@ -150,7 +129,7 @@ def _photo_set(manifest: Path) -> transforms.PhotoSet:
     return transforms.parse(manifest, transforms.read_json(manifest), transforms.PhotoSet)
 
 
-def _posed_shots(manifest: Path, projection: Projection, horizon: float | None, report: Reporter) -> list[Shot]:
+def _posed_photos(manifest: Path, projection: Projection, horizon: float | None, report: Reporter) -> list[Photo]:
     if is_cache(manifest):
         raise UserError(f"{manifest.parent}: is a 3D Cache already. Render it with `pantheon360 generate`.")
     photo_set = _photo_set(manifest)
@@ -168,9 +147,9 @@ def _posed_shots(manifest: Path, projection: Projection, horizon: float | None, 
         named.add(file.resolve())
         return file
 
-    shots, folders = [], set()
+    photos, folders = [], set()
     for frame in photo_set.frames:
-        photo = find(frame.file_path)
+        file = find(frame.file_path)
         layers = frame.mask_path, frame.depth_file_path, frame.confidence_file_path
         mask, distance, confidence = (find(name) if name else None for name in layers)
         if distance and frame.pose is None:
@@ -180,12 +159,13 @@ def _posed_shots(manifest: Path, projection: Projection, horizon: float | None, 
             )
         units = photo_set.depth_unit_scale_factor, photo_set.integer_depth_scale
         depth = DepthFiles(distance, confidence, *units) if distance else None
-        shot = _shot(open_photo(photo, projection, mask or mask_beside(photo), depth, horizon), frame.pose, report)
+        photo = open_photo(file, projection, mask or mask_beside(file), depth, horizon, report)
         approximate = frame.approximate and frame.pose is not None
-        shots.append(replace(shot, name=frame.name or shot.name, approximate=approximate, group=frame.group))
-        folders.add(photo.parent.resolve())
+        name = frame.name or photo.name
+        photos.append(replace(photo, name=name, pose=frame.pose, approximate=approximate, group=frame.group))
+        folders.add(file.parent.resolve())
     _warn_of_unlisted(manifest, folders, named, report)
-    return shots
+    return photos
 
 
 def _warn_of_unlisted(manifest: Path, folders: set[Path], named: set[Path], report: Reporter) -> None:
@@ -198,12 +178,3 @@ def _warn_of_unlisted(manifest: Path, folders: set[Path], named: set[Path], repo
             f"{manifest.name} does not list {', '.join(unlisted[:3])}{more}, which stay out. To use a photo, add a "
             "frame with its file_path; without a transform_matrix its pose is solved."
         )
-
-
-def _shot(photo: Photo, pose: Floats | None, report: Reporter) -> Shot:
-    if photo.placement.stereo:
-        report.note(f"{photo.path.name}: taken as top-bottom stereo; using the upper eye.")
-    elif not photo.placement.whole:
-        report.note(f"{photo.path.name}: covers only part of the sphere; the rest is unknown.")
-    shot = Shot(photo.path.name, photo.width, photo.read, pose, photo.depth is not None, recorded_up(photo.header))
-    return replace(shot, hints=read_hints(photo.path))

@@ -17,10 +17,11 @@ from pantheon360.evaluation.clips import Clip
 from pantheon360.events import SILENT
 from pantheon360.footage.key_frames import SPACING
 from pantheon360.footage.odometry import follow_camera
+from pantheon360.media.photos import Photo, mask_beside
 from pantheon360.media.video.read import Video, is_video, open_video
 from pantheon360.pixels import Pixels
 from pantheon360.reconstruct.build import build_cache
-from pantheon360.reconstruct.inputs import Inputs, Shot, gather_inputs, mask_beside
+from pantheon360.reconstruct.inputs import Inputs, gather_inputs
 from pantheon360.training import filters
 from pantheon360.training.curation import Curation
 from pantheon360.training.filters import Rejected, rejecting
@@ -84,19 +85,19 @@ class VideoSource:
 class PosedSource:
     def __init__(self, file: Path, curation: Curation) -> None:
         with rejecting("broken"):
-            self.shots = gather_inputs([file], projection=curation.projection).shots
-        if unposed := [shot.name for shot in self.shots if shot.pose is None]:
+            self.photos = gather_inputs([file], projection=curation.projection).photos
+        if unposed := [photo.name for photo in self.photos if photo.pose is None]:
             raise Rejected("poses", f"{unposed[0]} has no transform_matrix, and every frame of a clip needs one.")
-        self.file, self.curation, self.count = file, curation, len(self.shots) // curation.frames
+        self.file, self.curation, self.count = file, curation, len(self.photos) // curation.frames
 
     def title(self, number: int) -> str:
         return f"from frame {number * self.curation.frames}"
 
     def clip(self, number: int) -> Clip:
-        shots = self.shots[number * self.curation.frames :][: self.curation.frames]
+        photos = self.photos[number * self.curation.frames :][: self.curation.frames]
         with rejecting("broken"):
-            pixels = [_reduced(shot.read(), self.curation) for shot in shots]
-        pictures, poses = _screened(self.file, pixels, self.curation), np.array([shot.pose for shot in shots])
+            pixels = [_reduced(photo.read(), self.curation) for photo in photos]
+        pictures, poses = _screened(self.file, pixels, self.curation), np.array([photo.pose for photo in photos])
         clip = _annotated(pictures, pixels, poses, 1, self.curation)
         if self.curation.applies("baseline"):
             filters.check_baseline(_travel(poses) / Stage(clip.cache, 64).depth_at(poses[0]))
@@ -132,8 +133,8 @@ def _annotated(pictures: Bytes, pixels: Sequence[Pixels], poses: Floats, reach: 
     last = len(poses) - 1
     step = max(1, round(last * min(reach, 1 / 3)))
     given = all(pixels[end].distance is not None for end in (0, last))
-    shots = [
-        Shot(
+    photos = [
+        Photo(
             f"frame {i}",
             pixels[i].photo.shape[1],
             partial(pixels.__getitem__, i),
@@ -143,8 +144,8 @@ def _annotated(pictures: Bytes, pixels: Sequence[Pixels], poses: Floats, reach: 
         for i in sorted({0, last} if given else {0, step, last - step, last})
     ]
     with rejecting("poses"):
-        cache = build_cache(Inputs(shots), reconstructor=curation.reconstructor)
-    cache = replace(cache, views=[view for view in cache.views if view.name in (shots[0].name, shots[-1].name)])
+        cache = build_cache(Inputs(photos), reconstructor=curation.reconstructor)
+    cache = replace(cache, views=[view for view in cache.views if view.name in (photos[0].name, photos[-1].name)])
     if len(cache.views) < 2:
         raise Rejected("poses", "The reconstruction left out its first or last frame.")
     if curation.applies("points"):

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from pantheon360.diffusion.checkpoint import LATEST, RUN_FILE, SETTINGS_FILE, Checkpoint
 from pantheon360.errors import UserError
-from pantheon360.files import foreign, inside, locked_folder, write_whole
+from pantheon360.files import fingerprint, foreign, inside, locked_folder, write_whole
 from pantheon360.media import transforms
 from pantheon360.training.pairs import Pair
 from pantheon360.training.recipe import Recipe
@@ -39,11 +39,8 @@ class Run(BaseModel):
     @staticmethod
     def of(recipe: Recipe, pairs: Sequence[Pair], base: Checkpoint) -> "Run":
         dataset = hashlib.sha256(repr((pairs[0].curation, [pair.folder.name for pair in pairs])).encode())
-        weights = hashlib.sha256()
-        for file in sorted(base.unet.glob("*.safetensors")):
-            with file.open("rb") as opened:
-                weights.update(hashlib.file_digest(opened, "sha256").digest())
-        return Run(recipe=recipe.essentials(), dataset=dataset.hexdigest(), base=weights.hexdigest())
+        weights = fingerprint(*sorted(base.unet.glob("*.safetensors")))
+        return Run(recipe=recipe.essentials(), dataset=dataset.hexdigest(), base=weights)
 
 
 def earlier_run(folder: Path) -> Run | None:
