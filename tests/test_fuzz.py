@@ -39,7 +39,8 @@ from pantheon360.reconstruct.inputs import gather_inputs
 from pantheon360.surface.proxy import with_proxy
 
 RUNS = int(os.environ.get("PANTHEON360_FUZZ_RUNS", "60"))
-MOST_SECONDS, MOST_BYTES = 5, 256 << 20  # of processor time and of Python's and NumPy's memory, for one input
+# Hundreds of times what a reader takes, since a mutation may make a library load another decoder.
+MOST_SECONDS, MOST_BYTES = 30, 256 << 20  # of processor time and of Python's and NumPy's memory, for one input
 FIXTURES = Path(__file__).parent / "fixtures"
 PHOTO = synthetic.render(synthetic.POSES[0], 64).photo
 NUMBERS = [b"0", b"-1", b"1", b"7", b"1e99", b"1e-99", b"nan", b"0.5", b"99999999", b"9" * 30, b""]

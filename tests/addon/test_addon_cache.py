@@ -61,7 +61,7 @@ def test_a_first_look_shows_during_a_build_and_leaves_nothing(room, scene, addon
     scripted_engine(
         "import shutil; early = sys.argv[sys.argv.index('--first-look') + 1]\n"
         f"shutil.copytree({str(room.cache)!r}, early, dirs_exist_ok=True)\n"
-        "say('preview', path=early + '/plan.png'); time.sleep(60)"
+        "say('preview', path=early + '/plan.png'); time.sleep(600)"
     )
     bpy.ops.pantheon360.pick_inputs(filepath=str(room.inputs))
     bpy.ops.pantheon360.build_cache(in_background=True)

@@ -16,6 +16,8 @@ import pytest
 import studio
 from studio import bpy
 
+from processes import ends
+
 # Small enough to install in a moment. It answers `doctor`, and tells whether it can see a stray torch.
 TINY_ENGINE = """
 import importlib.util, json, sys, steady, flaky
@@ -233,11 +235,7 @@ def test_engine_dies_when_blender_is_killed(room, addon_zip, tmp_path):
         next(line for line in blender.stdout if "Rendering" in line)
         engines = psutil.Process(blender.pid).children(recursive=True)
         blender.kill()
-    assert engines
-    _, alive = psutil.wait_procs(engines, timeout=60)
-    for engine in alive:
-        engine.kill()
-    assert not alive
+    assert engines and all(map(ends, engines))
 
 
 @pytest.mark.parametrize(

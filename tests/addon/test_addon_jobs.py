@@ -70,9 +70,18 @@ def test_failure_is_shown_and_a_retry_is_possible(generate_in_background, script
     assert bpy.ops.pantheon360.generate.poll()
 
 
-def test_a_cancelled_take_keeps_its_frames_and_resumes_as_it_was_started(room, generate_in_background, addon, tmp_path):
+def test_a_cancelled_take_keeps_its_frames_and_resumes_as_it_was_started(
+    room, generate_in_background, scripted_engine, addon, tmp_path
+):
+    # The real engine cannot finish first: its events are read only up to the first frame, and then its pipe fills.
+    scripted_engine(
+        "import shutil, subprocess; command = [shutil.which('pantheon360'), *sys.argv[1:]]\n"
+        "for line in subprocess.Popen(command, bufsize=0, stdout=subprocess.PIPE, pipesize=4096).stdout:\n"
+        "    os.write(1, line); json.loads(line)['event'] == 'preview' and time.sleep(600)"
+    )
     generate_in_background(until=lambda: addon.engine.thumbnail.shown, last_frame=150)
     bpy.ops.pantheon360.cancel()
+    studio.preferences().engine_path = ""
     take = tmp_path / "takes" / "take_001"
     assert json.loads((take / "take.json").read_text("utf-8"))["finished"] is False
     assert {path.suffix for path in take.iterdir() if path.is_file()} == {".png", ".json"}

@@ -16,6 +16,7 @@ from full_disk import files_up_to
 from pantheon360 import Output, PathRequest, UserError, generate
 from pantheon360.cache.store import load_cache, save_cache
 from pantheon360.media import transforms
+from pantheon360.media.frame_folder import RECORD
 from pantheon360.media.video.read import open_video
 from pantheon360.media.video.with_audio import writing_retake
 
@@ -148,7 +149,8 @@ def test_frames_that_were_queued_when_the_disk_filled_do_not_crash_the_muxer(tmp
 
 def test_a_video_goes_on_from_its_last_whole_piece_unless_a_setting_changed(inputs, run, command, monkeypatch):
     whole, copies = as_killed(inputs, run, "mp4", monkeypatch)
-    left = next(folder for folder in copies if (folder / ".a.mp4.pieces/piece-00004.mp4").exists())
+    # The encoder's thread may be any number of pieces ahead of the record.
+    left = next(folder for folder in copies if (folder / ".a.mp4.pieces" / RECORD).exists())
     other = shutil.copytree(left, inputs / "try other")
     steps = [event["done"] for event in run(left, "mp4")["events"] if event.get("stage") == "Rendering"]
     assert steps[0] >= 2

@@ -29,6 +29,7 @@ from pantheon360.training.layouts import CLEARANCE, make_layout
 from pantheon360.training.pairs import open_pairs, read_listing
 from pantheon360.training.scenes import blender_command
 from pantheon360.training.workers import ANSWER, Worker, WorkerDied
+from processes import ends
 
 SMALL = Curation(width=64, frames=3)
 SMALL_OPTIONS = ["--width", "64", "--frames", "3"]
@@ -102,8 +103,7 @@ def test_a_killed_job_leaves_no_worker_and_goes_on_to_the_same_dataset(dataset, 
         next(line for line in job.stdout if b"hanging" in line)
         workers = psutil.Process(job.pid).children()
         job.kill()
-    still_there = (psutil.wait_procs(workers, 0.2)[1] for _ in range(300))
-    assert workers and any(all(each.status() == "zombie" for each in left) for left in still_there)
+    assert workers and all(map(ends, workers))
     with pytest.raises(UserError, match="is unfinished"):
         open_pairs(tmp_path)
     first = next(tmp_path.glob("pairs/[!.]*/truth.png"))

@@ -6,7 +6,6 @@ only share out the work. What happens to a pixel is written once, in the `inline
 
 import logging
 import math
-import threading
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
 
 from pantheon360.arrays import Array
 from pantheon360.kernels.jit import CORES, spread
@@ -129,14 +129,16 @@ def _each_array(convert: Callable[[Array], DeviceArray], values: Any) -> Any:
 
 
 CPU = Backend()
-# While one thread starts CUDA's driver, Numba lets others use it, and they would take the GPU for broken.
-_starting = threading.Lock()
 
 
 def best_backend(width: int = 0) -> Backend:
     """A GPU, if a CUDA extra is installed and finds one with room for panoramas `width` pixels wide."""
-    with _starting:
-        if not (find_spec("numba_cuda") and _gpu_runs_kernels()):
+    if not find_spec("numba_cuda"):
+        return CPU
+    # One thread at a time: others would use CUDA's driver before it has started, and take the GPU for broken. And
+    # none may be compiling, since loading `numba.cuda` imports the compiler's modules and changes its registries.
+    with global_compiler_lock:
+        if not _gpu_runs_kernels():
             return CPU
     gpu = CudaBackend()
     return gpu if gpu.cuda.current_context().get_memory_info().free > BYTES_PER_PIXEL * width**2 // 2 else CPU
