@@ -21,7 +21,7 @@ LAYERS = [
     {"render", "neural", "geometry"},
     {"cache"},
     {"media"},
-    {"inpaint", "kernels"},
+    {"depth_edges", "inpaint", "kernels"},
     {"files", "limits", "pixels", "sphere"},
     {"", "arrays", "choices", "errors", "events", "memo", "parent"},
 ]
