@@ -148,7 +148,7 @@ def _work(options: argparse.Namespace) -> jobs.Job[None]:
         yield from surface.export_mesh(scene, options.export)
         return
     if path and path not in [name for name, *_ in PRESETS]:
-        paths.import_path(scene, _absolute(path))
+        yield from paths.import_path(scene, _absolute(path))
         path = None
     if options.frames:
         scene.frame_start, scene.frame_end = options.frames

@@ -1,10 +1,11 @@
-"""Camera paths as nerfstudio's transforms.json and camera_path.json, in the engine's space."""
+"""Camera paths as nerfstudio's transforms.json and camera_path.json."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from mathutils import Vector
 
 from ..cache.cache_files import read_json, write_json
 from ..common.geometry import Array, rigid
@@ -31,18 +32,32 @@ def write_transforms(file: Path, path: CameraPath) -> None:
     write_json(file, {"camera_model": "EQUIRECTANGULAR" if path.lenses is None else "PINHOLE", "frames": frames})
 
 
-def write_camera_path(file: Path, path: CameraPath, size: tuple[int, int], fps: float) -> None:
-    """nerfstudio has neither dissolves nor lens shift. Its field of view is vertical, and ignored for a sphere."""
+def write_camera_path(file: Path, path: CameraPath, size: tuple[int, int], fps: float, photos: Array) -> None:
+    """For nerfstudio, if it was trained on the poses `photos` [P, 4, 4] with its defaults. With none, as they are.
+
+    It has neither dissolves nor lens shift. Its field of view is vertical, and ignored for a sphere.
+    """
+    normalised = len(photos) > 1 and bool(np.ptp(photos[:, :3, 3], axis=0).any())
+    poses = _normalised(path.poses, photos) if normalised else path.poses
     aspect, fovs = size[0] / size[1], np.full(len(path.poses), 180.0)
     if path.lenses is not None:
         fovs = np.degrees(2 * np.arctan(np.tan(np.radians(path.lenses[:, 0]) / 2) / aspect))
     frames = [
         {"camera_to_world": pose.ravel().tolist(), "fov": fov, "aspect": aspect}
-        for pose, fov in zip(path.poses, fovs.tolist(), strict=True)
+        for pose, fov in zip(poses, fovs.tolist(), strict=True)
     ]
     kind = "equirectangular" if path.lenses is None else "perspective"
     film = {"render_width": size[0], "render_height": size[1], "fps": fps, "seconds": len(frames) / fps}
-    write_json(file, {"camera_type": kind, **film, "camera_path": frames})
+    write_json(file, {"camera_type": kind, **film, "pantheon360_normalised": normalised, "camera_path": frames})
+
+
+def _normalised(poses: Array, photos: Array) -> Array:
+    """nerfstudio centres the photos' positions, turns their mean up to +Z, and scales them into ±1."""
+    turn = np.array(Vector(photos[:, :3, 1].mean(0)).rotation_difference(Vector((0, 0, 1))).to_matrix())
+    centre, result = photos[:, :3, 3].mean(0), poses.copy()
+    result[:, :3, :3] = turn @ poses[:, :3, :3]
+    result[:, :3, 3] = (poses[:, :3, 3] - centre) @ turn.T / np.abs((photos[:, :3, 3] - centre) @ turn.T).max()
+    return result
 
 
 def read_path(file: Path) -> CameraPath:

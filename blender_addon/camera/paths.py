@@ -70,19 +70,25 @@ def add_checked_preset(scene: bpy.types.Scene) -> Job[None]:
         status.warnings.append(f"At a calm pace this move takes {calm} frames. See Move > Fit to Frame Range.")
 
 
-def export_path(scene: bpy.types.Scene, file: Path, as_camera_path: bool, size: tuple[int, int]) -> None:
-    """The scene camera's pose on each frame, as a transforms.json or as nerfstudio's camera_path.json."""
+def export_path(scene: bpy.types.Scene, file: Path, kind: str, size: tuple[int, int]) -> None:
+    """The scene camera's pose on each frame. `kind` is one of Export Path's formats."""
     if file.name == INDEX_NAME and is_cache(file.parent):
         raise UserError(f"{file} is a 3D Cache's own list of photos. Choose another name or folder.")
     path, _ = sampling.sample_camera(scene, sampling.frame_range(scene))
-    if as_camera_path:
-        path_files.write_camera_path(file, path, size, sampling.frame_rate(scene))
-    else:
-        path_files.write_transforms(file, path)
+    if kind == "TRANSFORMS":
+        return path_files.write_transforms(file, path)
+    photos = read_photos(cache_object.cache_folder(cache_object.require_cache(scene))) if kind == "CAMERA_PATH" else []
+    path_files.write_camera_path(file, path, size, sampling.frame_rate(scene), np.array([each.pose for each in photos]))
 
 
-def import_path(scene: bpy.types.Scene, file: Path) -> bpy.types.Object:
-    return _keyed_camera(scene, file.stem, path_files.read_path(file))
+def import_path(scene: bpy.types.Scene, file: Path) -> Job[None]:
+    path, find_scene = path_files.read_path(file), remember(scene, "scenes")
+    if "camera_path" in read_json(file):  # the engine tells whether it lies in nerfstudio's own coordinates
+        cache = cache_object.cache_folder(cache_object.require_cache(scene))
+        with folders.scratch() as scratch:
+            yield from run_engine("path", cache, "--path", file, "-o", scratch / "path.json", short=True)
+            path = path_files.read_path(scratch / "path.json")
+    viewport.make_active(_keyed_camera(find_scene(), file.stem, path))
 
 
 def _keyed_camera(scene: bpy.types.Scene, name: str, path: CameraPath) -> bpy.types.Object:

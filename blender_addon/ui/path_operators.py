@@ -4,7 +4,7 @@ import bpy
 from bpy.props import BoolProperty, EnumProperty
 
 from ..camera import path_check, paths, rig
-from ..common import folders, viewport
+from ..common import folders
 from ..engine.jobs import Job
 from ..output.recipe import read_recipe
 from .base import Action, JobAction, hidden_text
@@ -42,13 +42,13 @@ class PathFile:
     filter_glob: hidden_text("*.json")
 
 
-class PANTHEON360_OT_import_path(PathFile, Action):
+class PANTHEON360_OT_import_path(PathFile, JobAction):
     """Make a keyed camera from a transforms.json or nerfstudio's camera_path.json"""
 
     bl_idname, bl_label, needs_cache = "pantheon360.import_path", "Import Path", True
 
-    def act(self, context: bpy.types.Context) -> None:
-        viewport.make_active(paths.import_path(context.scene, folders.resolve(self.filepath)))
+    def job(self, context: bpy.types.Context) -> Job[None]:
+        return paths.import_path(context.scene, folders.resolve(self.filepath))
 
 
 class PANTHEON360_OT_export_path(PathFile, Action):
@@ -62,14 +62,15 @@ class PANTHEON360_OT_export_path(PathFile, Action):
         name="Format",
         items=[
             ("TRANSFORMS", "transforms.json", "For the engine's --path, and for nerfstudio datasets"),
-            ("CAMERA_PATH", "camera_path.json", "For nerfstudio's renderer"),
+            ("CAMERA_PATH", "camera_path.json", "For nerfstudio's renderer, after training on the cache"),
+            ("CAMERA_PATH_METRES", "camera_path.json (Metres)", "The same, if trained without centring and scaling"),
         ],
     )
 
     def act(self, context: bpy.types.Context) -> None:
         recipe = read_recipe(context.scene)
         size = recipe.width, recipe.height if recipe.view == "flat" else recipe.width // 2
-        paths.export_path(context.scene, folders.resolve(self.filepath), self.kind == "CAMERA_PATH", size)
+        paths.export_path(context.scene, folders.resolve(self.filepath), self.kind, size)
 
 
 CLASSES = (

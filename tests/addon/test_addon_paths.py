@@ -87,16 +87,18 @@ def test_check_colours_the_way_and_marks_the_wall(cache, scene, addon):
     assert "through a surface at frame 14" in addon.engine.status.status.warnings[0]
 
 
-@pytest.mark.parametrize("kind", ["TRANSFORMS", "CAMERA_PATH"])
+@pytest.mark.parametrize("kind", ["TRANSFORMS", "CAMERA_PATH", "CAMERA_PATH_METRES"])
 def test_path_files_round_trip(cache, scene, addon, tmp_path, kind):
     poses = [studio.pose(0.01 * turn, 0, yaw=turn, pitch=20) for turn in range(0, 400, 40)]
     studio.keyed_camera(poses)
     file = tmp_path / "path.json"
     bpy.ops.pantheon360.export_path(filepath=str(file), kind=kind)
     content = json.loads(file.read_text())
-    if kind == "CAMERA_PATH":
+    if kind != "TRANSFORMS":
         assert (content["camera_type"], content["seconds"]) == ("equirectangular", 10 / 24)
-        assert content["camera_path"][1]["camera_to_world"][3] == pytest.approx(0.4)
+        # The photos stand around the origin at this height, and at most 0.8 m from it along an axis.
+        place = [0.5, 0, 0] if kind == "CAMERA_PATH" else poses[1].translation
+        assert content["camera_path"][1]["camera_to_world"][3:12:4] == pytest.approx(list(place), abs=1e-5)
     else:
         assert np.allclose(content["frames"][1]["transform_matrix"], poses[1], atol=1e-6)
 
@@ -106,6 +108,18 @@ def test_path_files_round_trip(cache, scene, addon, tmp_path, kind):
     for frame in range(1, 10):
         scene.frame_set(frame, subframe=0.5)
         assert scene.camera.rotation_quaternion.magnitude > 0.9  # no key turns the long way round
+
+
+def test_a_path_from_nerfstudio_s_viewer_lands_among_the_photos(cache, scene, addon, tmp_path):
+    photos = np.array([studio.pose(x, y, z, pitch=15) for x, y, z in ((7, 1, 1.5), (9, 2, 1.6), (8, 4, 1.4))])
+    normalised = addon.camera.path_files._normalised(photos, photos)
+    assert np.allclose(normalised[:, :3, 3].mean(0), 0) and np.abs(normalised[:, :3, 3]).max() == pytest.approx(1)
+    assert np.allclose(normalised[:, :3, 1], [0, 0, 1], atol=1e-6)
+
+    frames = [{"camera_to_world": np.ravel(studio.pose(x / 0.8, -1, 0)).tolist()} for x in (-0.5, 0.5)]
+    (tmp_path / "viewer.json").write_text(json.dumps({"camera_path": frames}))
+    bpy.ops.pantheon360.import_path(filepath=str(tmp_path / "viewer.json"))
+    assert np.allclose(studio.poses(scene, [1, 2]), [studio.pose(x, -0.8) for x in (-0.5, 0.5)], atol=1e-5)
 
 
 def test_bad_path_files_are_refused(room, cache, tmp_path):

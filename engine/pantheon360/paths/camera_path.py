@@ -34,7 +34,7 @@ class CameraPath:
     blend: Floats | None = None  # [N] in 0..1
     fov: Floats | None = None  # [N] degrees across a flat view; NaN where none is stated
     fov_is_vertical: bool = False  # as in nerfstudio's camera_path.json
-    may_be_normalised: bool = False  # it is such a file; see `nerfstudio`
+    normalised: bool | None = False  # see `nerfstudio`; None for such a file that does not say
     shift: Floats | None = None  # [N, 2] see `Camera.shift`
     fps: float | None = None  # the rate that a file states
 
@@ -163,6 +163,7 @@ class _PathFile(BaseModel):
     closed: bool = False
     fps: float | None = Field(None, ge=0.1, le=1000)
     camera_model: str = ""
+    pantheon360_normalised: bool | None = None
     fl_x: Length | None = None
     w: Length | None = None
 
@@ -185,7 +186,7 @@ def read_path(file: Path) -> CameraPath:
     closed = stored.closed and len(poses) > 2 and np.allclose(poses[0, :3, 3], poses[-1, :3, 3])
     picks = np.linspace(0, len(poses) - 1, min(MOST_CONTROL_POINTS, len(poses) - closed), endpoint=not closed)
     path = CameraPath(poses, poses[picks.round().astype(int), :3, 3], closed, fps=stored.fps)
-    path = replace(path, may_be_normalised="frames" not in document)
+    path = replace(path, normalised=False if "frames" in document else stored.pantheon360_normalised)
     if any(frame.blend for frame in frames):
         seconds = [frame.second_transform_matrix or frame.transform_matrix for frame in frames]
         path = replace(path, second_poses=np.array(seconds), blend=np.array([frame.blend for frame in frames]))

@@ -16,7 +16,10 @@ CLEAR_LEAD = 3  # times nearer the photos
 
 
 def in_cache_coordinates(path: CameraPath, photo_poses: Floats, file: Path) -> CameraPath:
-    """`path` with that normalisation of `photo_poses` [N, 4, 4] undone, if only then it runs among the photos."""
+    """`path` with that normalisation of `photo_poses` [N, 4, 4] undone.
+
+    Unless the file says that it is normalised, it counts as such if only then it runs among the photos.
+    """
     spots, up = photo_poses[:, :3, 3], photo_poses[:, :3, 1].mean(0)
     if not np.ptp(spots, axis=0).any() or not up.any():
         return path
@@ -29,9 +32,11 @@ def in_cache_coordinates(path: CameraPath, photo_poses: Floats, file: Path) -> C
         weights = [0.1, 0.1, 1]
         return float(np.median(KDTree(spots * weights).query(positions * weights)[0]))
 
-    if gap(path.positions) < max(CLEAR_LEAD * gap(poses[:, :3, 3]), 0.1 * scale / len(spots)):
+    least_gap = max(CLEAR_LEAD * gap(poses[:, :3, 3]), 0.1 * scale / len(spots))
+    if not path.normalised and gap(path.positions) < least_gap:
         return path
     logging.getLogger(__package__).info(
         f"{file.name}: lies in nerfstudio's centred and scaled coordinates, so it is converted to the cache's."
     )
-    return replace(path, poses=poses, control_points=sphere.to_world(path.control_points * scale, to_cache))
+    control_points = sphere.to_world(path.control_points * scale, to_cache)
+    return replace(path, poses=poses, control_points=control_points, normalised=False)

@@ -28,7 +28,7 @@ def resolve_path(
 ) -> CameraPath:
     if request.file:
         path = read_path(request.file)
-        if path.may_be_normalised and cache.photos:
+        if path.normalised is not False and cache.photos:
             path = in_cache_coordinates(path, np.array([photo.pose for photo in cache.photos]), request.file)
         if request.frames is not None and request.frames != len(path):
             path = _resampled(path, request.frames, cuts_in(path, cache))
