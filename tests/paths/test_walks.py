@@ -87,6 +87,23 @@ def test_the_tour_turns_away_before_it_reaches_a_photo_beside_a_wall():
     assert min(synthetic.cast(pose, 32, pillar=False)[0][7:9, 15:17].mean() for pose in path.poses) > 1.3
 
 
+@pytest.mark.parametrize("flaw", ["unseen", "blank"])
+def test_the_tour_looks_away_from_a_poor_wall_ahead_and_rests_at_both_ends(flaw):
+    def spoilt(view):
+        pixels = view.read()
+        x = view.pose[0, 3] + sphere.rotate(sphere.ray_grid(128), view.pose[:3, :3])[..., 0] * pixels.distance
+        grey = np.where((x > 2)[..., None], np.uint8(128), pixels.photo)
+        return replace(view, read=lambda: replace(pixels, **{"mask": x < 2} if flaw == "unseen" else {"photo": grey}))
+
+    def share_facing_the_wall(views):
+        poses = resolve_path(PathRequest("tour"), Cache(views)).poses
+        assert turn_speeds(poses)[[0, -1]].max() < 2
+        return (-poses[:, 0, 2] > np.cos(np.radians(15))).mean()
+
+    views = synthetic.room_cache([pose_at(-2, 0), pose_at(0.5, 0)], 128, pillar=False).views
+    assert share_facing_the_wall([*map(spoilt, views)]) < 0.4 * share_facing_the_wall(views)
+
+
 def test_what_one_photo_guessed_and_two_see_through_is_not_in_the_way():
     pixels = replace(ROOM[0].read(), distance=ROOM[0].read().distance.clip(max=0.5))
     way = np.linspace(ROOM[0].pose[:3, 3], ROOM[1].pose[:3, 3], 30)

@@ -1,7 +1,7 @@
 """A guided walk: it halts at photos, pans across what is worth seeing, and looks where it is going.
 
 The way comes first. All headings and pans are then chosen together by the Viterbi algorithm, so the camera may turn
-early, or glide sideways, to spare the viewer a near wall.
+early, or glide sideways, to spare the viewer a poor picture.
 """
 
 from collections.abc import Iterable, Iterator
@@ -15,25 +15,26 @@ from pantheon360.paths import curves
 from pantheon360.paths.moves import RATE, Move, travel
 from pantheon360.paths.routing import route
 from pantheon360.paths.surfaces import BEARINGS, Surfaces
+from pantheon360.paths.view_costs import HALF_VIEW, STEP, ViewCosts
 from pantheon360.paths.walking import Stop, sections, sharp_turns
 
 # Shares of the scene's depth.
 SPEED = 0.35  # per second
 HALT_SPACING = 0.8  # a photo that is nearer than this to an earlier halt, and in its sight, shows nothing new
-NEAR_WALL = 0.9
 
 SHARP_TURN = np.radians(60)  # the camera halts for these
-STEP = 2 * np.pi / BEARINGS
 PAN_SECONDS = STEP / np.radians(20)  # for each bearing
-HALF_VIEW, LEAST_LOOK = round(np.radians(35) / STEP), round(np.radians(50) / STEP)  # bearings
+LEAST_LOOK = round(np.radians(50) / STEP)  # bearings
 STEER_SAMPLES = 8  # at RATE, between the headings that are chosen on the move
 STEERS = np.arange(-3, 4)[:, None]  # bearings by which the heading may change each time
 PANS = np.arange(-BEARINGS * 3 // 4, BEARINGS * 3 // 4 + 1)[:, None]
+NO_TURN = np.zeros((1, 1), int)
 
-# Costs for each second. Looking straight across the way costs 1.
-WALL_COST, HALT_COST, STEER_COST = 120.0, 0.35, 0.03
+# Costs for each second. The first is for looking straight across the way, where parallax is greatest.
+ASTRAY_COST, HALT_COST, STEER_COST = 3.0, 0.35, 0.03
+END_SECONDS = 6  # the first and last pictures are held for one second, and count as this many
 # For each halt at a photo: the gain for showing all that there is to see, and the cost of hardly looking round.
-SIGHT_GAIN, GLANCE_COST = 7.0, 2.0
+SIGHT_GAIN, GLANCE_COST = 9.0, 2.0
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,15 @@ def guide(walk: list[Stop], surfaces: Surfaces, depth: float, clearance: float) 
     sights = _sights(walk, surfaces, depth)
     halts = np.union1d([0, len(walk) - 1, *sights], sharp_turns(walk, SHARP_TURN))
     routes = [route(stops, surfaces, clearance) for stops in sections(walk, halts)]
+    view_costs = ViewCosts([stop.photo for stop in walk if stop.photo], routes, surfaces, depth)
 
     def choices() -> Iterator[Choice]:
+        yield _hold(walk[0].position, view_costs)
         for number, halt in enumerate(halts):
-            here = walk[halt].position
-            yield from _pans(here, _wall_costs(surfaces, here, depth), sights.get(halt))
+            yield from _pans(walk[halt].position, view_costs, sights.get(halt))
             if number < len(routes):
-                yield from _steers(travel(routes[number], SPEED * depth, True, True), surfaces, depth)
+                yield from _steers(travel(routes[number], SPEED * depth, True, True), view_costs)
+        yield _hold(walk[-1].position, view_costs)
 
     bearing, steps = _cheapest(choices())
     positions, bearings = [walk[0].position[None]], [np.array([bearing], float)]
@@ -83,15 +86,15 @@ def _sights(walk: list[Stop], surfaces: Surfaces, depth: float) -> dict[int, Flo
     return sights
 
 
-def _wall_costs(surfaces: Surfaces, position: Floats, depth: float) -> Floats:
-    """[BEARINGS] for each second, by how much a near surface fills the picture at each heading."""
-    nearness = 1 - surfaces.room_around(position, NEAR_WALL * depth) / (NEAR_WALL * depth)
-    return WALL_COST * ndimage.gaussian_filter1d(nearness, HALF_VIEW / 2, mode="wrap") ** 3
+def _hold(position: Floats, view_costs: ViewCosts) -> Choice:
+    """A second's rest, on a picture that is good out to its edges."""
+    costs = ndimage.uniform_filter1d(view_costs.at(position), 2 * HALF_VIEW + 1, mode="wrap")
+    return Choice(np.tile(position, (RATE, 1)), NO_TURN, END_SECONDS * costs[None])
 
 
-def _pans(position: Floats, walls: Floats, interest: Floats | None) -> Iterator[Choice]:
+def _pans(position: Floats, view_costs: ViewCosts, interest: Floats | None) -> Iterator[Choice]:
     """A halt: a turn to where the look begins, the look, and a turn to the way out. A corner has one turn."""
-    turning = _swept((HALT_COST + walls) * PAN_SECONDS, 0)
+    turning = _swept((HALT_COST + view_costs.at(position)) * PAN_SECONDS, 0)
     yield Choice(position, PANS, turning)
     if interest is not None:
         gain = SIGHT_GAIN * _swept(interest, HALF_VIEW) - GLANCE_COST * (np.abs(PANS) < LEAST_LOOK)
@@ -106,12 +109,12 @@ def _swept(values: Floats, margin: int) -> Floats:
     return sums[np.maximum(ends, ends - PANS) + margin] - sums[np.minimum(ends, ends - PANS) - margin]
 
 
-def _steers(leg: Floats, surfaces: Surfaces, depth: float) -> Iterator[Choice]:
+def _steers(leg: Floats, view_costs: ViewCosts) -> Iterator[Choice]:
     """The steps of the leg [T, 3] from one halt to the next."""
     ahead = curves.headings_along(np.gradient(leg, axis=0), fallback=0.0)
     for samples in np.array_split(np.arange(1, len(leg)), (len(leg) - 1) // STEER_SAMPLES):
-        astray = 1 - np.cos(np.arange(BEARINGS) * STEP - ahead[samples[-1]])
-        costs = astray + _wall_costs(surfaces, leg[samples[-1]], depth) + STEER_COST * (STEERS / STEERS.max()) ** 2
+        astray = ASTRAY_COST * (1 - np.cos(np.arange(BEARINGS) * STEP - ahead[samples[-1]]))
+        costs = astray + view_costs.at(leg[samples[-1]]) + STEER_COST * (STEERS / STEERS.max()) ** 2
         yield Choice(leg[samples], STEERS, costs * len(samples) / RATE)
 
 
