@@ -1,6 +1,6 @@
 """The photographs as a material, a world and a sun, so that they both show as they are and light other objects."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import bpy
 import numpy as np
@@ -12,8 +12,11 @@ from ..common.images import read_pixels
 from ..common.nodes import add_node, empty_shader_tree
 
 WORLD_MARK = "pantheon360_sky"
-# A photo is clipped where lamps and windows are, so near-white (linear) gives this many times its light.
-_CLIPPED, _CLIPPED_GAIN = 0.93, 3.0
+# A photo clips or compresses its lamps and windows. In the median of ten HDR panoramas at usual exposures, 7% of the
+# sphere clipped, and all light was 2.4 times what the picture kept.
+_SOURCE_SHARE, _TRUE_LIGHT, _MOST_GAIN = 0.07, 2.0, 12.0
+_RAMP = 0.93  # a source fades in from this share of its brightness
+_LUMINANCE = np.array([0.2126, 0.7152, 0.0722])
 _CONTACT_METRES = 1.0  # how far an object darkens the photographs around it in Blender's own renders
 # W/m². Cameras expose so that white in full sun is nearly white, and this strength renders it so.
 SUN_STRENGTH = 3.0
@@ -25,7 +28,23 @@ _GLARE_RADIUS, _CLEAR_GLARE = np.radians([35, 10])  # the most that a sun clips,
 _SUN_DIAMETER = np.radians(0.53)
 
 
-def new_material(name: str, atlas: bpy.types.Image) -> bpy.types.Material:
+class Sources(NamedTuple):
+    """The parts of the photographs that give more light than they show."""
+
+    luminance: float = 1.0  # linear; the least that counts in full
+    gain: float = 3.0
+
+
+def indoor_sources(colours: Array) -> Sources:
+    """The brightest of a place's `colours` [N, 3], in sRGB bytes, with the gain that restores the lost light."""
+    levels = colours / 255
+    luminance = np.where(levels <= 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4) @ _LUMINANCE + 1e-6
+    least = np.quantile(luminance, 1 - _SOURCE_SHARE)
+    share = (luminance * ((luminance / least - _RAMP) / (1 - _RAMP)).clip(0, 1)).sum() / luminance.sum()
+    return Sources(float(least), float(min(1 + (_TRUE_LIGHT - 1) / share, _MOST_GAIN)))
+
+
+def new_material(name: str, atlas: bpy.types.Image, sources: Sources) -> bpy.types.Material:
     material: Any = bpy.data.materials.new(name)
     material.use_backface_culling = True  # from outside, a doll's house
     material.cycles.emission_sampling = "NONE"  # or Cycles builds a light out of every triangle
@@ -51,7 +70,7 @@ def new_material(name: str, atlas: bpy.types.Image) -> bpy.types.Material:
         node("AmbientOcclusion", None, _CONTACT_METRES, output="AO", samples=2, only_local=own) for own in (False, True)
     )
     seen = node("Emission", photo, math("SUBTRACT", 1, math("SUBTRACT", open_to_own, open_to_all)))
-    gain = node("MapRange", node("RGBToBW", photo), _CLIPPED, 1, 1, _CLIPPED_GAIN)
+    gain = node("MapRange", node("RGBToBW", photo), _RAMP * sources.luminance, sources.luminance, 1, sources.gain)
     rays = add_node(tree, "ShaderNodeLightPath").outputs
     shader = node("MixShader", rays["Is Diffuse Ray"], seen, node("Emission", photo, gain))
     # A shadow catcher has to receive light. `cycles_worker` turns this on.

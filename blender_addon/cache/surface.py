@@ -10,7 +10,7 @@ from mathutils import Matrix
 
 from ..common import folders, viewport
 from ..common.datablocks import remember, settings_of
-from ..common.geometry import transform_points
+from ..common.geometry import Array, transform_points
 from ..engine.client import run_engine
 from ..engine.jobs import Job
 from ..engine.status import status
@@ -18,6 +18,7 @@ from . import cache_files, cache_object, edits, eevee, lighting
 
 _IMPORTER = "io_scene_gltf2"
 _OPEN_SKY = 1 / 8  # share of the sphere; less is a window, whose glare is no sun
+_COLOUR_SAMPLES = 50_000
 
 
 def export_mesh(scene: bpy.types.Scene, file: Path, *options: object) -> Job[dict[str, Any]]:
@@ -52,20 +53,24 @@ def build_surface(scene: bpy.types.Scene) -> Job[None]:
     to_object = cache_object.engine_to_object(cache)
     imported = meshes[0][0].materials[0]
     atlas = next(node.image for node in imported.node_tree.nodes if node.type == "TEX_IMAGE")
-    material = lighting.new_material(f"{cache.name} Photos", atlas)
+    outdoors = done["sky_share"] > _OPEN_SKY  # where the world and the sun give the light
+    sources = lighting.Sources() if outdoors else lighting.indoor_sources(_some_colours(cache))
+    material = lighting.new_material(f"{cache.name} Photos", atlas, sources)
     for mesh, placement in meshes:
         mesh.materials[0] = material
         part = cache_object.add_child(cache, f"{cache.name} Surface", mesh, "SURFACE")
         part.matrix_parent_inverse = Matrix((to_object @ np.array(placement, float)).tolist())
         part.hide_select = True  # it would part from the cache if it were moved by itself
     bpy.data.materials.remove(imported)
-    if not earlier and done["sky_share"] > _OPEN_SKY and (found := lighting.find_sun(sky)):
+    if not earlier and outdoors and (found := lighting.find_sun(sky)):
         lamp: Any = bpy.data.lights.new(f"{cache.name} Sun", "SUN")
         lamp.energy, (towards, lamp.angle) = lighting.SUN_STRENGTH, found
         sun = cache_object.add_child(cache, lamp.name, lamp, "SUN")
         sun.rotation_euler = (part.matrix_parent_inverse.to_3x3() @ towards).to_track_quat("Z", "Y").to_euler()
 
     old_world, settings.world = settings.world, lighting.new_world(f"{cache.name} Sky", sky, part)
+    if not outdoors:  # rays aimed at the sky would nearly all end on the ceiling
+        settings.world.cycles.sampling_method = "NONE"
     if old_world:
         old_world.user_remap(settings.world)
     _remove_with_own_data([*earlier, *helpers, *filter(None, [old_world])])
@@ -78,6 +83,13 @@ def build_surface(scene: bpy.types.Scene) -> Job[None]:
     cache_object.show_chosen(scene)
     viewport.use_scene_lighting()
     status.result = f"{cache.name} shows the photographs"
+
+
+def _some_colours(cache: bpy.types.Object) -> Array:
+    """sRGB bytes [N, 3] of an even sample of the cache's points."""
+    points = cache_files.read_points(cache_object.cache_folder(cache))
+    sample = points[:: 1 + len(points) // _COLOUR_SAMPLES]
+    return np.stack([sample[name] for name in ("red", "green", "blue")], -1)
 
 
 def _import_meshes(file: Path) -> list[tuple[Any, Matrix]]:

@@ -74,6 +74,16 @@ def test_in_eevee_a_mirror_ball_shows_the_room_and_shades_the_floor(place, tmp_p
         assert 0.5 < colour_at(picture, (-0.35, 0.9, 0)).sum() / sum(floor) < 0.93
 
 
+@pytest.mark.parametrize("brightest", [170, 255])
+def test_the_brightest_parts_restore_the_light_whether_they_are_clipped_or_tone_mapped(addon, brightest):
+    walls = np.random.default_rng(0).integers(60, 140, 920)
+    levels = np.r_[walls, np.full(80, brightest)]
+    linear = ((levels / 255 + 0.055) / 1.055) ** 2.4
+    sources = addon.cache.lighting.indoor_sources(np.stack([levels] * 3, -1).astype(np.uint8))
+    assert sources.luminance == pytest.approx(linear[-1], abs=1e-4)
+    assert linear[:920].sum() + sources.gain * linear[920:].sum() == pytest.approx(2 * linear.sum(), rel=1e-3)
+
+
 def test_a_noisy_shadow_is_smoothed_and_a_hard_one_stays_hard(addon):
     smooth_shadows = import_module(".output.shadow_filter", addon.__name__).smooth_shadows
     pixels = np.zeros((60, 120, 4), np.float32)
