@@ -7,6 +7,7 @@ import synthetic
 from pantheon360 import sphere
 from pantheon360.events import SILENT
 from pantheon360.media.photos import open_photo
+from pantheon360.reconstruct.layout.sky import find_sky
 from pantheon360.reconstruct.pipeline import STAGES, Scene
 from pantheon360.reconstruct.scene import Panorama
 
@@ -45,7 +46,9 @@ def test_a_room_gets_its_walls_floor_and_ceiling(x, y, height, yaw, pitch):
     assert np.quantile(np.abs(found.inverse * distance - 1), 0.9) < 0.06
 
 
-@pytest.mark.parametrize("sky", [(90, 140, 220), (228, 230, 236)])
+@pytest.mark.parametrize(
+    "sky", [(90, 140, 220), (228, 230, 236), (240, 150, 90), (10, 12, 25)], ids=["blue", "overcast", "sunset", "night"]
+)
 def test_walls_stand_against_a_sky_at_infinity(sky):
     pose = synthetic.pose_at(0.5, -0.3, 2.0, yaw=1, pitch=0.2)
     photo, distance = furnished(pose)
@@ -54,6 +57,15 @@ def test_walls_stand_against_a_sky_at_infinity(sky):
     found = lay_out(photo, 2.0, pose)
     assert found.pose is pose and ((found.inverse == 0) == open_air).mean() > 0.99
     assert np.quantile(np.abs(found.inverse * distance - 1)[~open_air], 0.9) < 0.06
+
+
+@pytest.mark.parametrize("paint", [(240, 150, 90), (10, 12, 25)])
+def test_a_ceiling_of_a_sky_s_colour_stays_one_if_it_is_high_or_the_walls_share_it(paint):
+    for height, painted_from in ((1.1, 2.79), (2.0, 0.01)):
+        pose = synthetic.pose_at(0.5, -0.3, height)
+        photo = furnished(pose)[0]
+        photo[synthetic.cast(pose, WIDTH, pillar=False)[1][..., 2] > painted_from] = paint
+        assert find_sky(photo, np.ones(photo.shape[:2], bool)) is None
 
 
 @pytest.mark.parametrize("kind", ["black", "white", "noise", "tiny", "lower half"])

@@ -13,7 +13,6 @@ from pantheon360.reconstruct.crops.cutting import Crops
 from pantheon360.reconstruct.crops.groups import fuse_in_groups
 from pantheon360.reconstruct.crops.overhead import complete
 from pantheon360.reconstruct.crops.pointmaps import Fused, PointMaps, fuse_point_maps
-from pantheon360.reconstruct.layout import level_pose
 from pantheon360.reconstruct.scene import Panorama, Proposal
 
 # From the crops [P, K, S, S, 3] of P panoramas to each one's point maps, all in one world.
@@ -37,6 +36,4 @@ def propose_multiview(panoramas: list[Panorama], report: Reporter, network: Netw
         report.note(f"{lost}: Pi3 found no consistent geometry, so these go on without it.")
     reached = crops.share(np.ones((len(crops.rotations), crops.size, crops.size))) > 0.5
     for index, fused in found.items():
-        panorama = panoramas[index]
-        inverse = complete(fused.inverse, reached, panorama.photo, level_pose(panorama.axes[:, 2], 0))
-        panorama.proposal = Proposal(inverse, fused.pose)
+        panoramas[index].proposal = Proposal(complete(fused.inverse, reached, panoramas[index]), fused.pose)

@@ -13,6 +13,8 @@ STEEPEST = 1.3  # Lab units per pixel, at a width of 1024, that a cloud's shadin
 BLUE = -20  # Lab's b: no ceiling is this blue
 WARMEST = 3  # Lab's b of an overcast sky
 OUTSHINES = 20  # Lab's L by which an overcast sky is lighter than the ground
+NIGHT = 30  # Lab's L
+GLOW, VIVID = 20, 45  # Lab's chroma of a sunset that outshines the ground, and of one that need not
 
 
 def find_sky(photo: Bytes, usable: Mask, outdoors: bool = False) -> Mask | None:
@@ -29,7 +31,7 @@ def find_sky(photo: Bytes, usable: Mask, outdoors: bool = False) -> Mask | None:
     plausible = ((lightness > 0.75 * overhead[0]) | (warmth < min(BLUE, overhead[2]) / 2)) & usable
     smooth = plausible & (_slope(sphere.blur(lab, 1.0)) < STEEPEST)
     region = sphere.joined_to(~sphere.dilate(~smooth, 1), top)
-    if not region.any() or not (outdoors or overhead[2] < BLUE or _is_overcast(lab, overhead, region, usable, degrees)):
+    if not region.any() or not (outdoors or _looks_like_sky(lab, overhead, region, usable, degrees)):
         return None
     # Sky also shows between branches and past wires, in the colours of the open sky nearby.
     difference = np.linalg.norm(lab - inpaint(lab, region), axis=-1)
@@ -56,13 +58,24 @@ def is_canopy(lines: Lines) -> bool:
     return bool(np.median(votes) > 0.1 and votes.max() < 4 * np.median(votes))
 
 
-def _is_overcast(lab: Floats, overhead: Floats, region: Mask, usable: Mask, degrees: Floats) -> bool:
-    """Like a white ceiling, but it outshines the ground, and is as bright down to the horizon, where it ends."""
+def _looks_like_sky(lab: Floats, overhead: Floats, region: Mask, usable: Mask, degrees: Floats) -> bool:
+    """Whether the smooth `region` is sky. Unless it is blue, it must end at the horizon, where walls would go on."""
+    if overhead[2] < BLUE:
+        return True
     ground = lab[..., 0][usable & (degrees < -10) & (degrees > -55)]
-    if not ground.size or overhead[2] > WARMEST or overhead[0] < np.median(ground) + OUTSHINES:
+    if not ground.size:
         return False
-    low = region & (lab[..., 0] > 0.9 * overhead[0]) & (degrees > 0) & (degrees < 15)
-    return bool(low.any(0).mean() > 0.03 and (region & (degrees < -8)).any(0).mean() < 0.1)
+    outshines = overhead[0] >= np.median(ground) + OUTSHINES
+    low, under = region & (degrees > 0) & (degrees < 15), (region & (degrees < -8)).any(0).mean()
+    # Overcast: like a white ceiling, but as bright down to the horizon.
+    as_bright = (low & (lab[..., 0] > 0.9 * overhead[0])).any(0).mean()
+    if outshines and overhead[2] <= WARMEST and as_bright > 0.03 and under < 0.1:
+        return True
+    # Dusk or night: like a dark or a painted ceiling, but no lamp, beam or cornice lies between zenith and horizon.
+    low &= np.logical_and.accumulate(region | ~usable)
+    if low.any(0).mean() < 0.04 or under > 0.02:
+        return False
+    return bool(overhead[0] < NIGHT or np.hypot(*np.median(lab[low], 0)[1:]) > (GLOW if outshines else VIVID))
 
 
 def _slope(lab: Floats) -> Floats:
