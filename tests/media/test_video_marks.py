@@ -2,8 +2,6 @@
 
 import struct
 from dataclasses import replace
-from pathlib import Path
-from types import SimpleNamespace
 
 import av
 import cv2
@@ -17,8 +15,9 @@ import synthetic
 from pantheon360 import sphere
 from pantheon360.errors import UserError
 from pantheon360.media.video import spherical_tags as tags
-from pantheon360.media.video.ambisonics import TurningField, find_field
+from pantheon360.media.video.ambisonics import harmonics
 from pantheon360.media.video.read import open_video
+from pantheon360.media.video.with_audio import writing_retake
 
 PHOTO = synthetic.render(synthetic.POSES[0], 256).photo
 OTHER_EYE = synthetic.render(synthetic.pose_at(-0.95, -0.2, yaw=0.3), 256).photo
@@ -186,16 +185,34 @@ def test_a_mask_beside_a_video_hides_its_pixels_in_every_frame(tmp_path):
     assert np.array_equal(video.mask, shown) and video.colour(next(video.frames()))[48:80, 96:144, 1].min() > 40
 
 
-@pytest.mark.parametrize(("layout", "kept"), [("6.0", [0, 1, 2, 3, 4, 5]), ("hexadecagonal", [0, 1, 2, 3])])
-def test_head_locked_sound_does_not_turn_and_higher_orders_are_left_out(layout, kept):
-    count = len(av.AudioLayout(layout).channels)
-    samples = np.random.default_rng(0).random((100, count), np.float32)
-    frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), "flt", layout)
-    frame.sample_rate, frame.pts, frame.time_base = RATE, 0, clips.MILLISECONDS
-    mark = struct.pack(f">2BI2B{count + 1}I", 0, 0, 1, 0, 0, count, *range(count))
-    field = find_field(Path("a.mp4"), SimpleNamespace(channels=count), ((b"SA3D", mark),))
-    turned = TurningField(field, np.zeros(1), sphere.look(np.pi)[None]).turned(frame).to_ndarray().reshape(100, -1)
-    assert np.allclose(turned, samples[:, kept] * [1, -1, 1, -1, 1, 1][: len(kept)], atol=1e-6)
+def test_components_follow_ambix():
+    x, y, z = sphere.normalized(np.array([1.0, 2, 3]))  # forward, left and up
+    second = np.sqrt(3) * np.array([x * y, y * z, (3 * z * z - 1) / np.sqrt(12), x * z, (x * x - y * y) / 2])
+    assert harmonics(np.array([-y, z, -x]), 2) == pytest.approx([1, y, z, x, *second])
+
+
+@pytest.mark.parametrize(("order", "pair"), [(1, 2), (2, 0), (3, 2)])
+def test_every_order_turns_and_head_locked_sound_does_not(tmp_path, order, pair):
+    source, turn = sphere.normalized(np.array([1.0, 2, -3])), sphere.look(1, 0.5)
+    before, after = (np.append(harmonics(each, order), [0.3, -0.6][:pair]) for each in (source, turn @ source))
+    count, tone = len(before), np.sin(np.arange(9600) / 20) / 2
+    with av.open(str(tmp_path / "a.mov"), "w") as container:
+        picture = container.add_stream("libx264", 5, width=256, height=128)
+        sound = container.add_stream("pcm_f32le", RATE, layout=f"{count} channels")
+        frame = av.AudioFrame.from_ndarray(np.float32(np.outer(tone, before)).reshape(1, -1), "flt", sound.layout)
+        frame.sample_rate, frame.pts = RATE, 0
+        container.mux([*picture.encode(av.VideoFrame.from_ndarray(PHOTO, "rgb24")), *picture.encode()])
+        container.mux([*sound.encode(frame), *sound.encode()])
+    mark = ((b"SA3D", struct.pack(f">2BI2B{count + 1}I", 0, 0x80 * bool(pair), order, 0, 0, count, *range(count))),)
+    video = open_video(marked(tmp_path / "a.mov", tags.Marks(sounds=(mark,))))
+    with writing_retake(tmp_path / "b.mp4", 256, video, [0], turn[None], (0, 0, 0), False) as writer:
+        writer.write(PHOTO)
+    assert list(tags.read_sound_marks(tmp_path / "b.mp4").values()) == [mark]
+    with av.open(str(tmp_path / "b.mp4")) as container:
+        floats = av.AudioResampler("flt")
+        blocks = [each.to_ndarray() for frame in container.decode(audio=0) for each in floats.resample(frame)]
+    heard = np.hstack(blocks).reshape(-1, count)[1000:9000]
+    assert heard.T @ tone[1000:9000] / (tone[1000:9000] ** 2).sum() == pytest.approx(after, abs=0.05)
 
 
 def test_an_absurd_packet_size_is_damage_and_not_the_end_of_the_video(tmp_path, command):

@@ -18,8 +18,7 @@ from pantheon360.media.video.spherical_tags import equirectangular
 from pantheon360.media.video.write import VideoWriter, writing_mp4
 
 COPIED_SOUND = {"aac", "mp3", "ac3", "eac3", "opus"}  # what players take from an MP4; the rest becomes AAC
-AAC_RATE = 48_000  # Hz
-AMBISONIC_BIT_RATE = 96_000  # for each channel
+SOUND_RATE = 48_000  # Hz
 
 Fields = dict[int, TurningField | None]  # of the sound tracks that are kept, by their streams' indexes
 
@@ -70,13 +69,12 @@ def _sound(source: Path, output: OutputContainer, fields: Fields) -> Generator[a
         tracks = [track for track in original.streams.audio if track.index in fields]
         for track in tracks:
             if turning := fields[track.index]:
-                encoders[track.index] = output.add_stream("aac", AAC_RATE, layout=turning.field.layout)
-                encoders[track.index].bit_rate = AMBISONIC_BIT_RATE * encoders[track.index].channels
+                encoders[track.index] = turning.field.add_stream(output, SOUND_RATE)
             elif track.codec_context.codec.canonical_name in COPIED_SOUND:
                 copies[track.index] = output.add_stream_from_template(track)
             else:
                 layout = track.layout.name if track.channels > 2 else ("mono", "stereo")[track.channels - 1]
-                encoders[track.index] = output.add_stream("aac", AAC_RATE, layout=layout)
+                encoders[track.index] = output.add_stream("aac", SOUND_RATE, layout=layout)
         if not tracks:
             return
         for packet in packets_of(original, *tracks):
@@ -106,7 +104,7 @@ def writing_retake(
     with opened(source.path) as original:
         tracks = sounds_of(source.path, original)
         for track, boxes in zip(tracks, sound_marks_of(source.path, tracks), strict=True):
-            field = find_field(source.path, track, boxes)
+            field = find_field(track, boxes)
             fields[track.index] = TurningField(field, seconds, heard_turns) if field else None
             sounds.append(field.marks if field else boxes)
     with writing_mp4(path, overwrite, replace(equirectangular(pose=pose), sounds=tuple(sounds))) as container:
