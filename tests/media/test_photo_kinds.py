@@ -1,6 +1,7 @@
 """Photos in the rarer encodings and layouts, each against the picture that it was made from."""
 
 import struct
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -116,8 +117,30 @@ def test_passes_in_separate_parts_of_an_exr(tmp_path, layer):
     assert np.abs(colour_of(tmp_path / "a.exr") - PHOTO.astype(int)).max() <= 1
 
 
-def test_red_is_never_taken_as_metres(tmp_path):
-    OpenEXR.File({}, {"RGB": LINEAR}).write(str(tmp_path / "a.exr"))
+def test_a_multilayer_exr_of_blender_5():
+    """Cycles' view of a glowing sphere 3 m away, with parts for the depth, mist, position and normal."""
+    file = Path(__file__).parents[1] / "fixtures/blender-5-passes.exr"
+    assert images.read_distance(file) == pytest.approx(3, abs=0.01)
+    assert (colour_of(file) == [137, 188, 99]).all()
+
+
+@pytest.mark.parametrize(
+    ("space", "stored"),
+    [
+        ("lin_ap1_scene", (0.329, 0.477, 0.169)),
+        ("lin_rec2020_scene", (0.327, 0.479, 0.16)),
+        ("lin_p3d65_scene", (0.294, 0.492, 0.154)),
+    ],
+)
+def test_a_working_space_that_an_exr_only_names_is_converted(tmp_path, space, stored):
+    """`stored` is what Blender 5 writes for that sphere."""
+    light = np.full((2, 4, 3), stored, np.float32)
+    OpenEXR.File({"colorInteropID": space}, {"RGB": light}).write(str(tmp_path / "a.exr"))
+    assert np.abs(colour_of(tmp_path / "a.exr") - np.array([137, 188, 99])).max() <= 1
+
+
+def test_neither_red_nor_mist_is_taken_as_metres(tmp_path):
+    OpenEXR.File({}, {"RGB": LINEAR, "ViewLayer.Mist.Z": LINEAR[..., 0].copy()}).write(str(tmp_path / "a.exr"))
     with pytest.raises(UserError, match="colours but no depth"):
         images.read_distance(tmp_path / "a.exr")
 

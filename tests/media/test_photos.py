@@ -268,6 +268,7 @@ def test_an_aces_exr_gives_the_same_picture(tmp_path):
 @pytest.mark.parametrize("name", ["Z", "ViewLayer.Depth.Z"])
 def test_depth_beside_colour_is_taken_from_its_own_channel(tmp_path, name):
     others = {f"ViewLayer.Normal.{axis}": LINEAR[..., 0] for axis in "XYZ"}
+    others["ViewLayer.Denoising Depth.Z"] = LINEAR[..., 0]
     write_exr(tmp_path / "a.exr", {"RGB": LINEAR, **others, name: np.full((128, 256), 7, np.float32)})
     assert (images.read_distance(tmp_path / "a.exr") == 7).all()
 

@@ -12,12 +12,14 @@ import OpenEXR
 from pantheon360 import limits
 from pantheon360.arrays import Array, Floats
 from pantheon360.errors import UserError
-from pantheon360.media.primaries import to_bt709
+from pantheon360.media.primaries import ACES_AP1, BT2020, DISPLAY_P3, to_bt709
 
 SUFFIXES = {".exr", ".hdr"}
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 MOST_CHANNELS = 4
 LARGEST_TILE = 1024**2  # pixels, where the picture is smaller still
+# By an EXR's colorInteropID. Blender 5 names its working space so, and writes no chromaticities.
+NAMED_PRIMARIES = {"lin_ap1_scene": ACES_AP1, "lin_rec2020_scene": BT2020, "lin_p3d65_scene": DISPLAY_P3}
 
 
 def is_linear(path: Path) -> bool:
@@ -67,11 +69,16 @@ def read_depth(path: Path) -> Floats:
     """[H, W] float32. A render holds its distances beside its colours; a depth pass on its own is grey."""
     if path.suffix.lower() == ".exr":
         parts = _read_exr(path)
-        for channels in (part.channels for part in parts):
-            for name in channels:
-                # A normal or position pass has a Z too, but also an X.
-                if (name.rpartition(".")[2] == "Z" and name[:-1] + "X" not in channels) or name.endswith("Depth.V"):
-                    return np.asarray(channels[name].pixels, np.float32)
+        channels = {name: channel for part in parts for name, channel in part.channels.items()}
+        # A normal or position pass has a Z too, but also an X. Mist runs from 0 to 1.
+        depths = [
+            name
+            for name in channels
+            if (name.rpartition(".")[2] == "Z" and name[:-1] + "X" not in channels and not name.endswith("Mist.Z"))
+            or name.endswith("Depth.V")
+        ]
+        if depths:  # the denoiser's own passes through glass and mirrors
+            return np.asarray(channels[min(depths, key=lambda name: "Denoising" in name)].pixels, np.float32)
         light = _exr_light(path, parts)
     else:
         light = read_light(path)
@@ -138,6 +145,6 @@ def _exr_light(path: Path, parts: list[Any]) -> Floats:
         channels = ", ".join(name for part in parts for name in part.channels)
         raise UserError(f"{path}: has the channels {channels}. Save it as plain RGB or as one channel.")
     light = np.stack([part.channels[name].pixels for name in names], -1, dtype=np.float32)
-    if "chromaticities" in part.header:
-        light[..., :3] = cv2.transform(light[..., :3], to_bt709(part.header["chromaticities"]))
+    if primaries := part.header.get("chromaticities") or NAMED_PRIMARIES.get(str(part.header.get("colorInteropID"))):
+        light[..., :3] = cv2.transform(light[..., :3], to_bt709(primaries))
     return light
