@@ -206,9 +206,9 @@ def engine_to_object(cache: bpy.types.Object) -> Array:
         solution, _, rank, _ = np.linalg.lstsq(sources[trusted], now[trusted], rcond=None)
         matrix[:3] = solution.T
         matrix[:3, 3] -= matrix[:3, :3] @ centre
-        misfit = np.linalg.norm(transform_points(matrix, before) - now, axis=-1)
-        trusted = misfit <= np.quantile(misfit, 0.7)
-    if rank < 4 or np.median(misfit) > 1e-3 * now.std(0).max():
+        residual = np.linalg.norm(transform_points(matrix, before) - now, axis=-1)
+        trusted = residual <= np.quantile(residual, 0.7)
+    if rank < 4 or np.median(residual) > 1e-3 * now.std(0).max():
         raise _mismatch(cache)
     return matrix
 

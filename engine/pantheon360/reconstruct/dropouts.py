@@ -17,7 +17,7 @@ from pantheon360.inpaint import inpaint
 from pantheon360.pixels import Pixels
 
 WIDTH = 1024
-WITNESSES = 3  # nearest photos
+SOURCES = 3  # the nearest photos, against which a hole is tried
 OPEN_SKY = 1 / 8  # share of the sphere, over which a hole is the sky even at night
 LOWEST_SKY = np.sin(np.radians(-10))  # a hole that does not reach this high is ground
 SAME_SURFACE = 0.1  # share by which two distances to it may differ
@@ -72,7 +72,7 @@ def find_dropouts(scan: Scan, scans: list[Scan]) -> Floats | None:
     guess = _continued(scan.inverse, rays, labels, rims)
 
     gaps = np.linalg.norm([other.pose[:3, 3] - scan.pose[:3, 3] for other in scans], axis=1)
-    others = [scans[number] for number in np.argsort(gaps) if gaps[number] > 0][:WITNESSES]
+    others = [scans[number] for number in np.argsort(gaps) if gaps[number] > 0][:SOURCES]
     usual = 2 * np.nan_to_num(_difference(scan, scan.inverse, rims, others, count)) + NOISE
     near, far = (_difference(scan, each, labels, others, count, trust=True) for each in (guess, 0 * guess))
     within, around = (np.array([_mean(each, scan.photo[..., c], count) for c in range(3)]) for each in (labels, rims))

@@ -24,7 +24,7 @@ def denoised(mesh: Mesh, leeway: Floats) -> Mesh:
     near = (touching.T @ touching).tocsr()
     rows = np.arange(count).repeat(np.diff(near.indptr))
     normals = meshes.area_normals(mesh)
-    # Large faces lie where the depth was flat, and so are the better witnesses.
+    # Large faces lie where the depth was flat, and so are more reliable.
     sizes, normals = np.sqrt(np.linalg.norm(normals, axis=1)), sphere.normalized(normals).astype(np.float32)
     for _ in range(NORMAL_ROUNDS):
         cosines = np.einsum("ij,ij->i", normals.take(rows, 0), normals.take(near.indices, 0))

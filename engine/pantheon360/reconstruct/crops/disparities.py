@@ -33,7 +33,7 @@ def fuse_disparities(crops: Crops, disparities: Floats, usable: Mask, up: Floats
     joined = parts == np.bincount(parts[overlaps.crops[0]]).argmax()
     scales, shifts = _align(overlaps, joined)[..., None, None]
     solid &= joined[:, None, None]
-    # Where the network ran down to zero on a far wall, any crop that did not is the better witness.
+    # Where the network ran down to zero on a far wall, any crop that did not is more reliable.
     weights = (solid + 1e-3) * joined[:, None, None]
     inverse = np.maximum(crops.blend(scales * relative + shifts, weights), 1 / FARTHEST)
     sky = sphere.joined_to(crops.share(solid) < 0.5, sphere.ray_grid(crops.width) @ up > 0)
@@ -49,7 +49,7 @@ def _align(overlaps: Overlaps, joined: Mask) -> Floats:
     samples = samples[:: len(samples) // MOST_SAMPLES + 1]
     which, values, cosines = overlaps.crops[:, samples], overlaps.values[:, samples], overlaps.cosines[:, samples]
 
-    def misfits(unknowns: Floats) -> Floats:
+    def residuals(unknowns: Floats) -> Floats:
         log_scales, shifts = unknowns.reshape(2, -1)
         first, second = cosines * np.exp(log_scales[which]) * (values + shifts[which])
         # Measured against its own size, no part of the scene gains by shrinking.
@@ -59,6 +59,6 @@ def _align(overlaps: Overlaps, joined: Mask) -> Floats:
         )
 
     start = np.repeat([0.0, 0.1], len(joined))
-    rough = least_squares(misfits, start, max_nfev=20).x
-    log_scales, shifts = least_squares(misfits, rough, loss="cauchy", f_scale=0.02, max_nfev=20).x.reshape(2, -1)
+    rough = least_squares(residuals, start, max_nfev=20).x
+    log_scales, shifts = least_squares(residuals, rough, loss="cauchy", f_scale=0.02, max_nfev=20).x.reshape(2, -1)
     return (np.exp(log_scales) * [np.ones_like(shifts), shifts]).astype(np.float32)
