@@ -70,7 +70,12 @@ def new_material(name: str, atlas: bpy.types.Image, sources: Sources) -> bpy.typ
         node("AmbientOcclusion", None, _CONTACT_METRES, output="AO", samples=2, only_local=own) for own in (False, True)
     )
     seen = node("Emission", photo, math("SUBTRACT", 1, math("SUBTRACT", open_to_own, open_to_all)))
-    gain = node("MapRange", node("RGBToBW", photo), _RAMP * sources.luminance, sources.luminance, 1, sources.gain)
+    # A white floor is no lamp, and would make objects glow from below.
+    is_no_floor = math("LESS_THAN", node("SeparateXYZ", node("NewGeometry", output="Normal"), output="Z"), 0.7)
+    luminance = math("MULTIPLY", node("RGBToBW", photo), is_no_floor)
+    gain = node(
+        "MapRange", luminance, _RAMP * sources.luminance, sources.luminance, 1, sources.gain, name="Source Gain"
+    )
     rays = add_node(tree, "ShaderNodeLightPath").outputs
     shader = node("MixShader", rays["Is Diffuse Ray"], seen, node("Emission", photo, gain))
     # A shadow catcher has to receive light. `cycles_worker` turns this on.

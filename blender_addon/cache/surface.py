@@ -88,8 +88,7 @@ def build_surface(scene: bpy.types.Scene) -> Job[None]:
 def _some_colours(cache: bpy.types.Object) -> Array:
     """sRGB bytes [N, 3] of an even sample of the cache's points."""
     points = cache_files.read_points(cache_object.cache_folder(cache))
-    sample = points[:: 1 + len(points) // _COLOUR_SAMPLES]
-    return np.stack([sample[name] for name in ("red", "green", "blue")], -1)
+    return cache_files.colours(points[:: 1 + len(points) // _COLOUR_SAMPLES])
 
 
 def _import_meshes(file: Path) -> list[tuple[Any, Matrix]]:

@@ -158,7 +158,13 @@ def load_render(render: Any) -> tuple[Any, Any]:
     return image, pixels
 
 
-def render_around_objects(scene: Any) -> None:
+def source_gain(scene: Any, task: dict[str, Any]) -> float:
+    """How many times more light the place's windows and lamps give than they show; see `cache.lighting`."""
+    trees = [scene.objects[name].active_material.node_tree for name in task["surfaces"]]
+    return max((tree.nodes["Source Gain"].inputs["To Max"].default_value for tree in trees), default=3)
+
+
+def render_around_objects(scene: Any, gain: float) -> None:
     """Objects and shadows mostly fill part of the frame, so find it with one sample and render only that in full."""
     render, cycles = scene.render, scene.cycles
     quality = cycles.samples, cycles.use_denoising
@@ -186,7 +192,7 @@ def render_around_objects(scene: Any) -> None:
     bpy.ops.render.render(write_still=True)
     if not cycles.use_denoising:
         image, pixels = load_render(render)
-        smooth_shadows(pixels, min(cycles.samples, cycles.adaptive_min_samples))
+        smooth_shadows(pixels, min(cycles.samples, cycles.adaptive_min_samples), gain)
         image.pixels.foreach_set(pixels.ravel())
         image.save()
         bpy.data.images.remove(image)
@@ -215,7 +221,7 @@ def render_frames(work: Path, folder: Path, use_scripts: bool) -> None:
             if task["with_points"]:
                 bpy.ops.render.render(write_still=True)
             else:
-                render_around_objects(scene)
+                render_around_objects(scene, source_gain(scene, task))
         rename(Path(scene.render.filepath), picture)  # which marks the frame as whole
         report("preview", path=str(picture))
     if bpy.app.autoexec_fail:

@@ -9,16 +9,18 @@ from typing import Any
 import numpy as np
 
 RADIUS = 4  # pixels
-NOISE_MARGIN = 3  # samples carry unequal light, and a window's variance is itself noisy
 
 
-def smooth_shadows(pixels: Any, samples: int) -> None:
-    """Changes `pixels` [H, W, 4], from 0 to 1, in which a shadow is black with an alpha under 1."""
+def smooth_shadows(pixels: Any, samples: int, gain: float) -> None:
+    """Changes `pixels` [H, W, 4], from 0 to 1, in which a shadow is black with an alpha under 1.
+
+    A sample that meets a window or a lamp carries `gain` times as much light, and the noise grows by as much.
+    """
     alpha = pixels[..., 3]
     is_shadow = ~pixels[..., :3].any(-1) & (alpha < 1)
     count = np.maximum(_window_sums(is_shadow.astype(np.float32)), 1)
     mean, mean_square = (_window_sums(alpha**power * is_shadow) / count for power in (1, 2))
-    noise = NOISE_MARGIN * mean * (1 - mean) / max(samples, 2 * NOISE_MARGIN)
+    noise = mean * (1 - mean) * min(gain / samples, 0.5)
     kept = (1 - (noise / np.maximum(mean_square - mean**2, 1e-9)) ** 2).clip(0, 1)  # squared, so edges get no halo
     alpha[is_shadow] = (mean + kept * (alpha - mean))[is_shadow]
 

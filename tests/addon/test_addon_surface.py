@@ -90,7 +90,7 @@ def test_a_noisy_shadow_is_smoothed_and_a_hard_one_stays_hard(addon):
     pixels[:, :60, 3] = np.random.default_rng(0).binomial(16, 0.3, (60, 60)) / 16
     pixels[:, 100:, 3] = 0.8
     pixels[20:30, 20:30] = 0.5, 0.2, 0.1, 1  # an object
-    smooth_shadows(pixels, 16)
+    smooth_shadows(pixels, 16, 3)
     assert np.abs(pixels[35:, :50, 3] - 0.3).max() < 0.07  # 0.4 before
     assert np.abs(pixels[10:20, 20:30, 3].mean() - 0.3) < 0.03 and (pixels[20:30, 20:30, 3] == 1).all()
     assert pixels[:, 80:100, 3].max() < 0.04 and pixels[:, 100:, 3].min() > 0.76

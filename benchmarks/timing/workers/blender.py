@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 import build_addon
-from timing.workers.clock import seconds, typical
+
+from .clock import seconds, typical
 
 MODULE = "bl_ext.user_default.pantheon360"
 CYCLES_FRAMES = 3
 
 
-def _start(folder: str) -> Any:
+def start(folder: str) -> Any:
     """bpy with the add-on and an empty scene. All that it writes goes into `folder`."""
     os.environ["BLENDER_USER_RESOURCES"] = f"{folder}/user"  # read when bpy is imported
     Path(folder, "user").mkdir(parents=True)
@@ -35,7 +36,7 @@ def _start(folder: str) -> Any:
 
 def cycles_frame(folder: str, cache: str, path: str, width: int) -> float:
     """With the add-on's own settings and one sample, after the frame that builds the BVH, and with nothing written."""
-    bpy = _start(folder)
+    bpy = start(folder)
     bpy.ops.pantheon360.import_cache(filepath=f"{cache}/transforms.json")
     scene, worker = bpy.context.scene, import_module(f"{MODULE}.output.cycles_worker")
     task = {"cache": scene.pantheon360.cache.name, "hidden": [], "surfaces": [], "shots": [{"scale": 1}]}
@@ -52,7 +53,7 @@ def cycles_frame(folder: str, cache: str, path: str, width: int) -> float:
 
 def preview_frame(folder: str, cache: str, cold: bool) -> float:
     """`cold` is without an engine that waits from the last preview."""
-    bpy = _start(folder)
+    bpy = start(folder)
     bpy.ops.pantheon360.import_cache(filepath=f"{cache}/transforms.json")
     bpy.ops.pantheon360.add_camera_path()
 
@@ -67,7 +68,7 @@ def preview_frame(folder: str, cache: str, cold: bool) -> float:
 
 def preview_with_proxy(folder: str, cache: str) -> float:
     """A true box stands on the floor between the first two photos, and is moved before each preview."""
-    bpy = _start(folder)
+    bpy = start(folder)
     bpy.ops.pantheon360.import_cache(filepath=f"{cache}/transforms.json")
     bpy.ops.pantheon360.add_camera_path()
     bpy.context.scene.frame_set(20)
@@ -85,7 +86,7 @@ def preview_with_proxy(folder: str, cache: str) -> float:
 
 def operators(folder: str, inputs: str, cloud: str, clip: str, frames: int, width: int) -> dict[str, float]:
     """Seconds for each operator, in the order in which an artist might press them."""
-    bpy = _start(folder)
+    bpy = start(folder)
     scene, times = bpy.context.scene, {}
     settings, scene.frame_end, clip = scene.pantheon360, frames, shutil.copy(clip, folder)
     settings.width = width
