@@ -44,7 +44,10 @@ def add_preset(scene: bpy.types.Scene, keep_range: bool = False) -> Job[int]:
     scene, cache = find_scene(), find_cache()
     visits_groups = len({photo.group for photo in read_photos(cache_object.cache_folder(cache))}) > 1
     if preset == "tour" or (visits_groups and preset in _THROUGH_ALL):
-        viewport.make_active(_keyed_camera(scene, "360 Tour", path))
+        camera: Any = _keyed_camera(scene, "360 Tour", path)
+        if camera.data.type == "PERSP":  # Cycles would shift a sphere too
+            camera.data.shift_x, camera.data.shift_y = shape["frames"][0].get("shift", (0, 0))
+        viewport.make_active(camera)
         return len(path.poses)
 
     engine_to_object = cache_object.engine_to_object(cache)

@@ -113,6 +113,7 @@ def test_a_flat_tour_with_music_and_a_logo_and_a_mesh(room, scene, addon, tmp_pa
     red, green, blue = np.moveaxis(studio.frames(take)[0].astype(int), -1, 0)
     assert (np.minimum(red, blue) - green > 150).any()
     assert scene.camera.data.angle_x == pytest.approx(np.radians(70))
+    assert scene.camera.data.shift_y == pytest.approx(-0.1)
 
     assert addon.batch.main(["--export", str(tmp_path / "place.glb")]) == 0
     assert (tmp_path / "place.glb").read_bytes().startswith(b"glTF")

@@ -22,6 +22,23 @@ def test_blenders_own_render_shows_the_room_wherever_the_cache_is_put(room, plac
     assert not cache.hide_render and all(part.hide_render and part.hide_viewport for part in parts(addon, "SURFACE"))
 
 
+def test_scrubbing_moves_the_camera_and_rebuilds_nothing_of_the_place(place, addon):
+    settings, updated = place.pantheon360, set()
+    settings.path = addon.camera.rig.new_curve(settings.cache, "Path", np.array([[0, -1, 1], [1, 1, 2]]), closed=False)
+    settings.keyframe_insert("heading", frame=1)
+    place.frame_set(1)
+
+    def note(_, depsgraph):
+        updated.update(update.id.original for update in depsgraph.updates)
+
+    bpy.app.handlers.frame_change_post.append(note)
+    place.frame_set(2)
+    bpy.app.handlers.frame_change_post.remove(note)
+    (surface,) = parts(addon, "SURFACE")
+    assert place.camera in updated
+    assert not updated & {settings.cache, surface, surface.active_material, place.world, *parts(addon, "EEVEE")}
+
+
 def colour_at(picture, point):
     """Around where the scene's camera sees `point`."""
     scene, (height, width, _) = bpy.context.scene, picture.shape

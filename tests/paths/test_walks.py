@@ -16,6 +16,7 @@ from benchmarks.quality.tracing import compile_scene, trace
 from pantheon360 import sphere
 from pantheon360.cache.model import Cache, View
 from pantheon360.cache.store import save_cache
+from pantheon360.media.camera import Camera
 from pantheon360.paths import curves
 from pantheon360.paths.camera_path import PathRequest
 from pantheon360.paths.doubt import Doubt, sphere_share
@@ -78,6 +79,7 @@ def test_the_tour_looks_round_turns_gently_and_faces_no_near_wall():
     assert ahead.distance[ahead.solid >= 0].min() > 0.9
     travel = sphere.normalized(np.diff(path.positions, axis=0))
     assert np.median((-path.poses[1:, :3, 2] * travel).sum(1)[speeds > 0.3]) > 0.95
+    assert path.camera_at(0, Camera("flat", 16, 9)).shift == (0, -0.1)
     assert turn_speeds(resolve_path(PathRequest("tour"), cache, view="stereo").poses).max() < 1e-6
 
 

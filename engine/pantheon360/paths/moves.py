@@ -25,6 +25,7 @@ class Move:
     seconds: float
     knots: Floats  # [K, 3] the places that it was laid through
     closed: bool = False
+    shift_up: float = 0  # of a flat view's window, in frame widths; the same for all moves of a film
 
     def poses_at(self, seconds: Floats) -> Floats:
         times = np.linspace(0, self.seconds, len(self.positions))
@@ -65,9 +66,10 @@ def film(moves: list[Move], count: int) -> CameraPath:
         blend[dissolving] = np.sin(np.pi / 2 * share[dissolving]) ** 2
         start += seconds + DISSOLVE_SECONDS
     knots = np.vstack([move.knots for move in moves])
+    shift = np.tile([0, moves[0].shift_up], (count, 1)) if moves[0].shift_up else None
     if len(moves) == 1:
-        return CameraPath(poses, knots, moves[0].closed)
-    return CameraPath(poses, knots, second_poses=second_poses, blend=blend)
+        return CameraPath(poses, knots, moves[0].closed, shift=shift)
+    return CameraPath(poses, knots, second_poses=second_poses, blend=blend, shift=shift)
 
 
 def _ramp(seconds: Floats, ease: float) -> Floats:

@@ -22,6 +22,8 @@ from pantheon360.paths.walking import Stop, sections, sharp_turns
 SPEED = 0.35  # per second
 HALT_SPACING = 0.8  # a photo that is nearer than this to an earlier halt, and in its sight, shows nothing new
 
+# From eye height a level picture is half ceiling. A shifted lens shows the furniture, and keeps walls upright.
+SHIFT_UP = -0.1  # frame widths
 SHARP_TURN = np.radians(60)  # the camera halts for these
 PAN_SECONDS = STEP / np.radians(20)  # for each bearing
 LEAST_LOOK = round(np.radians(50) / STEP)  # bearings
@@ -69,7 +71,7 @@ def guide(walk: list[Stop], surfaces: Surfaces, depth: float, clearance: float) 
         bearing += turn
     track, knots = np.vstack(positions), np.vstack([walk[0].position, *(curve.knots[1:] for curve in routes)])
     headings = ndimage.gaussian_filter1d(np.concatenate(bearings) * STEP, 0.6 * RATE, mode="nearest")
-    return Move(track, headings, (len(track) - 1) / RATE, knots)
+    return Move(track, headings, (len(track) - 1) / RATE, knots, shift_up=SHIFT_UP)
 
 
 def _sights(walk: list[Stop], surfaces: Surfaces, depth: float) -> dict[int, Floats]:
