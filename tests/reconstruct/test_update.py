@@ -11,7 +11,8 @@ import synthetic
 from pantheon360.cache.store import save_cache
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT, Reporter
-from pantheon360.reconstruct import pipeline
+from pantheon360.reconstruct import pipeline, update
+from pantheon360.reconstruct.alike import most_alike
 from pantheon360.reconstruct.scene import Panorama
 from pantheon360.reconstruct.update import find_settled, stages_for_update
 
@@ -49,20 +50,64 @@ def test_masking_a_photo_leaves_the_others_depth_exactly_as_it_was(tmp_path, fra
     assert not new.views[1].read().mask[:, :20].any() and len(new.read_surface().triangles) > 100
 
 
-@pytest.mark.parametrize("placed_already", [True, False])
-def test_only_the_photos_near_a_change_are_worked_on(placed_already):
+class Messages(Reporter):
+    def __init__(self):
+        self.said = []
+
+    def note(self, message):
+        self.said.append(message)
+
+    warning = note
+
+
+@pytest.mark.parametrize(
+    ("moved", "belongs_by", "placed_among", "measured_among"),
+    [
+        (True, 3, [0, 1, 2, 3, 4], [0, 1, 2, 3]),
+        (False, 3, [1, 2, 3, 7, 8], [1, 2, 3, 7]),
+        (False, 9, list(range(12)), [0, 1, 2, 3, 9]),
+    ],
+    ids=["moved", "new, beside one of the most alike", "new, elsewhere"],
+)
+def test_only_the_photos_near_a_change_are_worked_on(monkeypatch, moved, belongs_by, placed_among, measured_among):
     row = [Panorama(str(x), np.zeros((1, 2, 3), np.uint8), None, synthetic.pose_at(x**1.1, 0)) for x in range(12)]
-    pose, scene, present = row[2].pose, pipeline.Scene(list(row), 1.6, SILENT), {}
-    row[2].pose, row[11].group = pose if placed_already else None, 1
-    for stage in stages_for_update(row, set(row) - {row[2]}):
+    changed, pose, scene = row[2], row[2].pose, pipeline.Scene(list(row), 1.6, Messages())
+    changed.pose, row[11].group = pose if moved else None, 1
+    stages, surveyed, present = stages_for_update(row, set(row) - {changed}), [], {}
+
+    def survey(scene):
+        surveyed.extend(map(row.index, scene.panoramas))
+
+    def place(scene):
+        assert (changed.pose is not None) == moved and not changed.linked
+        present["place"], changed.pose, scene.links = list(map(row.index, scene.panoramas)), pose, ["found"]
+        scene.report.note("placed")
+        changed.linked.add(row[belongs_by] if row[belongs_by] in scene.panoramas else row[8])
+        if row[belongs_by] not in scene.panoramas:
+            scene.report.warning("the link is weak")
+
+    monkeypatch.setattr(update, "survey", survey)
+    monkeypatch.setattr(update, "place", place)
+    monkeypatch.setattr(update, "most_alike", lambda new, *_: {row[x] for x in (1, 3, 7, 8) if new})
+    for stage in stages:
         if stage not in pipeline.STAGES:
             stage(scene)
-        present[stage] = list(scene.panoramas)
-        if stage is pipeline.place:
-            row[2].pose, row[2].linked = pose, set() if placed_already else {row[9]}
-    assert present[pipeline.survey] == (row[:5] if placed_already else row)
-    assert present[pipeline.measure] == row[:4] + ([] if placed_already else [row[9]])
-    assert present[pipeline.arrange] == row and 1 in scene.given_groups
+        elif stage is pipeline.survey:
+            survey(scene)
+        present[stage] = list(map(row.index, scene.panoramas))
+    assert sorted(surveyed) == present["place"] == placed_among
+    assert present[pipeline.measure] == measured_among
+    assert present[pipeline.arrange] == list(range(12)) and 1 in scene.given_groups
+    assert scene.report.said == ["placed"] and scene.links == ["found"]
+
+
+def test_a_new_photo_is_most_like_the_one_in_its_own_room():
+    def photo(pose, seed):
+        return synthetic.render(pose, 512, seed).photo
+
+    placed = [Panorama(str(seed), photo(synthetic.POSES[0], seed), None, synthetic.POSES[0]) for seed in range(3)]
+    new = Panorama("new", photo(synthetic.POSES[1], 1), None)
+    assert most_alike([new], placed, 1, SILENT) == {placed[1]}
 
 
 def test_a_first_look_is_a_whole_cache_before_the_real_one_is_begun(tmp_path):
