@@ -18,7 +18,7 @@ from pantheon360.jobs.frames import generators
 from pantheon360.jobs.frames.diffusion import DEFAULT_DIFFUSION, Diffusion, choose_painter, render_every_frame
 from pantheon360.jobs.frames.edits import UNEDITED
 from pantheon360.jobs.frames.output import Output, Rendered, path_for, read_path_for, render
-from pantheon360.media import transforms
+from pantheon360.media import images, transforms
 from pantheon360.media.fields import check_fields
 from pantheon360.paths.camera_path import PathRequest
 from pantheon360.reconstruct.inputs import gather_inputs
@@ -75,11 +75,13 @@ def _check_first_look(folder: Path, output: Path) -> None:
 
 
 def _save_first_look(folder: Path, report: Reporter, rough: Cache) -> None:
-    from pantheon360.jobs.export import export_cache
+    from pantheon360.export.plan import draw_plan
 
     for _ in report.track("Sketching a first look", [None]):
-        _save(rough, folder, False, SILENT)
-        export_cache(folder, folder / FIRST_LOOK_PLAN)
+        with ThreadPoolExecutor(1) as thread:
+            plan = thread.submit(draw_plan, rough)
+            _save(rough, folder, False, SILENT)
+        images.write_png(folder / FIRST_LOOK_PLAN, plan.result())
     report.preview(folder / FIRST_LOOK_PLAN)
 
 

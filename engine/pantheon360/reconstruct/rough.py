@@ -16,6 +16,7 @@ from pantheon360.surface.fusion import fuse_surface
 
 PHOTO_WIDTH = 1024
 FIRST_LOOK_WIDTH = 256  # of its distance maps
+FIRST_SURFACE_WIDTH = 128  # of those that its surface is fused from; a layout has few corners
 
 
 def small_view(panorama: Panorama) -> View:
@@ -38,12 +39,13 @@ def first_look(scene: Scene) -> Cache:
             stand(group, scene.camera_height)
     arrange(scene)
     views = list(map(small_view, scene.panoramas))
-    return Cache(views, reconstructor="layout", links=tuple(scene.links), read_surface=partial(fuse_surface, views))
+    surface = partial(fuse_surface, [small_view(_on_its_layout(each, FIRST_SURFACE_WIDTH)) for each in scene.panoramas])
+    return Cache(views, reconstructor="layout", links=tuple(scene.links), read_surface=surface)
 
 
-def _on_its_layout(panorama: Panorama) -> Panorama:
+def _on_its_layout(panorama: Panorama, width: int = FIRST_LOOK_WIDTH) -> Panorama:
     inverse = panorama.inverse
     if inverse is None:
         assert panorama.layout and panorama.height
         inverse = panorama.layout.inverse / np.float32(panorama.height)
-    return replace(panorama, inverse=sphere.resize(inverse, FIRST_LOOK_WIDTH, cv2.INTER_NEAREST_EXACT), confidence=None)
+    return replace(panorama, inverse=sphere.resize(inverse, width, cv2.INTER_NEAREST_EXACT), confidence=None)
