@@ -11,11 +11,13 @@ from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.cache.model import Mesh, View
 from pantheon360.cache.tone import tone_curve
 from pantheon360.inpaint import inpaint
+from pantheon360.kernels.jit import in_parallel
 from pantheon360.surface.depth_maps import depth_map
 from pantheon360.surface.local_tones import LEVELS, tone_offsets
 
 WIDTH = 2048
 MOST_VIEWS = 32
+AT_ONCE = 8  # views, each of which takes 32 MB until it is added
 DOME_COLUMNS = 32
 LEAST_SEEN = 0.01  # share of a facet of the dome
 # The picture's centre looks along +X, as Blender's Environment Texture has it.
@@ -39,17 +41,25 @@ def gather_sky(views: Sequence[View]) -> Sky:
     width = min(WIDTH, 2 * (max(view.width for view in views) // 2))
     sums, means = np.zeros((width // 2, width, 4), np.float32), []
     tones = np.mean([tone_curve(view.exposure) for view in views], 0)
-    for view in views:
+
+    def seen_by(view: View) -> tuple[Sequence[float], Floats | float]:
+        """Its mean colour, and its sky's weighted colour and weight [H, W, 4]."""
         pixels = view.read()
         depth = depth_map(pixels, view.pose, width)
         table = (LEVELS[:, None] + tone_offsets(tone_curve(view.exposure), tones)).round().clip(0, 255).astype(np.uint8)
         photo = cv2.LUT(sphere.resize(sphere.halved_towards(pixels.photo, width), width), table[:, None])
-        means.append(cv2.mean(photo, sphere.resize_mask(pixels.mask, width).view(np.uint8))[:3])
+        mean = cv2.mean(photo, sphere.resize_mask(pixels.mask, width).view(np.uint8))[:3]
         # Pixels on the skyline hold some of the roofs' colour.
-        if (clear := sphere.erode((depth.inverse == 0) & (depth.weight > 0), 1)).any():
-            weight = sphere.resize(clear * sphere.blur(clear.astype(np.float32), 2) ** 8, width, cv2.INTER_LINEAR)
-            rays = sphere.rotate(sphere.ray_grid(width), view.pose[:3, :3].T @ TO_WORLD)
-            sums += sphere.sample(np.dstack([photo * weight[..., None], weight]), rays)
+        if not (clear := sphere.erode((depth.inverse == 0) & (depth.weight > 0), 1)).any():
+            return mean, 0.0
+        weight = sphere.resize(clear * sphere.blur(clear.astype(np.float32), 2) ** 8, width, cv2.INTER_LINEAR)
+        rays = sphere.rotate(sphere.ray_grid(width), view.pose[:3, :3].T @ TO_WORLD)
+        return mean, sphere.sample(np.dstack([photo * weight[..., None], weight]), rays)
+
+    for first in range(0, len(views), AT_ONCE):
+        for mean, sky in in_parallel(seen_by, views[first : first + AT_ONCE]):
+            means.append(mean)
+            sums += sky
     seen = sums[..., 3] > 1e-3
     if not seen.any():
         return Sky(np.full((*seen.shape, 3), np.mean(means, 0), np.uint8), seen)
