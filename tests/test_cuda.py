@@ -1,4 +1,4 @@
-"""A card gives the cores' results: under Numba's simulator everywhere, and on a real card where there is one."""
+"""A GPU gives the CPU's results: under Numba's simulator everywhere, and on a real GPU where there is one."""
 
 import os
 import subprocess
@@ -53,22 +53,22 @@ def test_the_simulator_gives_the_cores_results(simulated, monkeypatch):
 
 def test_frames_take_over_memory_but_not_that_of_a_frame_still_in_use(simulated):
     made = np.load(simulated / "reuse.npz")
-    assert made["on the card"].tolist() == [9, 0, 0, 0, 0, 0]
+    assert made["on the GPU"].tolist() == [9, 0, 0, 0, 0, 0]
     assert made["pinned"].tolist() == [1, 1, 0, 1, 0, 0]
     assert [np.unique(colour).tolist() for colour in made["kept"]] == [[0], [2]]
 
 
-def test_a_real_card_gives_the_cores_results():
+def test_a_real_gpu_gives_the_cores_results():
     if best_backend() is CPU:
-        pytest.skip("there is no CUDA card, or no CUDA extra is installed")
+        pytest.skip("there is no CUDA GPU, or no CUDA extra is installed")
     assert_equal_but_for_rounding(gpu_work.everything(best_backend(), 1000, 512), gpu_work.everything(CPU, 1000, 512))
 
 
-def test_every_twin_compiles_for_a_card(monkeypatch):
+def test_every_twin_compiles_for_a_gpu(monkeypatch):
     pytest.importorskip("numba_cuda")
-    # NVIDIA's compiler needs no card, but Numba asks which one there is.
-    card = SimpleNamespace(compute_capability=(7, 5))
-    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: card)
+    # NVIDIA's compiler needs no GPU, but Numba asks which one there is.
+    gpu = SimpleNamespace(compute_capability=(7, 5))
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: gpu)
     calls = {}
 
     class Recorder(Backend):

@@ -68,21 +68,21 @@ def eyes(backend, width):
     return stereo_pair(frame, Camera("stereo", seen.shape[1], seen.shape[1]), backend)
 
 
-def reuse(card):
+def reuse(gpu):
     """How many arrays each of six frames allocates, and parts of the first and third, which are kept meanwhile."""
     made, kept = [], []
     for name in ("device_array", "to_device", "pinned_array"):
-        allocate = getattr(card.cuda, name)
-        setattr(card.cuda, name, lambda *given, name=name, allocate=allocate: made[-1].append(name) or allocate(*given))
+        allocate = getattr(gpu.cuda, name)
+        setattr(gpu.cuda, name, lambda *given, name=name, allocate=allocate: made[-1].append(name) or allocate(*given))
     for number in range(6):
         made.append([])
-        with card.frame():
+        with gpu.frame():
             drawing = Drawing(np.full((2, 4, 3), number, np.uint8), *np.ones((2, 2, 4), np.float32))
-            colour = card.get(drawing.over(drawing, card).colour)[1:]
+            colour = gpu.get(drawing.over(drawing, gpu).colour)[1:]
         kept += [colour] * (number in (0, 2))
         del colour
     pinned = np.array([each.count("pinned_array") for each in made])
-    return {"on the card": np.array([*map(len, made)]) - pinned, "pinned": pinned, "kept": np.array(kept)}
+    return {"on the GPU": np.array([*map(len, made)]) - pinned, "pinned": pinned, "kept": np.array(kept)}
 
 
 def stereo(backend, width):

@@ -12,7 +12,7 @@ from timing.workers.clock import typical
 
 
 def scatter_reduce(cache: str, path: str, width: int) -> float:
-    """A z-buffer of one-pixel points, on a CUDA card if there is one."""
+    """A z-buffer of one-pixel points, on a CUDA GPU if there is one."""
     import torch
 
     cloud, height = load_cache(Path(cache)).loose_points, width // 2

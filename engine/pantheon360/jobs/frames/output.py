@@ -28,7 +28,7 @@ from pantheon360.media.frame_folder import (
     would_replace,
     writing_frames,
 )
-from pantheon360.media.video.resumable import Reel, writing_reel
+from pantheon360.media.video.resumable import ResumableVideo, writing_resumable
 from pantheon360.media.video.soundtrack import Music, check_audio
 from pantheon360.media.video.write import VideoWriter, check_video_output, frame_rate, is_video_name, writing_video
 from pantheon360.paths.camera_path import CameraPath, PathRequest, read_path
@@ -169,15 +169,15 @@ def _finished(frames: Iterator[Frame], camera: Camera, logo: Path | None) -> Ite
 @contextmanager
 def _claimed(
     output: Output, take: Take, path: CameraPath, camera: Camera
-) -> Iterator[tuple[FrameFolder | None, VideoWriter | Reel | None]]:
+) -> Iterator[tuple[FrameFolder | None, VideoWriter | ResumableVideo | None]]:
     """What to write frames to. If `take` was interrupted there, it is given the frames that were finished."""
     fps = output.rate_of(path)
     rate = frame_rate(fps)
     music = Music(output.audio, float(len(path) / rate)) if output.audio else None
     if not output.folder:
         take.fingerprint += f" at {rate}, {output.quality}"
-        with writing_reel(output.path, take, camera, rate, output.overwrite, output.quality, music) as reel:
-            yield None, reel
+        with writing_resumable(output.path, take, camera, rate, output.overwrite, output.quality, music) as video:
+            yield None, video
         return
     encoding = camera, fps, output.replaces_video, output.quality, music
     take.video = printable(output.mp4.name) if output.mp4 else ""

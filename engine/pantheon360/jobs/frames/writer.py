@@ -12,7 +12,7 @@ from pantheon360.events import Reporter
 from pantheon360.media import images
 from pantheon360.media.camera import Camera
 from pantheon360.media.frame_folder import FrameFolder
-from pantheon360.media.video.resumable import Reel
+from pantheon360.media.video.resumable import ResumableVideo
 from pantheon360.media.video.write import VideoWriter
 from pantheon360.render.frame import Frame
 
@@ -36,12 +36,12 @@ def stream_frames(
     count: int,
     camera: Camera | int,
     folder: FrameFolder | None,
-    video: VideoWriter | Reel | None,
+    video: VideoWriter | ResumableVideo | None,
     report: Reporter,
 ) -> list[float]:
     """Write `frames`, which follow those that were finished before. Returns the unseen share of all `count`."""
     camera = Camera.of(camera)
-    kept = video if isinstance(video, Reel) else folder
+    kept = video if isinstance(video, ResumableVideo) else folder
     unseen = list(kept.take.unseen) if kept else []
     if folder and video and unseen:
         for index in report.track("Encoding earlier frames", range(len(unseen))):

@@ -30,7 +30,7 @@ from pantheon360.media.video.write import (
 )
 
 
-class Reel:
+class ResumableVideo:
     def __init__(self, folder: Path, take: Take, camera: Camera, rate: Fraction, quality: Quality) -> None:
         self.folder, self.take, self._camera, self._rate = folder, take, camera, rate
         self._quality: Quality = quality
@@ -97,21 +97,21 @@ class Reel:
 
 
 @contextmanager
-def writing_reel(
+def writing_resumable(
     path: Path, take: Take, camera: Camera, rate: Fraction, overwrite: bool, quality: Quality, music: Music | None
-) -> Iterator[Reel]:
-    """Encode the frames of `take` that the reel's record does not count yet. `path` appears when the block ends."""
+) -> Iterator[ResumableVideo]:
+    """Encode the frames of `take` that the video's record does not count yet. `path` appears when the block ends."""
     with locked(path):
         check_video_output(path, overwrite)
-        reel = Reel(inside(path.parent, f".{path.name}.pieces"), take, camera, rate, quality)
+        video = ResumableVideo(inside(path.parent, f".{path.name}.pieces"), take, camera, rate, quality)
         try:
-            with reel.open_piece:
-                yield reel
+            with video.open_piece:
+                yield video
         except BaseException:
             if not take.unseen:
-                reel.clear()
+                video.clear()
             raise
         # Windows will not replace a video that a player has open, and the pieces then spare a second render.
         with replacing(path) as tagged, tagging(tagged, VIEW_MARKS[camera.view]) as container:
-            reel.join(container, music)
-        reel.clear()
+            video.join(container, music)
+        video.clear()
