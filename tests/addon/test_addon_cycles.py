@@ -84,7 +84,7 @@ def test_cancel_and_error_leave_the_scene_and_the_output_as_they_were(cache, agx
     studio.keyed_camera(studio.VIEWS)
     ball((0, 1, 1))
     agx_scene.pantheon360.scaffold = agx_scene.render.engine = "CYCLES"
-    agx_scene.cycles.samples = 4096
+    agx_scene.cycles.samples = agx_scene.cycles.adaptive_min_samples = 4096  # no frame ends before the cancel
     agx_scene.frame_set(2)
     before = state(agx_scene)
     bpy.ops.pantheon360.generate(in_background=True)

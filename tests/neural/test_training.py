@@ -123,6 +123,9 @@ def test_a_killed_run_resumes_exactly(dataset, base, trained, tmp_path, command)
         "main()"
     )
     assert subprocess.run([sys.executable, "-c", dies_after_two_steps, *arguments, "--json"]).returncode == 9
+    # TensorBoard reads logs in the order of their names, which tell the time only to a second.
+    (log,) = (tmp_path / "logs").iterdir()
+    log.rename(log.with_name("events.out.tfevents.0"))
     with pytest.raises(UserError, match="has not finished"):
         open_checkpoint(tmp_path)
     assert open_checkpoint(tmp_path / "latest").settings.width == 32

@@ -1,5 +1,7 @@
 """The training loop, on one device or, under `accelerate launch`, on many."""
 
+import atexit
+import gc
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, nullcontext
@@ -93,11 +95,19 @@ def _accelerator(recipe: Recipe) -> Accelerator:
         mixed_precision=precision,
         kwargs_handlers=[InitProcessGroupKwargs(timeout=PATIENCE)],
     )
+    atexit.register(_leave_process_group)
     if (kind := accelerator.distributed_type.value) not in ("NO", "MULTI_CPU", "MULTI_GPU"):
         raise UserError(f"accelerate is set up for {kind}, but training is data-parallel. Run `accelerate config`.")
     if recipe.batch % accelerator.num_processes:
         raise UserError(f"--batch is {recipe.batch}, which {accelerator.num_processes} processes cannot share evenly.")
     return accelerator
+
+
+def _leave_process_group() -> None:
+    """Its threads can abort a process whose interpreter is already shutting down."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        gc.collect()  # the data-parallel wrapper holds on to the group
+        torch.distributed.destroy_process_group()
 
 
 class Trainer:
