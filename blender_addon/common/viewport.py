@@ -57,12 +57,16 @@ def show_points(positions: Array) -> None:
 
 
 def use_scene_lighting() -> None:
-    """Unless told otherwise, Material Preview shows a studio's light and no sky, and Solid shows no textures."""
+    """Unless told otherwise, Material Preview shows a studio's light and no sky, and Solid shows no textures.
+
+    Solid also ignores a material's backface culling, which opens the rooms and hides the path's beads from the camera.
+    """
     for view in views():
         view.shading.use_scene_world = view.shading.use_scene_lights = True
         chosen, view.shading.type = view.shading.type, "SOLID"  # the only mode in which Blender offers Texture
         if view.shading.color_type == "MATERIAL":
             view.shading.color_type = "TEXTURE"
+        view.shading.show_backface_culling = True
         view.shading.type = chosen
 
 
