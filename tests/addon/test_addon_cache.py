@@ -1,6 +1,7 @@
 import json
 import re
 from pathlib import Path
+from runpy import run_path
 
 import numpy as np
 import pytest
@@ -46,6 +47,12 @@ def test_picked_photos_are_in_natural_order(scene, addon, tmp_path):
     names = ["1.jpg", "2.JPG", "10.jpg", "hall.jpg", "Hall 2.jpg", "hall 11.jpg"]
     bpy.ops.pantheon360.pick_inputs(directory=str(tmp_path), files=[{"name": name} for name in sorted(names)])
     assert [path.name for path in addon.cache.building.picked_inputs(scene)] == names
+
+
+def test_every_reconstructor_of_the_engine_is_offered(scene):
+    registry = run_path(str(Path(__file__).parents[2] / "engine/pantheon360/reconstruct/registry.py"))
+    offered = scene.pantheon360.bl_rna.properties["reconstructor"].enum_items.keys()
+    assert set(offered) == {"auto", *registry["RECONSTRUCTORS"]}
 
 
 def test_every_file_that_the_engine_reads_can_be_dropped(addon):
