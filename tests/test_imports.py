@@ -22,7 +22,7 @@ LAYERS = [
     {"cache"},
     {"media"},
     {"depth_edges", "inpaint", "kernels"},
-    {"files", "limits", "pixels", "sphere"},
+    {"files", "graphs", "limits", "pixels", "sphere"},
     {"", "arrays", "choices", "errors", "events", "memo", "parent"},
 ]
 

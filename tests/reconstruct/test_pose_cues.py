@@ -17,9 +17,10 @@ from pantheon360.geometry.tracks import Tracks
 from pantheon360.media.hints import Hints, read_hints
 from pantheon360.reconstruct.poses import sift
 from pantheon360.reconstruct.poses.assembly import LEAST_SCORE
-from pantheon360.reconstruct.poses.baselines import LENGTHS, Triangulation, deviation_at, length_at, propagate
+from pantheon360.reconstruct.poses.baselines import Triangulation, deviation_at, length_at, propagate
 from pantheon360.reconstruct.poses.features import Features
 from pantheon360.reconstruct.poses.hypotheses import Hypothesis
+from pantheon360.reconstruct.poses.lengths import LENGTHS
 from pantheon360.reconstruct.poses.neighbours import agreeing_neighbours
 from pantheon360.reconstruct.poses.priors import Priors
 from pantheon360.reconstruct.poses.two_view import Matches
@@ -56,7 +57,7 @@ def test_true_matches_on_a_wall_have_agreeing_neighbours_and_chance_ones_few():
     def seen_from(position):
         distances, ahead = np.linalg.norm(points - position, axis=1), np.tile([0, 0, -1.0], (200, 1))
         rays = sphere.normalized(points - position)
-        return Features(rays, None, 0.03 / distances, ahead, np.zeros(200, bool), None, sphere.LEVEL.T, True)
+        return Features(rays, None, 0.03 / distances, ahead, np.zeros(200, bool), None, sphere.LEVEL.T, True, None)
 
     photos, numbers = (seen_from([0, 0, 0]), seen_from([1.5, 0, 2])), np.arange(200)
     assert agreeing_neighbours(*photos, np.column_stack([numbers, numbers])).min() > 5
@@ -82,7 +83,7 @@ def test_a_measured_baseline_corrects_the_guessed_ones_along_a_street_unless_it_
         toward = points[:, None] - positions[list(pair)]
         distances = np.linalg.norm(toward, axis=-1).T / np.ptp(positions[list(pair), 0])
         inliers = Matches(None, np.ones(60), sphere.normalized(toward), None, None)
-        return Triangulation(None, inliers, distances, np.full(60, 0.01), np.zeros(60, bool), None)
+        return Triangulation(None, inliers, distances, np.full(60, 0.01), np.zeros(60, bool), None, None, None)
 
     fits = [peaked(3, 0.02), peaked(2, 0.5), peaked(8, 0.5)]
 
@@ -113,7 +114,7 @@ def priors_of(hints, pair, doubtful):
 def test_the_order_helps_a_fair_hypothesis_and_never_joins_a_feeble_one():
     assert priors_of([Hints()] * 5, (1, 2), lambda each: each).total > LEAST_SCORE
     assert priors_of([Hints()] * 5, (1, 3), lambda each: each).total < LEAST_SCORE
-    assert priors_of([Hints()] * 5, (1, 2), lambda each: replace(each, score=1.5)).total < LEAST_SCORE
+    assert priors_of([Hints()] * 5, (1, 2), lambda each: replace(each, score=1.0)).total < LEAST_SCORE
 
 
 def test_the_clock_and_gps_name_neighbours_when_files_are_out_of_order():

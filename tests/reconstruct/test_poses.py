@@ -172,8 +172,8 @@ def test_guided_matching_finds_each_true_match_among_look_alikes(seed):
     looks = np.tile(sphere.normalized(random.normal(size=(100, 128)).astype(np.float32)), (3, 1))
     looks = [sphere.normalized(looks + np.float32(random.normal(0, 0.01, looks.shape))) for _ in range(2)]
     matches = match_guided(
-        Features(a, looks[0], None, None, None, None, None, False),
-        Features(b, looks[1], None, None, None, None, None, False),
+        Features(a, looks[0], None, None, None, None, None, False, None),
+        Features(b, looks[1], None, None, None, None, None, False, None),
         motion,
         1e-3,
     )

@@ -1,6 +1,5 @@
 """Pose graph optimisation: the poses that best agree with measured relative poses."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,13 +59,6 @@ class PoseGraph:
             normal, gradient = self.normal_equations(poses)
             poses = moved(poses, solved_step(normal + 0.01 * sparse.eye_array(len(gradient)), gradient, ~self.fixed))
         return poses
-
-
-def components(count: int, edges: Sequence[tuple[int, int]] | Ints) -> Ints:
-    """The number [count] of the connected component that each node is in."""
-    ends = np.reshape(edges, (-1, 2)).astype(int)
-    graph = sparse.coo_array((np.ones(len(ends)), tuple(ends.T)), shape=(count, count))
-    return sparse.csgraph.connected_components(graph, directed=False)[1]
 
 
 def solved_step(normal: sparse.sparray, gradient: Floats, free: Mask) -> Floats:

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints, Mask
-from pantheon360.geometry.pose_graph import components
+from pantheon360.graphs import components
 
 LEAST_PARALLAX = np.radians(1.0)
 

@@ -54,7 +54,8 @@ def mask_rigs(panoramas: list[Panorama]) -> None:
         if reach.any() and ((found := _within(reach)) & sphere.erode(panorama.usable(WIDTH), WIDTH // 72)).any():
             panorama.tripod = found
 
-    in_parallel(mask, range(len(panoramas)))
+    # Photos that are settled in a cache bring their masks.
+    in_parallel(mask, [n for n, each in enumerate(panoramas) if each.inverse is None or each.scan is not None])
 
 
 def _at_width(photo: Bytes) -> Bytes:

@@ -6,7 +6,7 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats
 from pantheon360.events import Reporter
-from pantheon360.geometry.pose_graph import components
+from pantheon360.graphs import components
 from pantheon360.reconstruct.poses.pairs import Pairs
 from pantheon360.reconstruct.scene import Panorama
 

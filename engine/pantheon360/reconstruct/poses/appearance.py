@@ -52,12 +52,12 @@ class Appearance:
         return Appearance(layout, grey, rays[chosen], inverses[chosen], cells[chosen], walls, colours, photo, pixel)
 
     def beyond(self, points: Floats) -> Floats:
-        """The logarithm [N] of how much farther off `points` [N, 3] are than the layout."""
-        return np.log(np.linalg.norm(points, axis=1) * sphere.look_up(self.layout.inverse, points) + 1e-3)
+        """The logarithm [...] of how much farther off `points` [..., 3] are than the layout."""
+        return np.log(np.linalg.norm(points, axis=-1) * sphere.look_up(self.layout.inverse, points) + 1e-3)
 
 
-def unexplained(own: Appearance, other: Appearance, motion: Floats, matched: Floats) -> Floats:
-    """How much of the first photo ought to match the second and does not, and how many cells ought to in all [2].
+def unexplained(own: Appearance, other: Appearance, motion: Floats, matched: Floats) -> float:
+    """How much of the first photo ought to match the second and does not.
 
     `matched` [M, 3] are the rays that do. Two bays of a corridor look alike on one side only. So each sector is judged
     alone, by the negative log-likelihood of its few matches under a geometric distribution, and plenty elsewhere makes
@@ -71,7 +71,7 @@ def unexplained(own: Appearance, other: Appearance, motion: Floats, matched: Flo
         np.bincount(_sectors(own.rays), own.cells * chances, 125),
         np.bincount(_sectors(matched), None, 125),
     )
-    return np.array([np.maximum(np.log((1 + expected / 4) / (1 + found)), 0).sum(), expected.sum()])
+    return float(np.maximum(np.log((1 + expected / 4) / (1 + found)), 0).sum())
 
 
 def piercing(own: Appearance, other: Appearance, motion: Floats) -> float:

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pantheon360.arrays import Floats, Ints, Mask
-from pantheon360.geometry.pose_graph import PoseGraph, components
+from pantheon360.geometry.pose_graph import PoseGraph
+from pantheon360.graphs import components
 from pantheon360.reconstruct.poses.hypotheses import LIKELY, Hypotheses, Hypothesis, Pair, objection
 from pantheon360.reconstruct.poses.pairs import Pairs
 

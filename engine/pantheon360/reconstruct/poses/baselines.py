@@ -5,33 +5,27 @@ the features that both place. Belief propagation over those ratios lets a pair t
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Mask
 from pantheon360.reconstruct.poses.appearance import Appearance
-from pantheon360.reconstruct.poses.floor import floor_correlation
-from pantheon360.reconstruct.poses.two_view import TOLERANCE, Matches, Motion
+from pantheon360.reconstruct.poses.features import Features
+from pantheon360.reconstruct.poses.lengths import LENGTHS, STEP, log_likelihood, openness, photo_cues, point_cues
+from pantheon360.reconstruct.poses.two_view import TOLERANCE, Matches, Motion, on_floors
 
-STEP = 0.02  # between the logarithms of neighbouring lengths
-LENGTHS = 0.05 * np.exp(STEP * np.arange(335))
-WALKS = (LENGTHS > 0.3) & (LENGTHS < 6)
-WALKS_UP_TO, FAR = 8.0, 2.0  # beyond that length, the prior falls with this power of it
 # Standard deviations of the logarithm of a layout's distances. With no ceiling to bear it out, a wall is a guess.
 FLOOR_ERROR, WALL_ERROR, OPEN_ERROR = 0.04, 0.1, 0.4
-FLOOR_CHANCE = 3.5  # the standard deviation of unrelated floors' correlation
-MOST_FLOOR = 4.0  # what that adds to a log-likelihood before it saturates; tiles and planks are alike in many places
-CLEAR_FLOOR = 6.0  # the most that it adds
 FLOOR_CELLS = 20.0  # of matches, from which more say little
 OPEN_BIAS = 1.35  # by which things outdoors stand beyond the layout, which takes kerbs and shadows for walls
-WALL, DOORWAY = 0.08, 2.0  # a wall's thickness, and the log-likelihood that two layouts gain by sharing one
-REFLECTED, BENEATH = 0.08, 6.0  # the share of points that gloss puts under a floor, and the most that more costs
 ANOTHER = 2.0  # a point that is this many times nearer than both layouts speaks for a longer baseline
+RULED_OUT = 40.0  # the log-likelihood that a look-alike's length then loses
+CLEAR_PARALLAX, CLEAR_GROWTH = np.radians(5), 0.5  # from either, a match shows that the camera moved
 SAME_POINT = np.radians(1.0)
 LEAST_DEVIATION = 0.003
 RATIO_ERROR = 0.025  # the least standard deviation of the logarithm of a ratio
@@ -49,32 +43,32 @@ class Triangulation:
     distances: Floats  # [2, M] from each camera, in baselines
     noise: Floats  # [M] the standard deviation of their logarithms
     on_floors: Mask  # [M] see that function
-    prior: Floats  # [B] the log-likelihood of each of LENGTHS, by all but these points
+    flat: Mask  # [M] see `Features`
+    cues: dict[str, Floats]  # see `photo_cues`
+    matched: float  # the cells that all the pair's matches cover, inliers or not
+    shortest: float = 0.0  # shorter baselines have been ruled out
+    # The cues to each hypothesis so far, by its index in LENGTHS. Every round of matching asks for them again.
+    judged: dict[int, dict[str, float]] = field(default_factory=dict, init=False)
 
     @staticmethod
-    def of(motion: Motion, on_floors: Mask, first: Appearance, second: Appearance) -> "Triangulation":
+    def of(
+        motion: Motion, matches: Matches, features: Features, first: Appearance, second: Appearance
+    ) -> "Triangulation":
+        """`features` are the first photo's."""
         inliers = replace(motion.inliers, weights=motion.inliers.weights * motion.credit)
         a, b = inliers.rays[:, 0] @ motion.matrix[:3, :3].T, inliers.rays[:, 1]
         parallax = np.linalg.norm(np.cross(a, b), axis=1) + 1e-4
         distances = np.linalg.norm(np.cross([b, a], motion.matrix[:3, 3]), axis=-1) / parallax + 1e-4
-        floor = floor_correlation(first, second, motion.matrix, LENGTHS)
-        floor /= max(FLOOR_CHANCE, 1.48 * np.median(np.abs(floor[WALKS])))
-        prior = MOST_FLOOR * np.log1p(floor.clip(0) ** 2 / 2 / MOST_FLOOR)
-        # Near cameras share more floor, so the height of a clear peak says nothing against another clear one.
-        prior *= CLEAR_FLOOR / np.maximum(ndimage.maximum_filter1d(prior, 15), CLEAR_FLOOR)
-        prior -= FAR * np.log(LENGTHS / WALKS_UP_TO).clip(0)
-        prior += DOORWAY * shared_wall(first, second, motion.matrix, LENGTHS)
-        return Triangulation(motion.matrix, inliers, distances, TOLERANCE / 2 / parallax, on_floors, prior)
+        kinds = on_floors(features, inliers), features.flat[inliers.indices[:, 0]]
+        cues, matched = photo_cues(first, second, motion.matrix), matches.coverage(np.ones((1, 1)))[0]
+        return Triangulation(motion.matrix, inliers, distances, TOLERANCE / 2 / parallax, *kinds, cues, matched)
 
     def fit(self, first: Appearance, second: Appearance) -> Floats:
         """The log-likelihood [B] of each of LENGTHS, up to a constant."""
-        on_layout, plausible, depth = self.against_layouts(first, second, LENGTHS)
-        fit = 2 * np.log(self.inliers.coverage(on_layout) + 0.5) + 3 * np.log(self.evidence(plausible) + 0.5)
-        if first.layout.plan.ceiling and second.layout.plan.ceiling:
-            # A bed or a table may match better than the floor does, but then much lies beneath it.
-            beneath = self.inliers.coverage(depth > 1.2) / (self.inliers.coverage(np.ones((1, 1))) + 50)
-            fit -= BENEATH * np.clip(beneath / REFLECTED - 1, 0, 1)
-        return fit + self.prior
+        drops, cells = self.drops(first, second), self.inliers.shares()
+        cues = point_cues(drops, self.beyond(first, second), self.distances, self.noise, cells, self.flat)
+        outdoors = openness(first, second, drops.min(0), self.noise, cells * ~self.flat)
+        return log_likelihood(self.cues | cues, outdoors) - RULED_OUT * (self.shortest > LENGTHS)
 
     def evidence(self, factors: Floats) -> Floats:
         """`Matches.coverage` [K] for `factors` [M, K], in which ever more floor counts ever less."""
@@ -84,10 +78,12 @@ class Triangulation:
     def without(self, first: Appearance, second: Appearance, length: float) -> "Triangulation":
         """What is left if `length` is a look-alike's. Along a corridor, that shares its direction with the truth."""
         left = self.beyond(first, second).max(0) + np.log(length) < -np.log(ANOTHER)
-        prior = np.where(1.5 * length > LENGTHS, -20, self.prior)
-        return Triangulation(
-            self.motion, self.inliers.at(left), self.distances[:, left], self.noise[left], self.on_floors[left], prior
-        )
+        kept = self.distances[:, left], self.noise[left], self.on_floors[left], self.flat[left]
+        return Triangulation(self.motion, self.inliers.at(left), *kept, self.cues, self.matched, 1.5 * length)
+
+    def drops(self, first: Appearance, second: Appearance) -> Floats:
+        """How far [2, M] each point is below each camera, at a baseline of 1."""
+        return -np.einsum("mki,ki->km", self.inliers.rays, [first.layout.up, second.layout.up]) * self.distances
 
     def beyond(self, first: Appearance, second: Appearance) -> Floats:
         """The logarithm [2, M] of how much farther off each point is than each layout, at a baseline of 1."""
@@ -95,11 +91,9 @@ class Triangulation:
         inverses = [sphere.look_up(look.layout.inverse, own) for look, own in zip((first, second), rays, strict=True)]
         return np.log(self.distances * (np.array(inverses) + 1e-3))
 
-    def against_layouts(self, first: Appearance, second: Appearance, lengths: Floats) -> tuple[Floats, Floats, Floats]:
-        """For each point and each of `lengths` [M, B]: how well it lies on a layout, how plausible its place is, and
-        how far it is below the cameras."""
-        beyond = self.beyond(first, second)
-        drops = -np.einsum("mki,ki->km", self.inliers.rays, [first.layout.up, second.layout.up]) * self.distances
+    def against_layouts(self, first: Appearance, second: Appearance, lengths: Floats) -> tuple[Floats, Floats]:
+        """For each point and each of `lengths` [M, B]: what it counts for, and how far it is below the cameras."""
+        beyond, drops = self.beyond(first, second), self.drops(first, second)
         walls = [[WALL_ERROR if look.layout.plan.ceiling else OPEN_ERROR] for look in (first, second)]
         on_floor = np.exp(beyond) < 1.02 * drops
         errors = np.hypot(np.where(on_floor, FLOOR_ERROR, walls), self.noise)
@@ -112,8 +106,17 @@ class Triangulation:
         depth = np.multiply.outer(drops.min(0) * np.exp(-2 * self.noise), lengths, dtype="f")
         # Furniture stands before the layout and windows show past it, but only reflections lie under the floor.
         elsewhere = np.where(residuals.min(0) < 2, np.float32(0.6), np.float32(0.3)) * (depth < 1.15)
-        parallax = np.minimum(1 / (8 * self.noise), 1)[:, None].astype("f")
-        return on_layout, np.maximum(np.minimum(on_layout, 1), elsewhere) * parallax, depth
+        return np.maximum(np.minimum(on_layout, 1), elsewhere) * self.nearness()[:, None].astype("f"), depth
+
+    def nearness(self) -> Floats:
+        """From 0 to 1 [M]. What is far off, such as a skyline or clouds, fits any motion with a slightly wrong turn."""
+        moved = np.maximum(TOLERANCE / 2 / self.noise / CLEAR_PARALLAX, np.abs(self.inliers.growth) / CLEAR_GROWTH)
+        return np.minimum(moved, 1) ** 2
+
+    def residuals(self) -> Floats:
+        """Each match's Sampson error [M], in radians."""
+        a, b, way = self.inliers.rays[:, 0] @ self.motion[:3, :3].T, self.inliers.rays[:, 1], self.motion[:3, 3]
+        return np.abs(np.cross(a, b) @ way) / np.sqrt(2 - (a @ way) ** 2 - (b @ way) ** 2 + 1e-4)
 
 
 def length_at(fit: Floats, peak: int) -> float:
@@ -126,16 +129,6 @@ def deviation_at(fit: Floats, peak: int) -> float:
     """The standard deviation of a length's logarithm, by the width of its peak. Tails are left to robust losses."""
     low = np.flatnonzero(np.pad(fit, 1, constant_values=-np.inf) < fit[peak] - 2) - 1
     return float(STEP * (low[low > peak][0] - low[low < peak][-1] - 1) / 4 + LEAST_DEVIATION)
-
-
-def shared_wall(first: Appearance, second: Appearance, motion: Floats, lengths: Floats) -> Floats:
-    """From 0 to 1, for each of `lengths` [B]: whether the two layouts put one wall between the cameras."""
-    ways = -motion[:3, 3] @ motion[:3, :3], motion[:3, 3]
-    span = sum(
-        1 / (sphere.look_up(look.layout.inverse, way) + 1e-3) for look, way in zip((first, second), ways, strict=True)
-    )
-    indoors = bool(first.layout.plan.ceiling and second.layout.plan.ceiling)
-    return indoors / (1 + (np.log(lengths / (span + WALL)) / WALL_ERROR) ** 2) ** 2
 
 
 def propagate(

@@ -15,11 +15,13 @@ from pantheon360 import sphere
 from pantheon360.arrays import Array, Bytes, Floats, Mask
 from pantheon360.kernels.jit import HALF, ONE, along, f32, kernel, project
 from pantheon360.reconstruct.poses import sift
+from pantheon360.reconstruct.poses.appearance import log_levels
 from pantheon360.reconstruct.upright import CUBE_VIEWS, Lines, shows_up
 
 WIDTH = 2048  # of the panorama in which features are found
 MOST_ZOOM = 2.6  # a view's resolution over the photo's
 CLEAR = 6.0  # grey levels of contrast
+COLOUR_WIDTH, COLOUR_LEVELS = 768, 5  # of the pyramid in which the colour around a feature is read
 SMALLEST = 16  # pixels from an octave's centre to its edge
 
 
@@ -53,6 +55,7 @@ class Features:
     lines: Lines
     axes: Floats  # [3, 3] see `find_axes`
     upright: bool  # whether the lines bear `axes` out
+    colours: Floats  # [N, 3] around each; see `log_levels`
 
     @property
     def up(self) -> Floats:
@@ -72,9 +75,19 @@ def find_features(photo: Bytes, mask: Mask | None, lines: Lines, axes: Floats) -
     ]
     rays, descriptors, sizes, headings, flat = (np.concatenate(column) for column in zip(*found, strict=True))
     order = np.argsort(-sizes, kind="stable")
-    return Features(
-        rays[order], descriptors[order], sizes[order], headings[order], flat[order], lines, axes, shows_up(lines, axes)
-    )
+    rays, descriptors, sizes, headings, flat = (each[order] for each in (rays, descriptors, sizes, headings, flat))
+    colours = _colours_around(photo, rays, sizes)
+    return Features(rays, descriptors, sizes, headings, flat, lines, axes, shows_up(lines, axes), colours)
+
+
+def _colours_around(photo: Bytes, rays: Floats, sizes: Floats) -> Floats:
+    """[N, 3], each blurred by about its feature's size."""
+    picture, colours = log_levels(sphere.resize(photo, COLOUR_WIDTH)), np.zeros((len(rays), 3), np.float32)
+    levels = np.rint(np.log2(sizes * COLOUR_WIDTH / (2 * np.pi))).clip(0, COLOUR_LEVELS - 1)
+    for level in range(COLOUR_LEVELS):
+        colours[levels == level] = sphere.look_up(sphere.blur(picture, 1.0), rays[levels == level])
+        picture = sphere.resize(picture, picture.shape[1] // 2)
+    return colours
 
 
 def _octaves(grey: Floats, view: Floats, lens: Lens) -> Iterator[tuple[Floats, float]]:

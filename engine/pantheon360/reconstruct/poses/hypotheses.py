@@ -8,23 +8,20 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
+from scipy.special import logsumexp
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Mask
 from pantheon360.reconstruct.poses.appearance import Appearance, piercing, unexplained
-from pantheon360.reconstruct.poses.baselines import (
-    LENGTHS,
-    WALL_ERROR,
-    Triangulation,
-    deviation_at,
-    length_at,
-    shared_wall,
-)
+from pantheon360.reconstruct.poses.baselines import WALL_ERROR, Triangulation, deviation_at, length_at
 from pantheon360.reconstruct.poses.features import Features
+from pantheon360.reconstruct.poses.lengths import LENGTHS
 from pantheon360.reconstruct.poses.passage import passage_likeness
 from pantheon360.reconstruct.poses.two_view import MOST_LEAN, TOLERANCE, Matches
 
 PEAKS, LOWEST_PEAK = 2, 5.0  # baselines tried for each motion, within this log-likelihood of the best
+APART = 12  # steps of LENGTHS between two peaks
+USUAL_RESIDUAL = np.radians(0.14)
 LIKELY = 3.0  # the score at which a hypothesis is right more often than not
 HOPELESS = -3.0
 PROPOSED = 6.0  # a network's word: enough to join a pair, and less than good matches give
@@ -34,15 +31,20 @@ STILL = np.radians(0.4)  # less parallax than this is none
 MOST_MISSING = 4.5  # between photos from one spot; see `unexplained`
 
 # The weight of each cue, by logistic regression on the hypotheses of real and generated tours with known poses.
-BASE = -2.1
-MATCHED = 1.5  # the logarithm of the cells that match
-OPPOSITE = 0.85  # the same, away from where most of them lie; a look-alike is seldom alike on both sides
-EXPECTED = 0.6  # against the logarithm of the cells that ought to match
-MISSING = 0.22  # against sectors that ought to and do not
-PASSAGE = 2.4  # each photo's view along the way
-DOORWAY = 1.1  # the layouts share a wall between the cameras
-SHORT = 0.8  # against the logarithm of a baseline under one camera height; look-alikes are mostly short
-PIERCING = 3.0  # against walls that stand in the other's open space
+WEIGHTS = {
+    "always": 1.6,
+    "inliers": 1.4,  # the logarithm of the cells that they cover
+    "opposite": 1.2,  # the same, away from where most of them lie; a look-alike is seldom alike on both sides
+    "matches": -0.8,  # the same of all the pair's matches; where much is alike, some motion always fits a part
+    "missing": -0.24,  # sectors that ought to match and do not
+    "residual": -2.2,  # the logarithm of the inliers' mean error; a look-alike fits loosely
+    "passage": 1.6,  # each photo's view along the way
+    "party wall": 0.45,  # the layouts share a wall between the cameras
+    "piercing": -1.3,  # walls that stand in the other's open space
+    "short": 0.5,  # the logarithm of a baseline under one camera height; look-alikes are mostly short
+    "length": 1.15,  # the logarithm of the chance that the baseline is about this long
+}
+PIERCING = 3.0  # in an `objection`, which has no matches to outweigh it
 
 
 @dataclass(frozen=True)
@@ -68,36 +70,47 @@ Hypotheses = dict[Pair, list[Hypothesis]]  # of each pair that was matched, the 
 
 def with_baselines(found: Triangulation, first: Appearance, second: Appearance, fit: Floats) -> list[Hypothesis]:
     """A motion at each peak of its baseline's log-likelihood `fit` [B]."""
-    peaks = np.flatnonzero((fit == ndimage.maximum_filter1d(fit, 25)) & (fit > fit.max() - LOWEST_PEAK))
+    peaks = np.flatnonzero((fit == ndimage.maximum_filter1d(fit, 2 * APART + 1)) & (fit > fit.max() - LOWEST_PEAK))
     peaks = peaks[np.argsort(-fit[peaks])][:PEAKS]
-    _, allowed, depths = found.against_layouts(first, second, LENGTHS[peaks])
+    allowed, depths = found.against_layouts(first, second, LENGTHS[peaks])
     hypotheses = []
     for peak, plausible, depth in zip(peaks.tolist(), allowed.T, depths.T, strict=True):
         motion = sphere.make_pose(found.motion[:3, :3], found.motion[:3, 3] * length_at(fit, peak))
-        score = _score(found, first, second, motion, plausible) + fit[peak] - fit.max()
+        if peak not in found.judged:
+            found.judged[peak] = _cues(found, first, second, motion, plausible)
+        cues = found.judged[peak] | {
+            "party wall": found.cues["party wall"][peak],
+            "length": logsumexp(fit[max(peak - APART, 0) : peak + APART + 1]) - logsumexp(fit),
+        }
+        score = sum(weight * cues[name] for name, weight in WEIGHTS.items())
         hypotheses.append(Hypothesis(motion, found.inliers.at(depth < 1.3), deviation_at(fit, peak), float(score)))
     return [each for each in hypotheses if each.score > HOPELESS]
 
 
-def _score(found: Triangulation, first: Appearance, second: Appearance, motion: Floats, plausible: Floats) -> float:
+def _cues(
+    found: Triangulation, first: Appearance, second: Appearance, motion: Floats, plausible: Floats
+) -> dict[str, float]:
     """`plausible` [M] is what each inlier counts for at this baseline."""
-    inliers, back, baseline = found.inliers, np.linalg.inv(motion), np.linalg.norm(motion[:3, 3])
-    opposite = _opposite(found, second.layout.up, inliers.weights * plausible)
-    matched, beyond = found.evidence(plausible[:, None])[0], inliers.coverage((opposite * plausible)[:, None])[0]
-    missing, expected = _unexplained(first, second, motion, inliers.rays[(plausible > 0.2) & (inliers.weights > NOTED)])
+    inliers, back = found.inliers, np.linalg.inv(motion)
+    opposite = inliers.coverage((_opposite(found, second.layout.up, inliers.weights * plausible) * plausible)[:, None])
+    missing = _unexplained(first, second, motion, inliers.rays[(plausible > 0.2) & (inliers.weights > NOTED)])
     gain, aims = _gain(first, second, inliers), inliers.weights * plausible * ~found.on_floors
     passage = passage_likeness(first, second, motion, gain, inliers.rays, aims)
     passage += passage_likeness(second, first, back, -gain, inliers.rays[:, ::-1], aims)
-    return float(
-        BASE
-        + MATCHED * np.log1p(matched)
-        + OPPOSITE * np.log1p(min(beyond, OPPOSITE_CELLS))
-        - EXPECTED * np.log1p(expected)
-        - MISSING * missing
-        + PASSAGE * passage
-        + DOORWAY * shared_wall(first, second, found.motion, np.array([baseline]))[0]
-        + SHORT * min(np.log(baseline), 0)
-    )
+    # Any motion fits a few matches exactly, so two cells' worth of a loose fit are counted in.
+    shares = inliers.shares() * plausible
+    residual = (shares @ found.residuals() / USUAL_RESIDUAL + 2 * 1.75) / (shares.sum() + 2)
+    return {
+        "always": 1,
+        "inliers": np.log1p(found.evidence(plausible[:, None])[0]),
+        "opposite": np.log1p(min(opposite[0], OPPOSITE_CELLS)),
+        "matches": np.log1p(found.matched),
+        "missing": missing,
+        "residual": np.log(residual).clip(-0.35, 0.35),
+        "passage": passage,
+        "piercing": piercing(first, second, motion) + piercing(second, first, back),
+        "short": min(np.log(np.linalg.norm(motion[:3, 3])), 0),
+    }
 
 
 def _opposite(found: Triangulation, up: Floats, weights: Floats) -> Mask:
@@ -113,7 +126,7 @@ def _gain(first: Appearance, second: Appearance, inliers: Matches) -> Floats:
     return np.median(np.nan_to_num(sphere.look_up(second.colours, b) - sphere.look_up(first.colours, a)), 0)
 
 
-def _unexplained(first: Appearance, second: Appearance, motion: Floats, matched: Floats) -> Floats:
+def _unexplained(first: Appearance, second: Appearance, motion: Floats, matched: Floats) -> float:
     back = np.linalg.inv(motion)
     return unexplained(first, second, motion, matched[:, 0]) + unexplained(second, first, back, matched[:, 1])
 
@@ -123,7 +136,7 @@ def objection(first: Appearance, second: Appearance, motion: Floats, matches: Ma
     against = PIERCING * (piercing(first, second, motion) + piercing(second, first, np.linalg.inv(motion)))
     if matches is not None:
         near = matches.inliers(motion, 4 * TOLERANCE)
-        against += MISSING * _unexplained(first, second, motion, near.rays[near.weights > NOTED])[0]
+        against -= WEIGHTS["missing"] * _unexplained(first, second, motion, near.rays[near.weights > NOTED])
     return float(against)
 
 
@@ -143,7 +156,7 @@ def rotation_on_the_spot(looks: tuple[Appearance, Appearance], matches: Matches)
     # A bracket or a small copy shows less than its twin, but all that it shows is there.
     still = matches.rays[np.linalg.norm(matches.rays[:, 0] @ rotation.T - matches.rays[:, 1], axis=1) < 2 * tolerance]
     motion = sphere.make_pose(rotation, np.zeros(3))
-    missing = min(unexplained(*looks, motion, still[:, 0])[0], unexplained(*looks[::-1], motion.T, still[:, 1])[0])
+    missing = min(unexplained(*looks, motion, still[:, 0]), unexplained(*looks[::-1], motion.T, still[:, 1]))
     return rotation if missing < MOST_MISSING else None
 
 

@@ -25,6 +25,15 @@ NEAR_HORIZON, BAND = 10.0, 0.25  # see `_heights`; how far those of one feature 
 BLOCK = 128  # features compared at a time, so that their similarities stay in the cache
 WEDGE = 96  # the same, along epipolar lines
 
+# The weight of each cue to a match, by logistic regression on real and generated tours with known poses.
+BASE = -3.9
+NEIGHBOURS = 1.75  # the logarithm of how many bear it out
+AMBIGUITY = 4.05  # against Lowe's ratio
+HUE, BRIGHTNESS = 0.65, 0.45  # against the logarithms of their change
+LARGE = 1.5  # against the logarithm of its size; corners of rooms and whole doors are alike everywhere
+FLAT, OFF_HORIZON = 1.0, 0.6  # on a floor or ceiling; against its height
+ZOOM = 1.75  # the logarithm of a change in size, which chance seldom pairs with an equal height
+
 
 def match(first: Features, second: Features, most: int | None = None, level: bool = False) -> tuple[Ints, Floats]:
     """Index pairs [M, 2] among the `most` largest features of each, and their weights [M], from 0 to 1.
@@ -40,10 +49,24 @@ def match(first: Features, second: Features, most: int | None = None, level: boo
             start, stop = np.searchsorted(ordered, own[some[[0, -1]]] + [-BAND, BAND])
             blocks.append((some, slice(start, stop)))
     pairs, ratios = _match(first, second, columns, blocks, np.eye(4), 0.0, RATIO)
-    # Twice the chance that a match is true, by a logistic fit to neighbouring photos of real tours.
-    odds = 1.35 * np.log1p(agreeing_neighbours(first, second, pairs)) - 4.5 * ratios
-    weights = np.minimum(2 * expit(odds), 1)
+    weights = _weights(first, second, pairs, ratios, level) if len(pairs) else ratios
     return pairs[weights > LEAST_WEIGHT], weights[weights > LEAST_WEIGHT]
+
+
+def _weights(first: Features, second: Features, pairs: Ints, ratios: Floats, level: bool) -> Floats:
+    """Twice the chance [M] that each match is true, up to 1."""
+    i, j = pairs.T
+    odds = BASE + NEIGHBOURS * np.log1p(agreeing_neighbours(first, second, pairs)) - AMBIGUITY * ratios
+    sizes = np.log([first.sizes[i] / np.median(first.sizes), second.sizes[j] / np.median(second.sizes)])
+    # The likely matches tell how exposure and white balance differ.
+    change = second.colours[j] - first.colours[i]
+    change -= np.quantile(change, 0.5, axis=0, weights=expit(odds) ** 2, method="inverted_cdf")
+    brightness = change.mean(1)
+    odds -= HUE * np.log(0.02 + np.linalg.norm(change - brightness[:, None], axis=1))
+    odds -= BRIGHTNESS * np.log(0.1 + np.abs(brightness)) + LARGE * sizes.mean(0)
+    odds += FLAT * first.flat[i] - OFF_HORIZON * np.minimum(np.abs(_heights(first)[i]), 2)
+    odds += ZOOM * (1 if level else 0.5) * np.abs(np.log(second.sizes[j] / first.sizes[i]))
+    return np.minimum(2 * expit(odds), 1)
 
 
 def _heights(features: Features) -> Floats:

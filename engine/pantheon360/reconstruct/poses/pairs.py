@@ -9,7 +9,7 @@ from pantheon360.arrays import Floats
 from pantheon360.events import Reporter
 from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.poses.appearance import Appearance
-from pantheon360.reconstruct.poses.baselines import LENGTHS, WALKS_UP_TO, Triangulation, propagate
+from pantheon360.reconstruct.poses.baselines import Triangulation, propagate
 from pantheon360.reconstruct.poses.features import Features
 from pantheon360.reconstruct.poses.hypotheses import (
     LIKELY,
@@ -19,9 +19,12 @@ from pantheon360.reconstruct.poses.hypotheses import (
     rotation_on_the_spot,
     with_baselines,
 )
-from pantheon360.reconstruct.poses.two_view import LEAST_EVIDENCE, Matches, find_motions, on_floors
+from pantheon360.reconstruct.poses.lengths import LENGTHS
+from pantheon360.reconstruct.poses.two_view import LEAST_EVIDENCE, Matches, find_motions
 
 MOTIONS = 4  # for each pair
+WALKS_UP_TO = 8.0  # camera heights; past a longer baseline, no other is looked for
+SLOPING = np.sin(np.radians(4))
 UNMOVED = 1.0  # the change in a baseline's log-likelihoods under which its hypotheses stay as they are
 
 
@@ -43,6 +46,10 @@ class Candidate:
                 return
             points = points.without(first, second, LENGTHS[fit.argmax()])
 
+    def climbs(self, second: Appearance) -> bool:
+        """Whether it is credible, and its way slopes."""
+        return bool(self.score > 0 and abs(self.points.motion[:3, 3] @ second.layout.up) > SLOPING)
+
     @property
     def score(self) -> float:
         return max((each.score for each in self.hypotheses), default=-np.inf)
@@ -60,17 +67,20 @@ class Pairs:
     def relate(self, pairs: list[Pair], report: Reporter, level: bool = True) -> None:
         """Match `pairs`, and find their motions. See `match` for `level`."""
 
-        def relate(pair: Pair) -> None:
+        def relate(pair: Pair, level: bool = level) -> None:
             (first, second), looks = (self.features[i] for i in pair), (self.looks[pair[0]], self.looks[pair[1]])
             matches = Matches.between(first, second, level)
             if level and (rotation := rotation_on_the_spot(looks, matches)) is not None:
                 self.on_one_spot[pair] = rotation
                 return
             motions = find_motions(first, second, matches)[:MOTIONS]
-            placed = (Triangulation.of(each, on_floors(first, each.inliers), *looks) for each in motions)
+            placed = (Triangulation.of(each, matches, first, *looks) for each in motions)
             found = [each for points in placed for each in Candidate.along(points, *looks)]
             if max((each.score for each in found), default=-np.inf) >= self.best(pair):
                 self.matches[pair], self.candidates[pair] = matches, found
+            # Up stairs or a hill, only a few features seem equally high in both photos.
+            if level and found and max(found, key=lambda each: each.score).climbs(looks[1]):
+                relate(pair, level=False)
 
         in_parallel(relate, pairs, report, "Matching photos")
         self.candidates = dict(sorted(self.candidates.items()))  # whichever thread was first

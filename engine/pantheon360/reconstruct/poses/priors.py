@@ -11,7 +11,8 @@ from pantheon360.arrays import Floats
 from pantheon360.media.hints import Hints
 from pantheon360.reconstruct.poses.hypotheses import LIKELY, Hypotheses, Hypothesis, Pair
 
-NEIGHBOURS = 2.0  # the log-odds that two photos gain by being neighbours on a walk; too little to join them
+NEIGHBOURS = 2.5  # the log-odds that two photos gain by being neighbours on a walk; too little to join them
+FAIR = 2.0  # the score from which a hypothesis gains that in full
 CONTRADICTED = 3.0  # those that a hypothesis loses if a proven sensor contradicts it
 LEAST_PROOF = 3  # likely pairs, by which a sensor is judged
 TURN_SLACK, GPS_SLACK = np.radians(20), 3.0  # radians; metres
@@ -51,7 +52,7 @@ class Priors:
 
         def prior(pair: Pair, hypothesis: Hypothesis) -> float:
             # Neighbours share much, so being neighbours does not make a feeble hypothesis likely.
-            gain = gains.get(pair, 0) * np.clip(hypothesis.score / LIKELY, 0, 1)
+            gain = gains.get(pair, 0) * np.clip(hypothesis.score / FAIR, 0, 1)
             return float(gain - CONTRADICTED * (self._errors(pair, hypothesis) > np.array(limits)).sum())
 
         return {pair: [replace(each, prior=prior(pair, each)) for each in found] for pair, found in hypotheses.items()}

@@ -6,7 +6,7 @@ import numpy as np
 
 from pantheon360.arrays import Floats, Ints, Mask
 from pantheon360.events import Reporter
-from pantheon360.geometry.pose_graph import components
+from pantheon360.graphs import components
 from pantheon360.reconstruct.poses.assembly import SURE, Assembly
 from pantheon360.reconstruct.poses.hypotheses import Pair
 from pantheon360.reconstruct.poses.pairs import Pairs

@@ -72,11 +72,25 @@ class Matches:
         Counting area instead of matches keeps one poster or a tiled floor from deciding.
         """
         totals, weighted = [], self.weights[:, None] * factors
-        for cells in (np.round(self.rays / CELL) @ [1, 100, 10_000]).T:
+        for cells in self._cells():
             order = np.argsort(cells)
             starts = np.flatnonzero(np.diff(cells[order], prepend=np.inf))
             totals.append(np.maximum.reduceat(weighted[order], starts).sum(0))
         return np.minimum(*totals)
+
+    def shares(self) -> Floats:
+        """What each match [M] adds to `coverage`, if those in one cell share its weight."""
+        shares = []
+        for cells in self._cells():
+            _, cell = np.unique(cells, return_inverse=True)
+            best = np.zeros(len(cells))
+            np.maximum.at(best, cell, self.weights)
+            shares.append(self.weights * best[cell] / np.bincount(cell, self.weights)[cell])
+        return np.minimum(*shares)
+
+    def _cells(self) -> Floats:
+        """The number [2, M] of each match's cell in each photo."""
+        return (np.round(self.rays / CELL) @ [1, 100, 10_000]).T
 
 
 @dataclass(frozen=True)
