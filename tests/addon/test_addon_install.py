@@ -65,7 +65,8 @@ class Index(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def new_user(scene, addon, tmp_path, monkeypatch):
-    """Online, with no engine, and a home folder in another script."""
+    """Online, with no engine, room on the disk, and a home folder in another script."""
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1e11))
     home = tmp_path / "Mes vidéos" / "全景 1"
     for name in ("XDG_DATA_HOME", "LOCALAPPDATA", "HOME", "UV_CACHE_DIR"):
         monkeypatch.setenv(name, str(home / name))

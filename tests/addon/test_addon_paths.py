@@ -111,7 +111,7 @@ def test_path_files_round_trip(cache, scene, addon, tmp_path, kind):
 
 
 def test_a_path_from_nerfstudio_s_viewer_lands_among_the_photos(cache, scene, addon, tmp_path):
-    photos = np.array([studio.pose(x, y, z, pitch=15) for x, y, z in ((7, 1, 1.5), (9, 2, 1.6), (8, 4, 1.4))])
+    photos = np.array([studio.pose(x, y, z, pitch=15) for x, y, z in ((7, 1, 1.5), (9, 2, 1.6), (8, 4, 1.4))], float)
     normalised = addon.camera.path_files._normalised(photos, photos)
     assert np.allclose(normalised[:, :3, 3].mean(0), 0) and np.abs(normalised[:, :3, 3]).max() == pytest.approx(1)
     assert np.allclose(normalised[:, :3, 1], [0, 0, 1], atol=1e-6)
