@@ -27,6 +27,8 @@ HOPELESS = -3.0
 PROPOSED = 6.0  # a network's word: enough to join a pair, and less than good matches give
 OPPOSITE_CELLS = 15.0  # from which more of them say little
 NOTED = 0.15  # the weight from which a match shows that its part of the photo is explained
+SKYLINE = np.sin(np.radians(10))
+WARM = 0.05  # the logarithm of red over blue from which a thing is not sky
 STILL = np.radians(0.4)  # less parallax than this is none
 MOST_MISSING = 4.5  # between photos from one spot; see `unexplained`
 
@@ -92,6 +94,7 @@ def _cues(
 ) -> dict[str, float]:
     """`plausible` [M] is what each inlier counts for at this baseline."""
     inliers, back = found.inliers, np.linalg.inv(motion)
+    plausible = _without_clouds(inliers, first, second, plausible)
     opposite = inliers.coverage((_opposite(found, second.layout.up, inliers.weights * plausible) * plausible)[:, None])
     missing = _unexplained(first, second, motion, inliers.rays[(plausible > 0.2) & (inliers.weights > NOTED)])
     gain, aims = _gain(first, second, inliers), inliers.weights * plausible * ~found.on_floors
@@ -111,6 +114,19 @@ def _cues(
         "piercing": piercing(first, second, motion) + piercing(second, first, back),
         "short": min(np.log(np.linalg.norm(motion[:3, 3])), 0),
     }
+
+
+def _without_clouds(inliers: Matches, first: Appearance, second: Appearance, plausible: Floats) -> Floats:
+    """`plausible` [M], in which what may be sky counts only as far as other matches bear it out.
+
+    A sky that is known has no features. But one may pass for a ceiling, and its drift for a step into the wind.
+    """
+    if not (first.layout.plan.ceiling and second.layout.plan.ceiling):
+        return plausible
+    red, _, blue = sphere.look_up(first.colours, inliers.rays[:, 0]).T
+    aloft = (inliers.rays[:, 0] @ first.layout.up > SKYLINE) & (blue > red - WARM)
+    high, low = inliers.coverage(np.column_stack([aloft, ~aloft]) * plausible[:, None])
+    return plausible * np.where(aloft, min((low + 1) / (high + 1e-6), 1), 1)
 
 
 def _opposite(found: Triangulation, up: Floats, weights: Floats) -> Mask:
