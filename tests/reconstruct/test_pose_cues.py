@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,7 +21,7 @@ from pantheon360.reconstruct.poses.assembly import LEAST_SCORE
 from pantheon360.reconstruct.poses.baselines import Triangulation, deviation_at, length_at, propagate
 from pantheon360.reconstruct.poses.features import Features
 from pantheon360.reconstruct.poses.hypotheses import Hypothesis
-from pantheon360.reconstruct.poses.lengths import LENGTHS
+from pantheon360.reconstruct.poses.lengths import LENGTHS, WEIGHTS, log_likelihood, openness, point_cues
 from pantheon360.reconstruct.poses.neighbours import agreeing_neighbours
 from pantheon360.reconstruct.poses.priors import Priors
 from pantheon360.reconstruct.poses.two_view import Matches
@@ -73,6 +74,50 @@ def test_a_baseline_and_its_deviation_are_read_from_a_peak(length, deviation):
     fit = peaked(length, deviation)
     assert length_at(fit, fit.argmax()) == pytest.approx(length, rel=1e-3)
     assert deviation_at(fit, fit.argmax()) == pytest.approx(deviation, abs=0.01)
+
+
+def cues_of(points, flat, second_camera):
+    """Of `points` [M, 3] seen from one camera height over the origin. Only those of the floor count."""
+    cameras = np.array([[0, 0, 1], second_camera], float)
+    toward = (points - cameras[:, None]) / np.linalg.norm(cameras[1] - cameras[0])
+    count, distances = len(points), np.linalg.norm(toward, axis=-1)
+    cues = point_cues(-toward[..., 2], np.full((2, count), -9.0), distances, np.full(count, 0.01), np.ones(count), flat)
+    return dict.fromkeys(WEIGHTS, 0 * LENGTHS) | {name: cue for name, cue in cues.items() if "floor" in name}
+
+
+@settings(max_examples=20)
+@given(st.floats(4, 12), st.floats(0.25, 0.5))
+def test_the_feet_of_walls_place_the_ground_where_paving_matches_a_stone_too_soon(length, shrink):
+    random = np.random.default_rng(0)
+    walls = random.uniform([0, 5, 0], [length, 7, 5], (400, 3))
+    paving = random.uniform([0, -3, 1 - 1 / shrink], [length, 3, 1 - 1 / shrink], (400, 3))
+    cues = cues_of(np.vstack([walls, paving]), np.arange(800) >= 400, [length, 0, 1])
+    assert LENGTHS[log_likelihood(cues, 1).argmax()] == pytest.approx(length, rel=0.2)
+
+
+def test_up_some_stairs_a_floor_is_that_of_the_nearer_camera():
+    random = np.random.default_rng(0)
+    landing = random.uniform([2.2, -1, 0.35], [4, 1, 0.35], (50, 3))
+    walls = random.uniform([-1, 2, 0], [1, 2, 1.6], (50, 3))
+    cues = cues_of(np.vstack([landing, walls]), np.arange(100) < 50, [3, 0, 1.35])
+    assert LENGTHS[log_likelihood(cues, 0).argmax()] == pytest.approx(np.hypot(3, 0.35), rel=0.05)
+
+
+@pytest.mark.parametrize(("top", "outdoors"), [(1.8, 0), (8, 1)])
+@pytest.mark.parametrize("scale", [0.1, 3])
+def test_how_high_points_rise_tells_a_sky_from_a_ceiling_at_any_scale(top, outdoors, scale):
+    roofed = SimpleNamespace(layout=SimpleNamespace(plan=SimpleNamespace(ceiling=1.0)))
+    drops = scale * (1 - np.linspace(0, top, 200))
+    assert openness(roofed, roofed, drops, np.full(200, 0.01), np.ones(200)) == outdoors
+
+
+@given(st.integers(0, 100))
+def test_the_shares_of_matches_add_up_to_the_cells_that_they_cover(seed):
+    random = np.random.default_rng(seed)
+    rays = sphere.normalized(random.normal([0, 0, 5], 0.5, (200, 3)))
+    matches = Matches(None, random.uniform(0.05, 1, 200), np.stack([rays, rays], 1), None, None)
+    assert matches.shares().sum() == pytest.approx(matches.coverage(np.ones((1, 1)))[0])
+    assert matches.shares().sum() < matches.weights.sum() / 2
 
 
 def test_a_measured_baseline_corrects_the_guessed_ones_along_a_street_unless_it_is_not_trusted():

@@ -17,6 +17,7 @@ from pantheon360.geometry.pose_graph import PoseGraph, moved
 from pantheon360.geometry.tracks import link
 from pantheon360.media.photos import open_photo
 from pantheon360.reconstruct import pipeline
+from pantheon360.reconstruct.layout import estimate_layout
 from pantheon360.reconstruct.poses.features import Features, find_features
 from pantheon360.reconstruct.poses.matching import match_guided
 from pantheon360.reconstruct.poses.two_view import Matches, find_motions
@@ -77,6 +78,23 @@ def test_photos_along_a_repeating_corridor_are_placed_in_their_own_bays(monkeypa
     placed = place(pictures)
     assert [each.group for each in placed] == [0] * 4
     assert in_first_steps(poses_of(placed)) == pytest.approx(in_first_steps(truth), abs=0.1)
+
+
+def test_drifting_clouds_that_pass_for_a_ceiling_do_not_join_two_places():
+    clouds = cv2.GaussianBlur(np.float32(np.random.default_rng(0).normal(0, 120, (600, 600))), (0, 0), 2)
+    x, y, z = np.moveaxis(sphere.ray_grid(512), -1, 0)
+
+    def yard(seed, drift):
+        sky = cv2.remap(clouds, 300 + drift + 50 * x / y, 300 + 50 * z / y, cv2.INTER_LINEAR) + 128
+        ground = synthetic.render(synthetic.POSES[0], 512, seed).photo
+        return np.where((y > 0.3)[..., None], sky.clip(0, 255).astype(np.uint8)[..., None], ground)
+
+    scene = pipeline.Scene([Panorama(f"{seed}.jpg", yard(seed, 20 * seed), None) for seed in (0, 1)], 1.6, SILENT)
+    pipeline.survey(scene)
+    for each in scene.panoramas:
+        each.layout = estimate_layout(each.photo, None, None, each.axes, outdoors=False)
+    pipeline.place(scene)
+    assert [each.group for each in scene.panoramas] == [0, 1]
 
 
 def test_many_photos_of_one_room_join_although_most_pairs_are_never_matched():

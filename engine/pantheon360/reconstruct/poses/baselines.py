@@ -1,6 +1,6 @@
 """How long a motion's baseline is, in camera heights: a log-likelihood for each length, however little that says.
 
-A pair alone measures it by the layouts and the floor. Two pairs that share a photo measure their ratio far better, from
+A pair alone measures it by the cues in `lengths`. Two pairs that share a photo measure their ratio far better, from
 the features that both place. Belief propagation over those ratios lets a pair that is sure speak for one that is not.
 """
 

@@ -21,18 +21,19 @@ from pantheon360.reconstruct.poses.two_view import MOST_LEAN, TOLERANCE, Matches
 
 PEAKS, LOWEST_PEAK = 2, 5.0  # baselines tried for each motion, within this log-likelihood of the best
 APART = 12  # steps of LENGTHS between two peaks
-USUAL_RESIDUAL = np.radians(0.14)
+USUAL_RESIDUAL, LOOSE_RESIDUAL = np.radians([0.14, 0.245])  # the mean error of true inliers, and of chance ones
+MOST_RESIDUAL = 0.35  # a logarithm's distance from the usual; more may be the camera's stitching
 LIKELY = 3.0  # the score at which a hypothesis is right more often than not
 HOPELESS = -3.0
 PROPOSED = 6.0  # a network's word: enough to join a pair, and less than good matches give
 OPPOSITE_CELLS = 15.0  # from which more of them say little
 NOTED = 0.15  # the weight from which a match shows that its part of the photo is explained
-SKYLINE = np.sin(np.radians(10))
+SKYLINE = np.sin(np.radians(10))  # lower clouds are mostly hidden, and hardly move
 WARM = 0.05  # the logarithm of red over blue from which a thing is not sky
 STILL = np.radians(0.4)  # less parallax than this is none
 MOST_MISSING = 4.5  # between photos from one spot; see `unexplained`
 
-# The weight of each cue, by logistic regression on the hypotheses of real and generated tours with known poses.
+# The weight of each cue, rounded from logistic regressions on real and generated tours with known poses.
 WEIGHTS = {
     "always": 1.6,
     "inliers": 1.4,  # the logarithm of the cells that they cover
@@ -102,14 +103,14 @@ def _cues(
     passage += passage_likeness(second, first, back, -gain, inliers.rays[:, ::-1], aims)
     # Any motion fits a few matches exactly, so two cells' worth of a loose fit are counted in.
     shares = inliers.shares() * plausible
-    residual = (shares @ found.residuals() / USUAL_RESIDUAL + 2 * 1.75) / (shares.sum() + 2)
+    residual = (shares @ found.residuals() + 2 * LOOSE_RESIDUAL) / (shares.sum() + 2)
     return {
         "always": 1,
         "inliers": np.log1p(found.evidence(plausible[:, None])[0]),
         "opposite": np.log1p(min(opposite[0], OPPOSITE_CELLS)),
         "matches": np.log1p(found.matched),
         "missing": missing,
-        "residual": np.log(residual).clip(-0.35, 0.35),
+        "residual": np.log(residual / USUAL_RESIDUAL).clip(-MOST_RESIDUAL, MOST_RESIDUAL),
         "passage": passage,
         "piercing": piercing(first, second, motion) + piercing(second, first, back),
         "short": min(np.log(np.linalg.norm(motion[:3, 3])), 0),

@@ -20,13 +20,15 @@ MARGIN = 100  # steps of a histogram beyond each end of LENGTHS
 FLOOR_CHANCE = 3.5  # the standard deviation of unrelated floors' correlation
 CLEAR_FLOOR = 6.0  # in those: a peak from which a higher one says no more, since tiles are alike in many places
 STAIRS = np.sin(np.radians(5))  # the slope of a way from which its two ends have different floors
-WALL, WALL_SPREAD = 0.08, 0.1  # a wall's thickness; the logarithm of the ratio by which two layouts differ about one
+WALL = 0.08  # a wall's thickness
+WALL_SPREAD = 0.1  # the logarithm of the ratio by which two layouts differ about one wall
 USEFUL = 0.1  # the standard deviation of a point's log distance from which it counts less
 POINTING = 0.004  # radians by which a ray's height may be off
 TOWERING = 5.0  # times the points' median depth below the cameras: higher than a ceiling
 LEAST_LOW = 3.0  # cells below the horizon, by which to judge that
 
-# Each cue's weight indoors and out of doors, by a softmax regression over LENGTHS on real and generated tours.
+# Each cue's weight indoors and out of doors, from a softmax regression over LENGTHS on real and generated tours. Those
+# of the great length and the party wall are set by judgement.
 WEIGHTS = {
     "length": (1.65, 1.15),
     "unusual length": (-0.65, -0.2),
@@ -41,7 +43,7 @@ WEIGHTS = {
     "under the floor": (-1.25, 0.0),
     "on the walls": (1.25, 1.05),
     "just behind the walls": (0.3, 3.3),  # outdoors, a layout takes kerbs and shadows for walls
-    "length, given walls": (1.65, 5.2),
+    "length, given walls": (1.65, 5.2),  # the counts above fall with length, which this makes up for
 }
 
 
@@ -85,8 +87,8 @@ def point_cues(
 ) -> dict[str, Floats]:
     """Those [B] of matched points.
 
-    `drops`, `beyond` and `distances` [2, M] are those of `Triangulation`, at a baseline of 1. `cells` [M]
-    is what each point counts for, and `flat` [M] says which were matched as parts of a floor or a ceiling.
+    `drops`, `beyond` and `distances` [2, M] are those of `Triangulation`, at a baseline of 1. `cells` [M] is what each
+    point counts for, and `flat` [M] says which were matched as parts of a floor or a ceiling.
     """
     # On stairs, the lower camera's floor is the lowest.
     drop = drops.min(0)
@@ -121,10 +123,8 @@ def _votes(logs: Floats, weights: Floats) -> Floats:
     """A histogram of the lengths that would bring `logs` to 0, over LENGTHS with a MARGIN on each side."""
     count = len(LOGS) + 2 * MARGIN
     below, share = np.divmod(((-logs.ravel() - LOGS[0]) / STEP + MARGIN).clip(0, count - 2), 1)
-    bins = below.astype(int)
-    return np.bincount(bins, weights.ravel() * (1 - share), count) + np.bincount(
-        bins + 1, weights.ravel() * share, count
-    )
+    bins, weights = below.astype(int), weights.ravel()
+    return np.bincount(bins, weights * (1 - share), count) + np.bincount(bins + 1, weights * share, count)
 
 
 def _log_count(votes: Floats, offset: float, spread: float) -> Floats:
@@ -134,6 +134,7 @@ def _log_count(votes: Floats, offset: float, spread: float) -> Floats:
 
 
 def _shifted(votes: Floats, offset: float) -> Floats:
+    """For each of LENGTHS [B], the bin of `votes` whose logarithm is `offset` less."""
     return np.interp(np.arange(len(LOGS)) + MARGIN - offset / STEP, np.arange(len(votes)), votes)
 
 

@@ -24,7 +24,7 @@ from pantheon360.reconstruct.poses.two_view import LEAST_EVIDENCE, Matches, find
 
 MOTIONS = 4  # for each pair
 WALKS_UP_TO = 8.0  # camera heights; past a longer baseline, no other is looked for
-SLOPING = np.sin(np.radians(4))
+SLOPING = np.sin(np.radians(4))  # a steeper way puts its cameras at different heights
 UNMOVED = 1.0  # the change in a baseline's log-likelihoods under which its hypotheses stay as they are
 
 
