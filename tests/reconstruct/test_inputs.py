@@ -122,6 +122,15 @@ def test_scale_in_a_matrix_is_dropped(tmp_path, scale):
     assert np.allclose(read_path(write_path(tmp_path, POSE * [*scale, 1])).poses[0], POSE, atol=1e-4)
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_listed_name_may_spell_its_accents_in_either_way(tmp_path, step):
+    stored, listed = ["caf\u00e9.png", "cafe\u0301.png"][::step]
+    Image.fromarray(synthetic.render(synthetic.POSES[0], 64).photo).save(tmp_path / stored)
+    document = {"camera_model": "EQUIRECTANGULAR", "frames": [{"file_path": listed}]}
+    (tmp_path / "transforms.json").write_text(json.dumps(document))
+    assert [photo.width for photo in gather_inputs([tmp_path]).photos] == [64]
+
+
 def test_a_nerfstudio_camera_path(tmp_path):
     (tmp_path / "a.json").write_text(json.dumps({"camera_path": [{"camera_to_world": POSE.ravel().tolist()}]}))
     assert np.array_equal(read_path(tmp_path / "a.json").poses, [POSE])

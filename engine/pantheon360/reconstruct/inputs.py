@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from unicodedata import normalize
 
 from natsort import natsorted, ns
 
@@ -141,9 +142,11 @@ def _posed_photos(manifest: Path, projection: Projection, horizon: float | None,
     named = set()
 
     def find(name: str) -> Path:
-        file = manifest.parent / name.replace("\\", "/")
-        if not os.path.isfile(file):  # noqa: PTH113 never raises, however odd the name
-            raise UserError(f"{manifest}: names {name!r}, but {file} does not exist.")
+        # A list that was written on a Mac may spell an accent in another way than the copied file does.
+        spellings = name, normalize("NFC", name), normalize("NFD", name)
+        files = [manifest.parent / each.replace("\\", "/") for each in spellings]
+        if not (file := next(filter(os.path.isfile, files), None)):  # which never raises, however odd the name
+            raise UserError(f"{manifest}: names {name!r}, but {files[0]} does not exist.")
         named.add(file.resolve())
         return file
 
