@@ -13,6 +13,7 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Array, Floats
+from pantheon360.depth_edges import DepthSteps
 from pantheon360.kernels.backend import Backend, DeviceArray
 from pantheon360.kernels.jit import (
     HALF,
@@ -80,9 +81,9 @@ def make_backdrop(pixels: Pixels, backend: Backend) -> Backdrop:
 
 def _rim_weights(inverse: Floats, far: float) -> Floats:
     """How much each pixel [h, w] says about what is hidden."""
-    nearer = sphere.dilate(inverse, 1)
-    edge = nearer + sphere.erode(inverse, 1) - 2 * inverse > EDGE * inverse + 0.3 * far
-    rim = sphere.dilate(nearer * edge, RIM) > (1 + EDGE) * inverse
+    steps = DepthSteps(inverse)
+    edge = steps.behind(EDGE, 0.3 * far)
+    rim = sphere.dilate((inverse + steps.nearer) * edge, RIM) > (1 + EDGE) * inverse
     return np.where(edge, FRINGE, 1) * np.where(rim, 1, ELSEWHERE)
 
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Ints, Mask
+from pantheon360.depth_edges import DepthSteps
 from pantheon360.kernels.backend import Backend, DeviceArray
 from pantheon360.pixels import Pixels
 from pantheon360.render.fill import fill_image
-from pantheon360.render.patches import SKY, make_patches
+from pantheon360.render.patches import make_patches
 
 MAX_LAYERS = 4  # only the nearest views are drawn, so a frame costs the same however many there are
 # The photo is kept at widths a factor of √2 apart around the output's, so that a surface is read at about the
@@ -67,19 +68,17 @@ def _trust(confidence: Floats | None, inverse: Floats, usable: Mask) -> tuple[By
     """How far each pixel [h, w] is to be believed against other photos, and its opacity, both 0 to 255."""
     width = inverse.shape[1]
     opacity = np.ones_like(inverse) if confidence is None else sphere.resize(confidence, width).copy()
-    # On a slanted surface the steps to the nearest and the farthest neighbour are alike; at an edge they are not.
-    nearer, farther = sphere.dilate(inverse, 1) - inverse, inverse - sphere.erode(inverse, 1)
-    slant = np.minimum(np.minimum(nearer, farther) / (inverse + SKY) * (width / (2 * np.pi)), 10)  # its tangent
-    trust = opacity / (1 + 0.2 * slant**2)
-    trust[nearer - farther > EDGE * inverse] *= BEHIND_EDGE
-    rim = farther - nearer > EDGE * inverse
+    steps = DepthSteps(inverse)
+    trust = opacity / (1 + 0.2 * np.minimum(steps.slant(), 10) ** 2)
+    trust[steps.behind(EDGE)] *= BEHIND_EDGE
+    rim = steps.in_front(EDGE)
     trust[rim] *= ON_EDGE
     opacity[rim] *= RIM_OPACITY
     trust = np.maximum(trust, 1.2 * LEAST_CONFIDENCE)
     # Beside a deep edge the mixed pixels would be left behind as an outline, so they are not shown if clean
     # background lies next to them.
-    deep = nearer - farther > DEEP_EDGE * inverse
-    fringe = sphere.dilate(deep, 1) & (farther <= EDGE * inverse)
+    deep = steps.behind(DEEP_EDGE)
+    fringe = sphere.dilate(deep, 1) & (steps.farther <= EDGE * inverse)
     trust[fringe & sphere.dilate(sphere.erode(~deep, 2), 3)] = 0
     if not usable.all():
         # Fading out towards a mask hides its outline.

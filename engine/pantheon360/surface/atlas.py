@@ -14,6 +14,7 @@ from scipy.spatial import KDTree
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints, Mask
 from pantheon360.cache.model import Mesh
+from pantheon360.graphs import components
 from pantheon360.kernels.jit import kernel, spread
 from pantheon360.surface import meshes
 
@@ -52,7 +53,7 @@ def lay_out(mesh: Mesh, cameras: Floats, photo_width: float, largest: int) -> At
     pairs = pairs[(keys[pairs[:, 0]] == keys[pairs[:, 1]]).all(1)]
     areas, ranges = np.linalg.norm(normals, axis=1) + 1e-12, np.maximum(tree.query(centres)[0], NEAREST)
     while True:
-        charts = meshes.components(len(axes), pairs)
+        charts = components(len(axes), pairs)
         sharpness = np.sqrt(np.bincount(charts, areas / ranges**2) / np.bincount(charts, areas)) / (2 * np.pi)
         atlas, covered = _pack(flat * sharpness[charts, None, None], charts, photo_width, largest)
         # A chart may fold over itself. The triangles that lie on others become charts of their own.

@@ -13,6 +13,7 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Ints, Mask
 from pantheon360.cache.model import Mesh, View
+from pantheon360.depth_edges import DepthSteps
 from pantheon360.events import SILENT, Reporter
 from pantheon360.kernels.jit import (
     HALF,
@@ -110,9 +111,8 @@ def _trust(pixels: Pixels, inverse: Floats) -> Floats:
     own = resize_inverse(sphere.inverted(pixels.distance), width)
     mismatch = np.abs(own - inverse) / (DISAGREEMENT * np.maximum(own, inverse) + 1e-9)
     agreement = DISAGREEING + (1 - DISAGREEING) / (1 + mismatch**2)
-    nearer, farther = sphere.dilate(inverse, 1) - inverse, inverse - sphere.erode(inverse, 1)
-    slant = np.minimum(nearer, farther) / (inverse + 1e-9) * (width / (2 * np.pi))  # its tangent
-    behind = sphere.dilate(nearer - farther > EDGE * inverse, 2)
+    steps = DepthSteps(inverse)
+    slant, behind = steps.slant(), sphere.dilate(steps.behind(EDGE), 2)
     trust = agreement * np.where(behind, np.float32(BESIDE_EDGE), 1) / sphere.blur(1 + slant.clip(0, 8) ** 2, 2) ** 0.2
     trust = sphere.blur(trust.astype(np.float32), 1.5)
     if pixels.mask is not None:

@@ -19,6 +19,7 @@ from pantheon360.cache.mesh_ply import read_mesh
 from pantheon360.cache.model import Cache, Mesh, View
 from pantheon360.errors import UserError
 from pantheon360.files import fingerprint
+from pantheon360.graphs import components
 from pantheon360.inpaint import inpaint
 from pantheon360.memo import recalled
 from pantheon360.pixels import Pixels
@@ -111,7 +112,7 @@ class _Proxy:
             np.add.at(votes, hits.triangle[met], -(self._normals[hits.triangle[met]] * rays[met]).sum(1))
         # Exporters split vertices at sharp edges.
         welded = np.unique(self._mesh.vertices, axis=0, return_inverse=True)[1].ravel()[triangles]
-        pieces = meshes.components(len(triangles), meshes.adjacent_pairs(welded))
+        pieces = components(len(triangles), meshes.adjacent_pairs(welded))
         backwards = np.where(votes == 0, np.bincount(pieces, votes)[pieces], votes) < 0
         return Mesh(self._mesh.vertices, np.where(backwards[:, None], triangles[:, ::-1], triangles))
 
