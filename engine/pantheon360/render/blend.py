@@ -32,6 +32,15 @@ def _hiding(front: Any, inverse: Any) -> Any:
 
 
 @inline
+def _may_matter(lane: Lane, own: Floats, sums: Floats, nearness: Any) -> bool:
+    """Whether a layer would be kept at any pixel if it had its greatest weight there."""
+    count = np.int32(0)
+    for i in lanes(lane, SPAN):
+        count = np.int32(count + ((own[INVERSE + i] > 0) & (nearness > NEGLIGIBLE * sums[ASSURED + i])))
+    return bool(count)
+
+
+@inline
 def _matters(lane: Lane, own: Floats, sums: Floats, nearness: Any) -> bool:
     """Weigh a layer as far as that can be done without its photo, and tell whether any pixel needs the rest."""
     for i in lanes(lane, SPAN):
@@ -124,6 +133,8 @@ def blend_span(
     shown = 0  # a bit for each layer
     for k in range(len(layers)):
         own = scratch[k]
+        if not _may_matter(lane, own, sums, settings[k, NEARNESS]):
+            continue
         fetch.measure(lane, own, to_sources[k], angles, place)
         if _matters(lane, own, sums, settings[k, NEARNESS]):
             fetch.locate(lane, own)
