@@ -67,7 +67,7 @@ def stages_for_update(panoramas: list[Panorama], settled: Collection[Panorama]) 
         """If the most alike leave a doubt about a new photo, it is looked for among all."""
         if not resting or all(each.pose is not None for each in scene.panoramas):
             return place(scene)
-        if not _placed_without_warning(scene):
+        if not _placed_without_doubt(scene, settled):
             survey(replace(scene, panoramas=[each for each in panoramas if each in resting]))
             widen(scene)
             place(scene)
@@ -103,11 +103,12 @@ class _Trial(Reporter):
         self.warned = True
 
 
-def _placed_without_warning(scene: Scene) -> bool:
+def _placed_without_doubt(scene: Scene, settled: Collection[Panorama]) -> bool:
     """If not, the scene and its photos stay as they were."""
     before = {each: vars(each) | {"linked": set(each.linked)} for each in scene.panoramas}
     place(trial := replace(scene, report=(held := _Trial(scene.report))))
-    if held.warned:
+    # Among a few look-alikes, one false pair could make the settled poses seem to be in another convention.
+    if held.warned or any(each.pose is not before[each]["pose"] for each in before if each in settled):
         for panorama, fields in before.items():
             vars(panorama).update(fields)
         return False
