@@ -18,7 +18,8 @@ RECONSTRUCTORS = {
 }
 PLACING = tuple(name for name, each in RECONSTRUCTORS.items() if each.places)
 if TYPE_CHECKING:
-    MatchingName = PlacingName = str
+    MatchingName = str
+    PlacingName = str
 else:  # pydantic and typer take their choices from these
     MatchingName = Literal[tuple(name for name, each in RECONSTRUCTORS.items() if each.matches)]
     PlacingName = Literal[PLACING]
