@@ -124,7 +124,7 @@ def _votes(logs: Floats, weights: Floats) -> Floats:
     count = len(LOGS) + 2 * MARGIN
     below, share = np.divmod(((-logs.ravel() - LOGS[0]) / STEP + MARGIN).clip(0, count - 2), 1)
     bins, weights = below.astype(int), weights.ravel()
-    return np.bincount(bins, weights * (1 - share), count) + np.bincount(bins + 1, weights * share, count)
+    return np.asarray(np.bincount(bins, weights * (1 - share), count) + np.bincount(bins + 1, weights * share, count))
 
 
 def _log_count(votes: Floats, offset: float, spread: float) -> Floats:
