@@ -95,9 +95,10 @@ def test_the_feet_of_walls_place_the_ground_where_paving_matches_a_stone_too_soo
     assert LENGTHS[log_likelihood(cues, 1).argmax()] == pytest.approx(length, rel=0.2)
 
 
-def test_up_some_stairs_a_floor_is_that_of_the_nearer_camera():
+@pytest.mark.parametrize("start", [0.6, 2.2], ids=["near the lower camera", "near the upper"])
+def test_up_some_stairs_a_landing_is_the_upper_cameras_floor(start):
     random = np.random.default_rng(0)
-    landing = random.uniform([2.2, -1, 0.35], [4, 1, 0.35], (50, 3))
+    landing = random.uniform([start, -1, 0.35], [start + 0.8, 1, 0.35], (50, 3))
     walls = random.uniform([-1, 2, 0], [1, 2, 1.6], (50, 3))
     cues = cues_of(np.vstack([landing, walls]), np.arange(100) < 50, [3, 0, 1.35])
     assert LENGTHS[log_likelihood(cues, 0).argmax()] == pytest.approx(np.hypot(3, 0.35), rel=0.05)

@@ -52,7 +52,7 @@ def photo_cues(first: Appearance, second: Appearance, motion: Floats) -> dict[st
     floor = floor_correlation(first, second, motion, LENGTHS)
     floor /= max(FLOOR_CHANCE, 1.48 * np.median(np.abs(floor[WALKS])))
     floor *= CLEAR_FLOOR / np.maximum(ndimage.maximum_filter1d(floor, 15), CLEAR_FLOOR)
-    floor /= 1 + (motion[:3, 3] @ second.layout.up / STAIRS) ** 4
+    floor *= 1 - _stairs(motion[:3, 3] @ second.layout.up)
     shared = _shared_walls(first, second, motion) + _shared_walls(second, first, np.linalg.inv(motion))
     return {
         "length": LOGS,
@@ -63,6 +63,11 @@ def photo_cues(first: Appearance, second: Appearance, motion: Floats) -> dict[st
         "walls coincide": np.sqrt(shared),
         "party wall": _party_wall(first, second, motion),
     }
+
+
+def _stairs(slope: float) -> float:
+    """From 0 to 1: whether two cameras stand on different floors, by the sine of the `slope` between them."""
+    return 1 - 1 / (1 + (slope / STAIRS) ** 8)
 
 
 def _party_wall(first: Appearance, second: Appearance, motion: Floats) -> Floats:
@@ -94,20 +99,22 @@ def point_cues(
     drop = drops.min(0)
     sure = cells * np.minimum(USEFUL / np.hypot(noise, POINTING * distances.min(0) / (np.abs(drop) + 1e-9)), 1) ** 2
     upright = _votes(np.log(drop.clip(1e-9)), sure * ~flat * (drop > 0))
-    # A floor and a layout are those of the nearer camera; the other may be up some stairs, or behind a door.
+    # A layout is best near its own camera; the other may be looking through a door that its layout has shut.
     says = distances[::-1] ** 2 / (distances**2).sum(0)
-    level = _votes(np.log(drops.clip(1e-9)), (says >= 0.5) * sure * flat * (drops > 0))
+    # Across stairs, a point may lie on either camera's floor.
+    stairs = _stairs(drops[0, 0] - drops[1, 0])
+    level = _votes(np.log(drops.clip(1e-9)), np.maximum(says >= 0.5, stairs) * sure * flat * (drops > 0))
     on_wall = ~flat & (np.exp(beyond) > 1.02 * drops)
     walls = _votes(beyond, says * on_wall * cells * np.minimum(USEFUL / noise, 1) ** 2)
     feet = _log_count(upright, -0.15, 0.12)
     beneath = ndimage.gaussian_filter1d(np.cumsum(upright), 0.05 / STEP, mode="nearest")
     return {
-        # Paving that matches one stone further on seems to lie deeper, where nothing stands on it.
-        "on the floor": np.minimum(_log_count(level, 0, 0.03), feet + 1),
+        # Level paving that matches one stone further on seems to lie deeper, where nothing stands on it.
+        "on the floor": np.minimum(_log_count(level, 0, 0.03), feet + 1 + 5 * stairs),
         "just above the floor": feet,
         "just under the floor": _log_count(upright, 0.25, 0.12),
         "under the floor": np.log(0.5 + _shifted(beneath, 0.12)),
-        "on the walls": _log_count(walls, 0, 0.04),
+        "on the walls": _log_count(walls, 0, 0.04) * (1 - stairs / 2),  # each layout misjudges the other's floor
         "just behind the walls": _log_count(walls, 0.4, 0.3),
         "length, given walls": LOGS * walls.sum() / (walls.sum() + 5),
     }
