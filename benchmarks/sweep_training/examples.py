@@ -15,6 +15,7 @@ from pantheon360.reconstruct.stereo.sweep.volume import BINS, STEP, Volume, offs
 
 PLANES, MEMBERS = 28, 8  # drawn for each patch
 TOLERANCE = 0.012  # of the mean error in log distance, by which a plane is less right than the best by a factor of e
+ROUGHNESSES = (0.012, 0.03, 0.06)  # by which a patch may miss its plane, since clutter has only rough ones
 CREASE_STEPS = 4
 
 
@@ -45,7 +46,7 @@ def _patch(volume: Volume, errors: Floats, seed: int, rng: Generator) -> Ints:
     """Up to MEMBERS segments around `seed` that its best plane fits."""
     axis, place = divmod(int(errors[seed].argmin()), BINS)
     places = (place + volume.firsts[seed, axis] - volume.firsts[:, axis]).clip(0, BINS - 1)
-    fits = errors[np.arange(len(errors)), axis * BINS + places] < errors.min(1) + TOLERANCE
+    fits = errors[np.arange(len(errors)), axis * BINS + places] < errors.min(1) + rng.choice(ROUGHNESSES)
     links = volume.segments.borders[fits[volume.segments.borders].all(1)]
     graph = sparse.csr_array((np.ones(len(links)), tuple(links.T)), (len(errors),) * 2)
     near = csgraph.breadth_first_order(graph, seed, directed=False, return_predecessors=False)[: 2 * MEMBERS]

@@ -13,7 +13,7 @@ from pantheon360.reconstruct.stereo.sweep.networks import WEIGHTS, trained
 
 from .examples import Examples
 
-HIDDEN = {"prior": (40, 24), "match": (32, 16), "border": (32, 24), "belief": (32, 16)}
+HIDDEN = {"prior": (48, 24), "match": (32, 16), "border": (32, 24), "belief": (32, 16)}
 
 
 class Networks:

@@ -16,7 +16,7 @@ from pantheon360.reconstruct.stereo.orientation import cornerness
 
 from ..quality.camera import Camera
 from ..quality.lighting import DAYLIGHT
-from ..quality.tracing import compile_scene
+from ..quality.tracing import Scene, compile_scene
 from .places import varied_place
 
 WIDTH, TRUTH_WIDTH = 1024, 512
@@ -33,12 +33,14 @@ def make_tour(number: int, most: int | None = None) -> Tour:
     """It has at `most` that many photos."""
     rng = np.random.default_rng(FIRST_SEED + number)
     place, sloppiness = varied_place(rng), rng.uniform(0.2, 1)
-    camera = Camera(compile_scene(place), WIDTH, DAYLIGHT * rng.uniform(1, 6), rng)
+    scene = _in_harder_light(compile_scene(place), rng)
+    camera = Camera(scene, WIDTH, DAYLIGHT * rng.uniform(1, 6), rng)
     turns = Rotation.from_euler("zxy", rng.normal(0, (9, 0.015, 0.015), (len(place.spots), 3))).as_matrix()
     poses = [sphere.make_pose(turn @ sphere.LEVEL, spot) for turn, spot in zip(turns, place.spots, strict=True)][:most]
     truths = [sphere.inverted(camera.measure(pose, TRUTH_WIDTH).distance) for pose in poses]
-    panoramas, look = [], rng.uniform((0.75, 0.7), (1.2, 1.5))
+    panoramas, look = [], rng.uniform((0.75, 0.8, -0.2), (1.25, 1.5, 0.4))
     for view, pose in enumerate(poses):
+        camera.scene = _with_sheen(scene, sloppiness, rng)
         photo = _as_shot(camera.photograph(pose, view), *look, sloppiness, rng)
         axes = pose[:3, :3].T @ Rotation.from_rotvec(rng.normal(0, 0.003, 3)).as_matrix()
         solved = sphere.make_pose(
@@ -52,17 +54,34 @@ def make_tour(number: int, most: int | None = None) -> Tour:
     return Tour(panoramas, truths)
 
 
+def _in_harder_light(scene: Scene, rng: Generator) -> Scene:
+    """`scene` with deeper shadows, and with light from one side as from a window."""
+    volume = scene.volume.copy()
+    volume[..., 0] *= (volume[..., 0] / 0.5).clip(0.2, 1) ** rng.uniform(0, 1.5)
+    volume[..., 1:] += volume[..., :1] * rng.normal((0, 0, 0.3), 0.6).astype(np.float32)
+    return scene._replace(volume=volume)
+
+
+def _with_sheen(scene: Scene, sloppiness: float, rng: Generator) -> Scene:
+    """`scene` as from one more side: no real surface is equally bright in all directions."""
+    materials, small = scene.materials.copy(), scene.solids[:, 3:6].max(1) < 0.8
+    materials[small, :3] *= np.exp(rng.normal(0, 0.25 * sloppiness, (small.sum(), 1)))
+    return scene._replace(materials=materials)
+
+
 def _smooth_noise(rng: Generator, cells: int, channels: int) -> Floats:
     noise = sphere.blur(rng.normal(0, 1, (2 * cells, 4 * cells, channels)).astype(np.float32), 1.5)
     return sphere.resize(noise / noise.std(), WIDTH, cv2.INTER_LINEAR).reshape(WIDTH // 2, WIDTH, channels)
 
 
-def _as_shot(photo: Bytes, gain: float, gamma: float, sloppiness: float, rng: Generator) -> Bytes:
+def _as_shot(photo: Bytes, gain: float, gamma: float, evening: float, sloppiness: float, rng: Generator) -> Bytes:
     """`photo` with stitching that bends it, flare and local tone mapping, clipped highlights and softness."""
     rows, columns = np.mgrid[: WIDTH // 2, :WIDTH].astype(np.float32)
     bend = _smooth_noise(rng, 8, 2) * np.float32(0.6 * sloppiness)
     colour = sphere.fetch(photo, columns + bend[..., 0], rows + bend[..., 1], cv2.INTER_CUBIC) / np.float32(255)
     light = 0.05 * _smooth_noise(rng, 5, 1) + 0.015 * _smooth_noise(rng, 5, 3) + 0.015 * _smooth_noise(rng, 24, 1)
+    around = sphere.resize(sphere.blur(sphere.resize(colour, 128), 5), WIDTH, cv2.INTER_LINEAR).mean(-1, keepdims=True)
+    light -= max(evening, 0) * np.log(around / around.mean()) / (0.4 + sloppiness)
     colour = gain * colour ** (gamma * rng.normal(1, 0.06)) * np.exp(light * (0.4 + sloppiness))
     return cv2.convertScaleAbs(sphere.blur(255 * colour.astype(np.float32), rng.uniform(0.2, 0.8)))
 

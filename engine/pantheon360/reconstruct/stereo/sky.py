@@ -1,24 +1,29 @@
 """Where the sky may be. Stereo cannot tell: it is blank, or its clouds move between shots."""
 
+import cv2
 import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
+from pantheon360.inpaint import inpaint
 
 SKY_PULL = np.float32(0.5)  # the matching cost of any other plane for what looks like sky
 OVERHEAD = 0.1  # the sine of the elevation from which the layout's sky is not mistaken for a far, plain wall
 CLOUD_VARIANCE = 60  # of grey levels in a matching window
+COLOUR_WIDTH = 128
+UNLIKE = (15, 35)  # levels from the nearest open sky, over which a pixel stops looking like it
 
 
 def sky_likeness(photo: Bytes, variance: Floats, open_air: Mask, pose: Floats) -> Floats:
-    """From 0 to 1 [H, W]: smooth, and either the layout's `open_air` or bright and cool above the horizon."""
+    """From 0 to 1 [H, W]: smooth, above the horizon, and the layout's `open_air` or of its colour."""
     rise = sphere.ray_grid(photo.shape[1]) @ pose[2, :3].astype(np.float32)
-    red, green, blue = photo.astype(np.float32).transpose(2, 0, 1)
-    brightness = np.maximum(green, blue)
-    bright = np.clip((brightness / max(float(np.quantile(brightness[rise > 0], 0.9)), 1) - 0.5) / 0.15, 0, 1)
-    likeness = np.maximum(bright * (rise > 0) * np.clip((blue - red + 25) / 15, 0, 1), open_air & (rise > OVERHEAD))
-    likeness *= np.clip(2 - 2 * variance / CLOUD_VARIANCE, 0, 1)
-    return _to_the_skyline(likeness, photo) if likeness.any() else likeness
+    overhead = open_air & (rise > OVERHEAD)
+    if not (known := sphere.resize_mask(overhead, COLOUR_WIDTH)).any():
+        return np.zeros_like(rise)
+    nearby = inpaint(sphere.resize(photo, COLOUR_WIDTH).astype(np.float32), known)
+    unlike = np.abs(sphere.resize(nearby, photo.shape[1], cv2.INTER_LINEAR) - photo).max(-1)
+    likeness = np.maximum(np.interp(unlike, UNLIKE, (1, 0)).astype(np.float32) * (rise > 0), overhead)
+    return _to_the_skyline(likeness * np.clip(2 - 2 * variance / CLOUD_VARIANCE, 0, 1), photo)
 
 
 def _to_the_skyline(likeness: Floats, photo: Bytes) -> Floats:

@@ -2,7 +2,9 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Ints
@@ -16,6 +18,8 @@ from pantheon360.reconstruct.stereo.sweep.volume import BINS, Volume
 
 LOOK_SCALES = np.array([7, 2.5, 2.5, 0.7], np.float32)  # Lab, and the logarithm of roughness
 SURROUNDINGS = 1.0  # radians within which a segment's look is compared with the floor's, the walls' and the ceiling's
+# The sines of the angles from the horizon between which a photo nearly always shows floor or ceiling, and no tripod.
+STEEP = (0.78, 0.9)
 POINT_REACH = np.radians(5)
 
 
@@ -47,6 +51,29 @@ class Appearance:
         self.directions, self.border_directions = segments.means(directions), segments.border_means(directions)
         self.smoothing = self.averaging(segments.border_lengths * np.exp(-segments.border_contrasts / 6))
         self.wide_directions = diffused(self.directions, self.smoothing, 12)
+        # Floors and ceilings are plain and unbroken, and furniture is not.
+        around = self.averaging(segments.border_lengths)
+        lengths, contrasts = (
+            np.bincount(segments.borders.ravel(), np.repeat(segments.border_lengths * each, 2))
+            for each in (1, segments.border_contrasts)
+        )
+        busyness = np.log(contrasts / lengths + 0.3)[:, None] / 2
+        self.context = np.hstack([busyness, diffused(busyness, around, 5), self._from_pole(-1), self._from_pole(1)])
+
+    def _from_pole(self, side: int) -> Floats:
+        """From 0 to about 1 [S, 3]: how a segment differs from the floor below (`side` -1) or the ceiling above (1).
+
+        These are the contrast that a path from there must cross, and how unlike it looks, alone and with its like.
+        """
+        segments, rise = self.segments, side * self.volume.ways[:, 2]
+        seeds = np.flatnonzero((rise > STEEP[0]) & (rise < STEEP[1]))
+        usual = np.median(segments.border_contrasts[np.isin(segments.borders[:, 0], seeds)])
+        tolls = np.maximum(segments.border_contrasts - 1.5 * usual, 0.1) ** 2
+        graph = sparse.csr_array((tolls, tuple(segments.borders.T)), (len(rise),) * 2)
+        barriers = np.sqrt(csgraph.dijkstra(graph, directed=False, indices=seeds, min_only=True))
+        looks = self.looks / LOOK_SCALES
+        unlike = np.log(bump(cdist(looks, looks[seeds]), 1).mean(1)) / -5
+        return np.column_stack([soft_sign(barriers, 10), unlike, diffused(unlike, self.smoothing, 6)])
 
     def averaging(self, weights: Floats) -> sparse.csr_array:
         """The matrix [S, S] that averages each segment with its neighbours, by the `weights` [B] of their borders."""
@@ -119,7 +146,7 @@ class Priors:
             along_others = directions.sum(1, keepdims=True) - directions
             parts += [soft_sign(each, scale) for each in (directions, along_others, directions[:, 2:])]
         parts += [*self.likeness.T[:2, :, None], *diffused(self.likeness, appearance.smoothing, 6).T[:2, :, None]]
-        parts += [appearance.looks[:, 3:] / 2 + 2, self.has_points[:, None]]
+        parts += [appearance.looks[:, 3:] / 2 + 2, self.has_points[:, None], *appearance.context.T[..., None]]
         return np.stack(np.broadcast_arrays(*parts), -1).reshape(-1, len(parts)).astype(np.float32)
 
     def of_cells(self, cells: Ints) -> Floats:
@@ -180,6 +207,7 @@ class Priors:
             ways[:, 2],
             soft_sign(np.log(inverses[1] / inverses[0]), 0.1),
             *(part[each] for part in (self.aligned, self.likeness[:, :2]) for each in (first, second)),
+            *(appearance.context[each] for each in (first, second)),
             *(soft_sign(appearance.wide_directions[each], 0.08) for each in (first, second)),
         ]
         return np.column_stack(parts).astype(np.float32)
