@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from pantheon360 import sphere
 from pantheon360.cache.model import Link
 from pantheon360.events import Reporter
 from pantheon360.kernels.jit import in_parallel
@@ -17,6 +18,7 @@ from pantheon360.reconstruct.rig import mask_rigs
 from pantheon360.reconstruct.scans import check_conventions, take_scans
 from pantheon360.reconstruct.scene import Panorama, poses_of
 from pantheon360.reconstruct.stereo.depth import estimate_depth
+from pantheon360.reconstruct.stereo.pyramid import FINE
 from pantheon360.reconstruct.upright import MOST_TILT, Lines, find_axes, find_camera_axes, find_lines
 
 # Gives some of the panoramas a `proposal`.
@@ -99,6 +101,13 @@ def place(scene: Scene) -> None:
     scene.given_groups = {each.group for each in given}
 
 
+def reduce_photos(scene: Scene) -> None:
+    """Only lines and features need the full working width, and a large tour needs the memory."""
+    for each in scene.panoramas:
+        if each.photo.shape[1] >= 2 * FINE:
+            each.photo = sphere.resize(each.photo, FINE)
+
+
 def remove_rigs(scene: Scene) -> None:
     mask_rigs(scene.panoramas)
 
@@ -165,6 +174,7 @@ STAGES: list[Callable[[Scene], None]] = [
     survey,
     propose,
     place,
+    reduce_photos,
     remove_rigs,
     measure,
     complete_scans,

@@ -13,6 +13,7 @@ from scipy.interpolate import make_interp_spline
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Ints, Mask
 from pantheon360.reconstruct.layout.cues import WIDTH, Cues, find_cues, likeness, to_lab, wall_nearness
+from pantheon360.reconstruct.layout.viterbi import best_run
 
 COLUMNS = 256
 STEP = 0.02  # between the logarithms of neighbouring inverse distances
@@ -67,15 +68,17 @@ class WallScores:
         With `doors`, a wall breaks off more easily, and most of all at an upright edge.
         """
         costs = (JUMP / 2, self.cohesion) if doors else (JUMP, np.ones_like(self.cohesion))
-        lower = self.lower.astype(np.float32) + evidence
+        lower = self.lower + evidence
         if self.upper is None:
             # One line has to pay for the corners that two would share.
-            return Plan(_best_walls(2 * lower[:, None], *costs)[1], 0)
-        rooms = map(self.under, shifts)
-        both = np.stack([lower + upper + PAIRED * np.minimum(foot, head) for foot, head, _, upper in rooms], 1)
-        both += (by_shift - 0.7 * PRIOR * (shifts * STEP - np.log(USUAL_CEILING)) ** 2)[:, None, None]
-        best, walls = _best_walls(both, *costs)
-        return Plan(walls, float(np.exp(-shifts[best] * STEP)))
+            return Plan(_best_walls(2 * lower, *costs)[1], 0)
+        offsets = by_shift - 0.7 * PRIOR * (shifts * STEP - np.log(USUAL_CEILING)) ** 2
+        rivals = [
+            _best_walls(lower + upper + PAIRED * np.minimum(foot, head) + np.float32(offset), *costs)
+            for (foot, head, _, upper), offset in zip(map(self.under, shifts), offsets, strict=True)
+        ]
+        best = int(np.argmax([total for total, _ in rivals]))
+        return Plan(rivals[best][1], float(np.exp(-shifts[best] * STEP)))
 
 
 def shifts_around(ceiling: float, reach: int) -> Ints:
@@ -106,7 +109,7 @@ def find_plan(photo: Bytes, usable: Mask, sky: Mask | None) -> tuple[Plan, WallS
         if sky is None:
             extended = LOG_INVERSES[0] + STEP * np.arange(CEILINGS[0], len(LOG_INVERSES) + CEILINGS[-1])
             upper = _line_scores(cues, solid * likeness(cues.kinds, ceiling * weights, wall), solid, 1, extended)
-        found = WallScores(scores, foot, upper, cohesion)
+        found = WallScores(scores, foot.copy(), upper, cohesion)
         plan = found.best(shifts)
         shifts = shifts_around(plan.ceiling or 1, 4)
     return Plan(_without_tears(plan.walls), plan.ceiling), found
@@ -159,40 +162,19 @@ def _line_scores(cues: Cues, flat_likeness: Floats, solid: Mask, side: int, log_
     return (
         make_interp_spline(np.arange(WIDTH // 4), [areas + edges, edges], 1, axis=-1)(rows)
         .swapaxes(1, 2)
-        .astype(np.float32)
+        .astype(np.float32, "C")
     )
 
 
-def _best_walls(scores: Floats, jump: float, cohesion: Floats) -> tuple[int, Floats]:
-    """Of the rival `scores` [COLUMNS, K, 3, S], the best one's index and its inverse distances [COLUMNS]."""
-    count = scores.shape[-1]
+def _best_walls(scores: Floats, jump: float, cohesion: Floats) -> tuple[float, Floats]:
+    """The greatest total of `scores` [COLUMNS, 3, S], and the inverse distances [COLUMNS] that give it."""
     nearness = np.log(wall_nearness(sphere.longitudes(np.arange(COLUMNS, dtype=float), COLUMNS))).T / STEP
-    whole: Ints = np.rint(nearness).astype(int)
+    whole: Ints = np.rint(nearness).astype(int, "C")
     # A straight wall's distance moves by a known number of steps from one column to the next.
-    moves = whole - np.roll(whole, 1, 0)
-    # Going half as far again round the circle lets the two ends agree.
-    lead = COLUMNS // 4
-    order = np.arange(-lead, COLUMNS + lead) % COLUMNS
-    totals = [scores[order[0]]]
-    for column in order[1:]:
-        best, ramp = totals[-1].max(1), (jump * cohesion[column] * np.arange(count)).astype(np.float32)
-        rising = np.maximum.accumulate(best + ramp, -1) - ramp
-        falling = np.maximum.accumulate((best - ramp)[:, ::-1], -1)[:, ::-1] + ramp
-        total = np.repeat((np.maximum(rising, falling) - CORNER * cohesion[column])[:, None], 3, 1)
-        for kind, move in enumerate(moves[column]):
-            kept = total[:, kind, max(move, 0) : count + min(move, 0)]
-            np.maximum(kept, totals[-1][:, kind, max(-move, 0) : count + min(-move, 0)], out=kept)
-        totals.append(total + scores[column])
-    rival, kind, step = np.unravel_index(totals[-1].argmax(), totals[-1].shape)
-    found = np.zeros(len(order))
-    for place in range(len(order) - 1, -1, -1):
-        column = order[place]
-        found[place] = LOG_INVERSES[step] + STEP * (nearness - whole)[column, kind]
-        before = totals[place - 1][rival] - cohesion[column] * (CORNER + jump * np.abs(np.arange(count) - step))
-        if 0 <= (same := step - moves[column, kind]) < count:
-            before[kind, same] = totals[place - 1][rival, kind, same]
-        kind, step = np.unravel_index(before.argmax(), before.shape)
-    return int(rival), np.exp(found[lead:-lead])
+    moves, states = whole - np.roll(whole, 1, 0), np.empty((COLUMNS, 2), int)
+    total = best_run(np.ascontiguousarray(scores, np.float32), moves, CORNER * cohesion, jump * cohesion, states)
+    kinds, steps = states.T
+    return total, np.exp(LOG_INVERSES[steps] + STEP * (nearness - whole)[np.arange(COLUMNS), kinds])
 
 
 def _without_tears(walls: Floats) -> Floats:

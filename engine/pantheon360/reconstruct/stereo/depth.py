@@ -23,13 +23,14 @@ from pantheon360.reconstruct.stereo.sweep.stage import refine_planes, start_swee
 from pantheon360.reconstruct.tripod import find_tripods
 
 DOUBTFUL = 0.3  # confidence
+MOST_AT_ONCE = 16  # views at the FINE width, each of which takes about 60 MB
 
 Stage = Callable[[Level], None]
 
 
 def estimate_depth(panoramas: list[Panorama], report: Reporter) -> None:
     """Fill in each posed panorama's inverse distances, confidence and tripod."""
-    level = Level(panoramas)
+    level = Level(panoramas, report=report)
     for stage in report.track("Measuring distances", STAGES):
         stage(level)
 
@@ -45,6 +46,28 @@ def among(which: str, *stages: Stage) -> Stage:
 
     run.__name__ = f"{which}_{getattr(stages[0], 'func', stages[0]).__name__}"
     return run
+
+
+def in_parts(*stages: Stage) -> Stage:
+    """The last `stages`, for a few neighbouring views at a time, so that a large tour fits in memory."""
+
+    def parts(level: Level) -> None:
+        level.appearances.clear()
+        for views in level.report.track("Sharpening distances", _neighbourhoods(level.views, level.poses[:, :3, 3])):
+            part = level.part(views)
+            for stage in stages:
+                stage(part)
+
+    return parts
+
+
+def _neighbourhoods(views: list[int], positions: Floats) -> list[list[int]]:
+    """`views`, halved across the longest side of their `positions` [N, 3] until each set is small enough."""
+    if len(views) <= MOST_AT_ONCE:
+        return [sorted(views)]
+    along = positions[:, np.ptp(positions[views], axis=0).argmax()]
+    views, middle = sorted(views, key=along.__getitem__), len(views) // 2
+    return _neighbourhoods(views[:middle], positions) + _neighbourhoods(views[middle:], positions)
 
 
 def match(moves: Ints, first: int, stop: int) -> Stage:
@@ -71,6 +94,9 @@ def mask_photographer(level: Level) -> None:
     for view in level.views:
         level.panoramas[view].tripod = tripods[view]
     level.masking_rigs = False
+
+
+def enlarge(level: Level) -> None:
     level.resize(FINE if max(each.photo.shape[1] for each in level.panoramas) > MIDDLE else MIDDLE)
 
 
@@ -134,12 +160,15 @@ STAGES: list[Stage] = [
     among("outdoors", match(SEARCH, 2, 4), fit_layouts, label_planes, partial(label_planes, seed=1), match_tones),
     restart,
     mask_photographer,
-    among(
-        "well_matched",
-        among("indoors", refine_planes, match(POLISH, 0, 2), restart, sharpen_edges),
-        among("outdoors", match(SEARCH, 0, 2), match(POLISH, 2, 4), label_planes),
-        *[sharpen_edges] * 2,
+    in_parts(
+        enlarge,
+        among(
+            "well_matched",
+            among("indoors", refine_planes, match(POLISH, 0, 2), restart, sharpen_edges),
+            among("outdoors", match(SEARCH, 0, 2), match(POLISH, 2, 4), label_planes),
+            *[sharpen_edges] * 2,
+        ),
+        sharpen_edges,
+        finish,
     ),
-    sharpen_edges,
-    finish,
 ]

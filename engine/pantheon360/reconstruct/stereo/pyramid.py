@@ -1,5 +1,7 @@
 """All the panoramas at one width, with their planes so far and what they tell each other."""
 
+from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass, field
 
 import cv2
@@ -8,6 +10,7 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Ints, Mask
 from pantheon360.cache.tone import in_tones_of
+from pantheon360.events import SILENT, Reporter
 from pantheon360.geometry.visibility import sight
 from pantheon360.kernels.backend import best_backend
 from pantheon360.kernels.jit import in_parallel
@@ -67,6 +70,7 @@ class Level:
 
     panoramas: list[Panorama]
     settings: Settings = field(default_factory=Settings)
+    report: Reporter = SILENT
 
     def start(self, width: int) -> None:
         self.poses = poses_of(self.panoramas)
@@ -81,6 +85,7 @@ class Level:
         self.states: list[State] = []
         self.doubts: list[float] = []  # of the states, as the plane sweep found them
         self.appearances: dict[int, Appearance] = {}
+        self.swept: set[int] = set()  # the views whose belief is the plane sweep's
         for view, panorama in enumerate(self.panoramas):
             prior = sphere.resize(self.layout_of(view) if panorama.inverse is None else panorama.inverse, width)
             zero, sure = np.zeros_like(prior), np.full_like(prior, view not in self.views)
@@ -91,6 +96,26 @@ class Level:
             )
         self.resize(width)
         self.choose_sources()
+
+    def part(self, views: list[int]) -> "Level":
+        """A level that measures `views` alone, and holds their sources to serve them. All are numbered anew."""
+        kept = sorted({*views}.union(*(self.sources[view] for view in views)))
+
+        def renumbered(some: Iterable[int]) -> list[int]:
+            return [kept.index(view) for view in some if view in kept]
+
+        part = copy(self)
+        part.panoramas, part.states = [self.panoramas[view] for view in kept], [self.states[view] for view in kept]
+        part.poses, part.heights, part.doubts = (
+            self.poses[kept],
+            self.heights[kept],
+            np.take(self.doubts, kept).tolist(),
+        )
+        part.sources = [renumbered(self.sources[view]) for view in kept]
+        part.linked = [set(renumbered(self.linked[view])) for view in kept]
+        part.views = part.active = renumbered(views)
+        part.swept, part.appearances = set(renumbered(self.swept)), {}
+        return part
 
     def resize(self, width: int) -> None:
         self.width, self.rays = width, sphere.ray_grid(width)
@@ -176,7 +201,7 @@ class Level:
 
     def publish(self) -> None:
         for view in self.views:
-            state, swept = self.states[view], view in self.appearances
+            state, swept = self.states[view], view in self.swept
             sure = state.sureness > SURE
             state.published = np.where(sure, self.inverse_of(state.planes), state.model)
             state.belief = np.maximum(

@@ -124,4 +124,5 @@ def adopt(level: Level, findings: list[Findings]) -> None:
             state.planes, state.belief = tangent_planes(level.layout_of(view), level.rays), 0 * state.belief
         state.published = state.model = state.prior = level.inverse_of(state.planes)
         state.sureness = state.belief * (state.belief > BELIEVED)
+    level.swept.update(level.active)
     level.choose_sources()
