@@ -39,7 +39,7 @@ def errors_of(volume: Volume, truth: Floats) -> Floats:
     true = offset_numbers(truth.ravel()[volume.samples][..., None] / facing) - volume.firsts[:, None]
     gaps = STEP * np.abs(true.astype(np.float32)[..., None] - np.arange(BINS, dtype=np.float32))
     errors = (np.minimum(gaps, 0.15) + 0.05 * gaps).mean(1)
-    return np.where(np.arange(BINS) < volume.counts[..., None], errors, 9).reshape(len(errors), -1)
+    return np.where(volume.possible, errors, 9).reshape(len(errors), -1)
 
 
 def _patch(volume: Volume, errors: Floats, seed: int, rng: Generator) -> Ints:

@@ -23,19 +23,18 @@ class Choice:
     def __init__(self, appearance: Appearance, scores: Floats, odds: Floats, cohesion: float) -> None:
         """`scores` [S, 3, BINS] are log-likelihoods. `odds` [B, 10] are for one plane against each other case."""
         self.volume, segments = appearance.volume, appearance.segments
-        self.possible = np.arange(BINS) < self.volume.counts[..., None]
         odds = np.maximum(odds + np.repeat([0, OUTLINE], [4, 6]), LEAST_PRICE)
         prices = np.hstack([odds, np.broadcast_to([MISFIT, DEPTH], (len(odds), 2))])
         prices *= cohesion * segments.border_lengths[:, None] / STEP
         costs = -self._relative(scores) * (segments.areas / STEP**2).astype(np.float32)[:, None, None]
-        self.cells = choose_planes(self.volume, np.where(self.possible, costs, IMPOSSIBLE), prices, PASSES)
+        self.cells = choose_planes(self.volume, np.where(self.volume.possible, costs, IMPOSSIBLE), prices, PASSES)
         rows, places = np.divmod(self.cells, BINS)
         names, (first, second) = (self.volume.firsts.ravel()[rows] + places) * 3 + rows % 3, segments.borders.T
         self.coplanar = appearance.averaging(segments.border_lengths * (names[first] == names[second]))
         self.planes = self.volume.planes(self.cells, _peaks(self.volume, scores, self.cells, self.coplanar))
 
     def _relative(self, scores: Floats) -> Floats:
-        scores = np.where(self.possible, scores, -IMPOSSIBLE)
+        scores = np.where(self.volume.possible, scores, -IMPOSSIBLE)
         return scores - scores.max((1, 2), keepdims=True)
 
     def chances(self, scores: Floats) -> Floats:
@@ -54,6 +53,7 @@ class Choice:
 def _peaks(volume: Volume, scores: Floats, cells: Ints, coplanar: sparse.csr_array) -> Floats:
     """Parts of a step [S]: a parabola through the scores of a whole surface places it between two offsets."""
     rows, places = np.divmod(cells, BINS)
-    inner = (places > 0) & (places < volume.counts.ravel()[rows] - 1)
+    possible = np.pad(volume.possible.reshape(-1, BINS)[rows], [(0, 0), (1, 1)])
+    inner = np.take_along_axis(possible, places[:, None] + [0, 2], 1).all(1)
     nearer, here, farther = diffused(scores.ravel()[cells[:, None] + np.outer(inner, [-1, 0, 1])], coplanar, 30).T
     return np.clip((farther - nearer) / (2 * np.maximum(2 * here - nearer - farther, 0.02)), -0.5, 0.5)

@@ -18,6 +18,7 @@ from pantheon360.reconstruct.stereo.sweep.volume import BINS, Volume
 
 LOOK_SCALES = np.array([7, 2.5, 2.5, 0.7], np.float32)  # Lab, and the logarithm of roughness
 SURROUNDINGS = 1.0  # radians within which a segment's look is compared with the floor's, the walls' and the ceiling's
+EXAMPLES = 900  # the most segments that it is compared with
 # The sines of the angles from the horizon between which a photo nearly always shows floor or ceiling, and no tripod.
 STEEP = (0.78, 0.9)
 POINT_REACH = np.radians(5)
@@ -99,7 +100,7 @@ class Appearance:
 
     def likeness(self, kinds: Floats) -> Floats:
         """From 0 to 1 [S, K]: how much each segment looks like the nearby ones that `kinds` [S, K] weigh."""
-        examples = slice(None, None, 2)
+        examples = slice(None, None, len(kinds) // EXAMPLES + 1)
         ways, looks = self.volume.ways, self.looks / LOOK_SCALES
         squares = (looks * looks).sum(1)
         nearby = np.exp((ways @ ways[examples].T - 1) * np.float32(2 / SURROUNDINGS**2)) + np.float32(0.05)

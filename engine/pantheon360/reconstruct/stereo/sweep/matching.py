@@ -34,7 +34,8 @@ class Matcher:
         """[K, C, FEATURES] by each source, for `Volume.cells` of `segments`."""
         cells = self.volume.cells(segments)
         inverses = np.exp(-self.volume.log_distances.ravel()[cells]) / self.volume.facing.ravel()[cells // BINS]
-        return self._describe(segments, self.normals[segments], self.volume.counts[segments], inverses / self.height)
+        counts = self.volume.possible[segments].sum(-1)
+        return self._describe(segments, self.normals[segments], counts, inverses / self.height)
 
     def features_on(self, planes: Floats) -> Floats:
         """[K, S, FEATURES] for one plane [S, 3] of each segment."""

@@ -11,20 +11,23 @@ from pantheon360.arrays import Floats
 from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.stereo.model import best_prior
 from pantheon360.reconstruct.stereo.orientation import tangent_planes
-from pantheon360.reconstruct.stereo.pyramid import SURE, Level
+from pantheon360.reconstruct.stereo.pyramid import SURE, Level, State
 from pantheon360.reconstruct.stereo.sweep.choice import CLOSE, Choice
 from pantheon360.reconstruct.stereo.sweep.features import Appearance, Priors, bump, diffused
 from pantheon360.reconstruct.stereo.sweep.inference import FLIPPED
 from pantheon360.reconstruct.stereo.sweep.matching import Matcher
 from pantheon360.reconstruct.stereo.sweep.networks import run_network
+from pantheon360.reconstruct.stereo.sweep.volume import Volume
 
 SOURCES = 3
-BATCH = 32  # segments whose features are held at once
+BATCH = 8000  # cells whose features are held at once
 BELIEVED = 0.6
 UNAIDED = (0.62, 0.8)  # mean beliefs, at which a photo is most cautious and not at all
 RECEDING = (0.05, 0.15, 0.7, 1.7)  # log distances behind the layout, over which its cost comes in and then doubles
 # A network's depth has no say, and its full say, at these shares of agreement with what the sweep believes.
 BORNE_OUT = (0.5, 0.8)
+AROUND = 14  # pixels within which the last round looks for distances to try
+LEEWAY = (0.7, 0.08)  # log distance beyond those, without belief and with it
 
 
 class Findings(NamedTuple):
@@ -57,11 +60,14 @@ def scorers(level: Level, view: int) -> tuple[Priors, Matcher]:
     return priors, Matcher(appearance.volume, state.photo, level.rig(view, SOURCES), height)
 
 
-def find_planes(level: Level, view: int) -> Findings:
+def find_planes(level: Level, view: int, nearby: bool = False) -> Findings:
+    """With `nearby`, a segment tries only the distances that have been found around it."""
     priors, matcher = scorers(level, view)
+    if nearby:
+        _narrow(priors.volume, level.states[view], matcher.height)
     volume, settings = priors.volume, level.settings
     alone, matched = np.zeros((2, *volume.shape), np.float32)
-    for segments in np.array_split(np.arange(len(alone)), len(alone) // BATCH + 1):
+    for segments in np.array_split(np.arange(len(alone)), volume.possible.sum() // BATCH + 1):
         cells = volume.cells(segments)
         alone.ravel()[cells] = run_network("prior", priors.of_cells(cells))[:, 0]
         matched.ravel()[cells] = _verdicts(matcher.features(segments)).sum(0)
@@ -81,6 +87,13 @@ def find_planes(level: Level, view: int) -> Findings:
     chances = [np.sqrt(choice.chances(each)) for each in (scores, matched)]
     signs = np.column_stack([*chances, best, worst, priors.of_cells(choice.cells), choice.coplanar.diagonal()])
     return Findings(planes, np.hstack([signs, diffused(signs, choice.coplanar, 8)]).astype(np.float32))
+
+
+def _narrow(volume: Volume, state: State, height: float) -> None:
+    inverse, centres = state.published * np.float32(height), volume.segments.centres
+    nearest, farthest = (sphere.look_up(bound(inverse, AROUND), centres) for bound in (sphere.dilate, sphere.erode))
+    leeway = np.interp(volume.segments.means(state.belief), (0, 1), LEEWAY)
+    volume.narrow(-np.log(nearest + 1e-3) - leeway, -np.log(farthest + 1e-6) + leeway)
 
 
 def _verdicts(features: Floats) -> Floats:
@@ -106,9 +119,10 @@ def _proposed(level: Level, view: int) -> Floats | float:
 
 
 def refine_planes(level: Level) -> None:
-    """One more round, which keeps the curves and the precision of what PatchMatch measured where the two agree."""
+    """A last round, for small segments. It keeps the curves and the precision of PatchMatch where the two agree."""
     measured = [(state.planes, state.sureness > SURE) for state in level.states]
-    sweep_planes(level)
+    adopt(level, in_parallel(lambda view: find_planes(level, view, nearby=True), level.active))
+    level.appearances.clear()
     for view in level.active:
         state, (planes, sure) = level.states[view], measured[view]
         agreed = sure & (np.abs(level.inverse_of(planes) - state.model) < 2 * CLOSE * state.model)

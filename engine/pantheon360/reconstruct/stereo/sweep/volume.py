@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pantheon360 import sphere
-from pantheon360.arrays import Floats, Ints
+from pantheon360.arrays import Floats, Ints, Mask
 from pantheon360.reconstruct.stereo.segments import Segments
 
 STEP = 0.03
@@ -51,6 +51,13 @@ class Volume:
         ahead = ((self.sample_rays @ self.axes) * self.signs[:, None]).min(1) > GRAZING / 2
         ahead |= self.facing == self.facing.max(1, keepdims=True)
         self.counts: Ints = np.minimum(counts, INFINITE + 1 - self.firsts) * ahead  # [S, 3] of possible planes
+        self.possible: Mask = np.arange(BINS) < self.counts[..., None]  # [S, 3, BINS]
+
+    def narrow(self, nearest: Floats, farthest: Floats) -> None:
+        """Rule out the planes beyond these log distances [S], unless that would leave a segment none."""
+        nearest, farthest = nearest[:, None, None], farthest[:, None, None]
+        within = self.possible & (self.log_distances >= nearest) & (self.log_distances <= farthest)
+        self.possible = np.where(within.any((1, 2), keepdims=True), within, self.possible)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -58,7 +65,7 @@ class Volume:
 
     def cells(self, segments: Ints) -> Ints:
         """The possible planes of `segments`, in order."""
-        row, axis, place = np.nonzero(np.arange(BINS) < self.counts[segments, :, None])
+        row, axis, place = np.nonzero(self.possible[segments])
         return (segments[row] * 3 + axis) * BINS + place
 
     def planes(self, cells: Ints, nudges: Floats | float = 0.0) -> Floats:
