@@ -75,7 +75,7 @@ def train(tours: list[Tour], steps: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tours", type=int, default=63)
+    parser.add_argument("--tours", type=int, default=66)
     parser.add_argument("--steps", type=int, default=15_000)
     arguments = parser.parse_args()
     train([make_tour(number) for number in range(arguments.tours)], arguments.steps)

@@ -77,7 +77,7 @@ class VariedInterior(Interior):
 
     def _furnish(self, room: Room, walls: list[Wall]) -> None:
         rng, workshop = self.rng, Workshop(self.stock, self.patterns, self.rng)
-        density, area = rng.uniform(0.3, 2) if room.spots else 0.4, np.ptp(room.bounds, axis=0).prod()
+        density, (low, high) = rng.uniform(0.3, 2) if room.spots else 0.4, room.bounds
         density *= 0.3 if self.office and room is self.rooms[0] else 1
         for wall in walls:
             for _ in range(rng.poisson(0.35 * wall.length)):
@@ -87,11 +87,14 @@ class VariedInterior(Interior):
                 if wall.is_free(along - 0.4, along + 0.4, 0.8):
                     with self._unless_in_the_way():
                         workshop.any_piece(wall.frame.moved(along, rng.uniform(0.25, 0.5), turn=np.pi))
-        for number in range(rng.poisson(min(0.35 * density * area, 30))):
+        for number in range(rng.poisson(min(0.35 * density * (high - low).prod(), 30))):
             turn = rng.integers(4) * np.pi / 2 if rng.random() < 0.7 else rng.uniform(0, 2 * np.pi)
-            frame = Frame(self.place, np.append(rng.uniform(*room.bounds + [[0.5], [-0.5]]), room.level), turn)
+            frame = Frame(self.place, np.append(rng.uniform(low + 0.5, high - 0.5), room.level), turn)
             with self._unless_in_the_way():
-                workshop.any_piece(frame) if number % 2 else self._fixture(frame, workshop.usual())
+                if number % 2:
+                    workshop.any_piece(frame)
+                else:
+                    self._fixture(frame, workshop.usual())
 
     @contextmanager
     def _unless_in_the_way(self) -> Iterator[None]:

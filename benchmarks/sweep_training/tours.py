@@ -75,7 +75,7 @@ def _smooth_noise(rng: Generator, cells: int, channels: int) -> Floats:
 
 
 def _as_shot(photo: Bytes, gain: float, gamma: float, evening: float, sloppiness: float, rng: Generator) -> Bytes:
-    """`photo` with stitching that bends it, flare and local tone mapping, clipped highlights and softness."""
+    """`photo` with stitching that bends it, flare, local tone mapping by `evening`, clipped highlights and softness."""
     rows, columns = np.mgrid[: WIDTH // 2, :WIDTH].astype(np.float32)
     bend = _smooth_noise(rng, 8, 2) * np.float32(0.6 * sloppiness)
     colour = sphere.fetch(photo, columns + bend[..., 0], rows + bend[..., 1], cv2.INTER_CUBIC) / np.float32(255)

@@ -18,7 +18,7 @@ from pantheon360.reconstruct.stereo.model import find_open_air, fit_layouts, lab
 from pantheon360.reconstruct.stereo.orientation import tangent_planes
 from pantheon360.reconstruct.stereo.patchmatch import POLISH, SEARCH
 from pantheon360.reconstruct.stereo.poles import with_whole_poles
-from pantheon360.reconstruct.stereo.pyramid import COARSE, FINE, MATCHED, MIDDLE, SURE, Level
+from pantheon360.reconstruct.stereo.pyramid import COARSE, FINE, LOST, MATCHED, MIDDLE, SURE, Level
 from pantheon360.reconstruct.stereo.sweep.stage import refine_planes, start_sweep, sweep_planes
 from pantheon360.reconstruct.tripod import find_tripods
 
@@ -35,17 +35,30 @@ def estimate_depth(panoramas: list[Panorama], report: Reporter) -> None:
         stage(level)
 
 
-def among(which: str, *stages: Stage) -> Stage:
-    """`stages` for those of the active views that one of `Level`'s properties lists when they begin."""
+def among(chosen: Callable[[Level, int], bool], *stages: Stage) -> Stage:
+    """`stages` for the active views that are `chosen` when they begin."""
 
     def run(level: Level) -> None:
-        before, level.active = level.active, sorted({*level.active} & {*getattr(level, which)})
+        before, level.active = level.active, [view for view in level.active if chosen(level, view)]
         for stage in stages if level.active else ():
             stage(level)
         level.active = before
 
-    run.__name__ = f"{which}_{getattr(stages[0], 'func', stages[0]).__name__}"
+    run.__name__ = f"{chosen.__name__}_{getattr(stages[0], 'func', stages[0]).__name__}"
     return run
+
+
+def indoors(level: Level, view: int) -> bool:
+    layout = level.panoramas[view].layout
+    return bool(layout and layout.plan.ceiling)
+
+
+def outdoors(level: Level, view: int) -> bool:
+    return not indoors(level, view)
+
+
+def well_matched(level: Level, view: int) -> bool:
+    return view in level.well_matched
 
 
 def in_parts(*stages: Stage) -> Stage:
@@ -98,6 +111,7 @@ def mask_photographer(level: Level) -> None:
 
 def enlarge(level: Level) -> None:
     level.resize(FINE if max(each.photo.shape[1] for each in level.panoramas) > MIDDLE else MIDDLE)
+    level.well_matched = {view for view in level.views if level.width == FINE and level.states[view].doubt < LOST}
 
 
 def sharpen_edges(level: Level) -> None:
@@ -108,9 +122,8 @@ def sharpen_edges(level: Level) -> None:
 
     def snap(view: int) -> None:
         state, rig = level.states[view], level.rig(view, MATCHED, measured_only=True)
-        state.planes = snap_edges(
-            state.planes, inverses[view], state.photo, state.sky, state.belief, trusts[view] < DOUBTFUL, rig
-        )
+        maps = state.planes, inverses[view], state.photo, state.sky, state.belief, trusts[view] < DOUBTFUL
+        state.planes = snap_edges(*maps, rig, indoors(level, view))
 
     in_parallel(snap, level.active)
 
@@ -149,23 +162,24 @@ STAGES: list[Stage] = [
     match_tones,
     match(SEARCH, 0, 4),
     find_open_air,
-    among("outdoors", match(SEARCH, 4, 8)),
+    among(outdoors, match(SEARCH, 4, 8)),
     measure_heights,
-    among("outdoors", fit_layouts),
+    among(outdoors, fit_layouts),
     match_tones,
     partial(Level.resize, width=MIDDLE),
-    start_sweep,
-    *[among("indoors", sweep_planes, match_tones)] * 3,
+    among(indoors, start_sweep),
+    *[among(indoors, sweep_planes, match_tones)] * 3,
     match(SEARCH, 0, 2),
-    among("outdoors", match(SEARCH, 2, 4), fit_layouts, label_planes, partial(label_planes, seed=1), match_tones),
+    among(outdoors, match(SEARCH, 2, 4), fit_layouts, label_planes, partial(label_planes, seed=1), match_tones),
     restart,
     mask_photographer,
     in_parts(
         enlarge,
+        among(indoors, refine_planes),
         among(
-            "well_matched",
-            among("indoors", refine_planes, match(POLISH, 0, 2), restart, sharpen_edges),
-            among("outdoors", match(SEARCH, 0, 2), match(POLISH, 2, 4), label_planes),
+            well_matched,
+            among(indoors, match(POLISH, 0, 2), restart, sharpen_edges),
+            among(outdoors, match(SEARCH, 0, 2), match(POLISH, 2, 4), label_planes),
             *[sharpen_edges] * 2,
         ),
         sharpen_edges,

@@ -11,7 +11,8 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
-from pantheon360.kernels.jit import HALF, ONE, TINY, ZERO, clamp, dot, f32, inline, kernel
+from pantheon360.depth_edges import DepthSteps
+from pantheon360.kernels.jit import HALF, ONE, ZERO, clamp, dot, f32, inline, kernel
 from pantheon360.reconstruct.stereo.cost import SAMPLES, new_scratch, open_window, spiral
 from pantheon360.reconstruct.stereo.cube import colour_gap, pixels_per_radian
 from pantheon360.reconstruct.stereo.patchmatch import Rig, plane_cost
@@ -19,7 +20,8 @@ from pantheon360.reconstruct.stereo.sky import SKY_PULL
 
 VOTERS = 40
 REACH = 9  # pixels to the farthest voter all round
-UPRIGHT_VOTERS, UPRIGHT_REACH = 14, 40  # those above and below, which keep door frames and posts straight
+UPRIGHT_VOTERS, UPRIGHT_REACH = 14, 40  # those above and below, which keep door frames straight
+LEAST_TRUST = f32(0.3)  # of a voter, or a confirmed background would eat into foliage
 RADIUS = 2.0  # of the matching window, in pixels
 DISSENT = f32(0.5)  # the cost of a plane that no voter has
 COLOUR_SPREAD = f32(12.0)  # levels
@@ -27,11 +29,11 @@ COLOUR_SPREAD = f32(12.0)  # levels
 
 def depth_edges(inverse: Floats, pixel: float) -> Mask:
     """Both sides of the steps in `inverse` [H, W]. `pixel` is the inverse distance of one pixel of parallax."""
-    return np.abs(sphere.dilate(inverse, 1) + sphere.erode(inverse, 1) - 2 * inverse) > 2 * (pixel + 0.01 * inverse)
+    return DepthSteps(inverse).edges(0.02, 2 * pixel)
 
 
 def snap_edges(
-    planes: Floats, inverse: Floats, photo: Bytes, sky: Floats, trust: Floats, doubtful: Mask, rig: Rig
+    planes: Floats, inverse: Floats, photo: Bytes, sky: Floats, trust: Floats, doubtful: Mask, rig: Rig, indoors: bool
 ) -> Floats:
     """Better `planes` [H, W, 3] near the edges of `inverse` [H, W] and where `doubtful`. `trust` weighs the votes."""
     height, width = doubtful.shape
@@ -40,7 +42,9 @@ def snap_edges(
     snapped = rig.backend.put(planes.copy())
     maps = planes, colours, sky, trust, doubtful | sphere.dilate(edges, REACH // 2), sphere.angle_table(width), snapped
     upright = np.outer(np.linspace(REACH + 1, UPRIGHT_REACH, UPRIGHT_VOTERS // 2), [0, 1]).astype(np.float32)
-    voters = np.ascontiguousarray(np.vstack([spiral(VOTERS - UPRIGHT_VOTERS, REACH, 0.8).T, upright, -upright]))
+    # Out of doors, far voters would carry the sky into roofs and the ground into trees.
+    far = np.vstack([upright, -upright])[: UPRIGHT_VOTERS * indoors]
+    voters = np.ascontiguousarray(np.vstack([spiral(VOTERS - len(far), REACH, 0.8).T, far]))
     rig.backend.run(
         snap_rows, height, maps, rig.views, voters, new_scratch(RADIUS * 2 * np.pi / width), f32(rig.baseline)
     )
@@ -69,7 +73,8 @@ def snap_pixel(x: int, y: int, maps: Any, views: Any, voters: Floats, baseline: 
         poll[0, k], poll[1, k], poll[2, k] = planes[j, i, 0], planes[j, i, 1], planes[j, i, 2]
         inverses[k] = dot((poll[0, k], poll[1, k], poll[2, k]), window[0])
         unlike = colour_gap(colours[y, x], colours[j, i]) / COLOUR_SPREAD
-        votes[k] = trust[j, i] / (ONE + unlike * unlike) + TINY
+        alike = ONE / (ONE + unlike * unlike)
+        votes[k] = (trust[j, i] + LEAST_TRUST) * alike * alike
         total += votes[k]
     for k in range(VOTERS):
         known = ZERO

@@ -24,7 +24,6 @@ FEATURE_AREA = 0.001  # steradians that one matched feature stands for
 AGREEMENT = 0.06  # the logarithm of the ratio within which a network's distance agrees with a measured one
 LEAST_MEASURED = 0.005  # the share of a photo's pixels from which stereo judges a proposal
 TOWERING = 2.5  # camera heights above the camera, which few rooms reach
-TABLES = (0.25, 0.33, 0.42, 0.5, 0.58)  # usual heights of seats, beds, tables and counters, in camera heights
 REGIONS = (3, 6, 12, 24, 8) * 5  # in segments: how far one proposal spreads a plane
 
 
@@ -131,9 +130,9 @@ def label_planes(level: Level, seed: int = 0) -> None:
         labelling = Labelling(level.rig(view), state, segments, site, level.settings)
         points, normals, _ = (np.concatenate(part) for part in zip(*(clouds[k] for k in nearby), strict=True))
         main = find_main_planes(points, normals, np.linalg.norm(points - pose[:3, 3], axis=1), pose[:3, :3] @ site.axes)
-        levels = [-pose[2, :3] * site.floor / (1 - share) for share in (0, *TABLES)]
+        ground = -pose[2, :3] * site.floor
         everywhere = [
-            np.broadcast_to(each, segments.centres.shape) for each in (np.zeros(3), *levels, *in_camera(main, pose))
+            np.broadcast_to(each, segments.centres.shape) for each in (np.zeros(3), ground, *in_camera(main, pose))
         ]
         for proposal in chain(
             [labelling.prior, labelling.matched],

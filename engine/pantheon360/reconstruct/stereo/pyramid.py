@@ -79,12 +79,13 @@ class Level:
         self.heights = np.array([each.height for each in self.panoramas], float)
         self.nearest = NEAREST / float(self.heights.min())  # 1/m
         numbers = {each: view for view, each in enumerate(self.panoramas)}
-        self.linked = [{numbers[other] for other in each.linked if other in numbers} for each in self.panoramas]
+        self.linked = [sorted(numbers[other] for other in each.linked if other in numbers) for each in self.panoramas]
         self.active = self.views  # those that a stage works on
         self.masking_rigs = True  # until the tripod is found, all that may be tripod is left out
         self.states: list[State] = []
-        self.doubts: list[float] = []  # of the states, as the plane sweep found them
+        self.doubts = [1.0] * len(self.panoramas)  # of the states, as the plane sweep found them
         self.appearances: dict[int, Appearance] = {}
+        self.well_matched: set[int] = set()  # the views that gain from PatchMatch at the FINE width
         self.swept: set[int] = set()  # the views whose belief is the plane sweep's
         for view, panorama in enumerate(self.panoramas):
             prior = sphere.resize(self.layout_of(view) if panorama.inverse is None else panorama.inverse, width)
@@ -106,13 +107,10 @@ class Level:
 
         part = copy(self)
         part.panoramas, part.states = [self.panoramas[view] for view in kept], [self.states[view] for view in kept]
-        part.poses, part.heights, part.doubts = (
-            self.poses[kept],
-            self.heights[kept],
-            np.take(self.doubts, kept).tolist(),
-        )
+        part.poses, part.heights = self.poses[kept], self.heights[kept]
+        part.doubts = [self.doubts[view] for view in kept]
         part.sources = [renumbered(self.sources[view]) for view in kept]
-        part.linked = [set(renumbered(self.linked[view])) for view in kept]
+        part.linked = [renumbered(self.linked[view]) for view in kept]
         part.views = part.active = renumbered(views)
         part.swept, part.appearances = set(renumbered(self.swept)), {}
         return part
@@ -129,19 +127,6 @@ class Level:
             if view not in self.views and panorama.inverse is not None:
                 state.published = state.model = sphere.resize(panorama.inverse, width, cv2.INTER_NEAREST_EXACT)
                 state.planes = tangent_planes(state.model, self.rays)
-
-    @property
-    def indoors(self) -> list[int]:
-        return [view for view in self.views if (layout := self.panoramas[view].layout) and layout.plan.ceiling]
-
-    @property
-    def outdoors(self) -> list[int]:
-        return sorted(set(self.views) - set(self.indoors))
-
-    @property
-    def well_matched(self) -> list[int]:
-        """The views that gain from work at the FINE width."""
-        return [view for view in self.views if self.width == FINE and self.states[view].doubt < LOST]
 
     def layout_of(self, view: int) -> Floats:
         """Inverse distances [h, w]."""
@@ -164,11 +149,7 @@ class Level:
 
         Matching goes by `measured_only` surfaces, or the model would hide from it whatever the model lacks.
         """
-        others, pose, state = (
-            self.sources[view][:count],
-            self.poses[view],
-            self.states[view],
-        )
+        others, pose, state = self.sources[view][:count], self.poses[view], self.states[view]
         backend, sources = best_backend(self.width), []
         for other in others:
             theirs = self.states[other]

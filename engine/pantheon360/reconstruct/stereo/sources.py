@@ -13,7 +13,7 @@ LEAST_SHARED = 0.25  # of the sphere
 HIDDEN = 0.1  # what a surface counts for behind the other's layout, which shuts doors that are open
 
 
-def choose_sources(inverses: list[Floats], poses: Floats, linked: list[set[int]], count: int) -> list[list[int]]:
+def choose_sources(inverses: list[Floats], poses: Floats, linked: list[list[int]], count: int) -> list[list[int]]:
     """For each photo, the `count` others that see most of it well, by rough `inverses` [h, w] in 1/m.
 
     One in another room is taken only if it is `linked`: rooms look so alike that they would match through the wall.

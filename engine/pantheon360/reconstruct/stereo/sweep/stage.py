@@ -22,7 +22,7 @@ from pantheon360.reconstruct.stereo.sweep.volume import Volume
 SOURCES = 3
 BATCH = 8000  # cells whose features are held at once
 BELIEVED = 0.6
-UNAIDED = (0.62, 0.8)  # mean beliefs, at which a photo is most cautious and not at all
+UNAIDED = (0.5, 0.65)  # mean beliefs, at which a photo is most cautious and not at all
 RECEDING = (0.05, 0.15, 0.7, 1.7)  # log distances behind the layout, over which its cost comes in and then doubles
 # A network's depth has no say, and its full say, at these shares of agreement with what the sweep believes.
 BORNE_OUT = (0.5, 0.8)
@@ -38,7 +38,7 @@ class Findings(NamedTuple):
 def start_sweep(level: Level) -> None:
     """In the first round, photos go by each other's layouts, or by a network's depth where that fits better."""
     level.doubts = [state.doubt for state in level.states]
-    for view in level.indoors:
+    for view in level.active:
         state, panorama = level.states[view], level.panoramas[view]
         if panorama.proposal and panorama.layout:
             inverse = best_prior(level, view) * np.float32(level.heights[view])
