@@ -51,7 +51,24 @@ def make_tour(number: int, most: int | None = None) -> Tour:
         layout = estimate_layout(photo, None, None, axes, outdoors=False)
         panoramas.append(Panorama(str(view), photo, None, solved, height=height, axes=axes, layout=layout))
     _match_features(panoramas, poses, truths, rng)
+    add_changes(panoramas, number)
     return Tour(panoramas, truths)
+
+
+def add_changes(panoramas: list[Panorama], seed: int) -> None:
+    """Paint on what one photo alone shows, such as a passer-by or a screen's picture. It is to lie on what it hides."""
+    rng = np.random.default_rng(seed)
+    for panorama in panoramas:
+        for _ in range(rng.poisson(1.2)):
+            shape, size = np.zeros(panorama.photo.shape[:2], np.uint8), rng.uniform((10, 25), (50, 80)).astype(int)
+            centre = (rng.uniform((0, 0.45), (1, 0.58)) * shape.shape[::-1]).astype(int)
+            if rng.random() < 0.5:
+                cv2.ellipse(shape, centre.tolist(), size.tolist(), 0, 0, 360, 1, -1)
+            else:
+                cv2.rectangle(shape, (centre - size[::-1] // 2).tolist(), (centre + size[::-1] // 2).tolist(), 1, -1)
+            colour = rng.uniform(0, 1, 3) ** rng.uniform(0.2, 2) * rng.uniform(40, 255)
+            paint = cv2.convertScaleAbs(colour * np.exp(rng.exponential(0.15) * _smooth_noise(rng, 24, 1)))
+            panorama.photo[shape > 0] = paint[shape > 0]
 
 
 def _in_harder_light(scene: Scene, rng: Generator) -> Scene:

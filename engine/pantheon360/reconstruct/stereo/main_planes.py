@@ -1,7 +1,8 @@
 """The floors, ceilings and walls that many sure points lie on."""
 
 import numpy as np
-from scipy import ndimage, signal
+import scipy  # which loads `signal` on use, since that takes half a second
+from scipy import ndimage
 
 from pantheon360.arrays import Floats
 
@@ -29,7 +30,7 @@ def find_main_planes(points: Floats, normals: Floats, distances: Floats, axes: F
         spread = np.arcsinh((offsets - middle) / reach)
         votes, edges = np.histogram(spread, BINS, (-3, 3), weights=weights)
         votes = ndimage.gaussian_filter1d(votes, 1.5)
-        peaks, shape = signal.find_peaks(votes, prominence=LEAST_SHARE * len(points) / 4)
+        peaks, shape = scipy.signal.find_peaks(votes, prominence=LEAST_SHARE * len(points) / 4)
         for peak, prominence in zip(peaks, shape["prominences"], strict=True):
             near = np.abs(spread - (edges[peak] + edges[peak + 1]) / 2) < 3 * 6 / BINS
             if near.any():
