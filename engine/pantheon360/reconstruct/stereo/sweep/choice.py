@@ -20,8 +20,11 @@ CLOSE = 0.05  # in log distance
 
 
 class Choice:
-    def __init__(self, appearance: Appearance, scores: Floats, odds: Floats, cohesion: float) -> None:
-        """`scores` [S, 3, BINS] are log-likelihoods. `odds` [B, 10] are for one plane against each other case."""
+    def __init__(self, appearance: Appearance, scores: Floats, odds: Floats, cohesion: Floats) -> None:
+        """`scores` [S, 3, BINS] are log-likelihoods. `odds` [B, 10] are for one plane against each other case.
+
+        `cohesion` [B, 1] weighs each border.
+        """
         self.volume, segments = appearance.volume, appearance.segments
         odds = np.maximum(odds + np.repeat([0, OUTLINE], [4, 6]), LEAST_PRICE)
         prices = np.hstack([odds, np.broadcast_to([MISFIT, DEPTH], (len(odds), 2))])

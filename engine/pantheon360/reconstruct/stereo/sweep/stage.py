@@ -3,11 +3,13 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from scipy import special
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats
+from pantheon360.geometry.visibility import sight
 from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.stereo.model import best_prior
 from pantheon360.reconstruct.stereo.orientation import tangent_planes
@@ -22,7 +24,9 @@ from pantheon360.reconstruct.stereo.sweep.volume import Volume
 SOURCES = 3
 BATCH = 8000  # cells whose features are held at once
 BELIEVED = 0.6
-UNAIDED = (0.5, 0.65)  # mean beliefs, at which a photo is most cautious and not at all
+SIGHT_WIDTH = 128
+HIDDEN = 2  # pixels of parallax behind another photo's surface
+UNAIDED = (0.05, 0.3)  # the shares of its surroundings that others see, at which a segment is alone and not at all
 RECEDING = (0.05, 0.15, 0.7, 1.7)  # log distances behind the layout, over which its cost comes in and then doubles
 # A network's depth has no say, and its full say, at these shares of agreement with what the sweep believes.
 BORNE_OUT = (0.5, 0.8)
@@ -71,15 +75,15 @@ def find_planes(level: Level, view: int, nearby: bool = False) -> Findings:
         cells = volume.cells(segments)
         alone.ravel()[cells] = run_network("prior", priors.of_cells(cells))[:, 0]
         matched.ravel()[cells] = _verdicts(matcher.features(segments)).sum(0)
-    # A photo that few others help would break into shards, so after the first round it keeps to larger, plainer planes.
-    caution = float(np.interp(level.states[view].belief.mean() or 1, UNAIDED, (1, 0)))
-    scores = matched + settings.single_view * (1 + caution) * alone + settings.proposed * _proposed(level, view)
+    # What no other photo sees would break into shards, so it keeps to the layout, and to larger, plainer planes.
+    unaided = _unaided(level, view, volume.segments.centres)
     behind = volume.log_distances - priors.log_layout[:, None, None]
+    scores = matched + settings.single_view * alone + settings.proposed * _proposed(level, view)
+    scores += unaided[:, None, None] * (settings.single_view * alone + settings.unaided * bump(behind, 2 * CLOSE))
     scores -= settings.receding * level.doubts[view] * np.interp(behind, RECEDING, (0, 1, 1, 2)).astype(np.float32)
     forth, back = (run_network("border", priors.of_borders(flipped)) for flipped in (False, True))
-    choice = Choice(
-        priors.appearance, scores, (forth + back[:, FLIPPED[:10]]) / 2, settings.cohesion * (1 + 3 * caution)
-    )
+    cohesion = settings.cohesion * (1 + 3 * unaided[volume.segments.borders].min(1, keepdims=True))
+    choice = Choice(priors.appearance, scores, (forth + back[:, FLIPPED[:10]]) / 2, cohesion)
 
     planes = choice.planes / matcher.height
     seen, everyone = matcher.features_on(planes), np.arange(len(planes))
@@ -87,6 +91,20 @@ def find_planes(level: Level, view: int, nearby: bool = False) -> Findings:
     chances = [np.sqrt(choice.chances(each)) for each in (scores, matched)]
     signs = np.column_stack([*chances, best, worst, priors.of_cells(choice.cells), choice.coplanar.diagonal()])
     return Findings(planes, np.hstack([signs, diffused(signs, choice.coplanar, 8)]).astype(np.float32))
+
+
+def _unaided(level: Level, view: int, rays: Floats) -> Floats:
+    """From 0 to 1 [S]: no source sees the surroundings of `rays` [S, 3]. The first round has yet to open the doors."""
+    if view not in level.swept:
+        return np.zeros(len(rays), np.float32)
+    views = [view, *level.sources[view][:SOURCES]]
+    own, *others = (sphere.resize(level.states[each].published, SIGHT_WIDTH, cv2.INTER_NEAREST) for each in views)
+    gaps = [
+        sight(own, level.poses[view], other, level.poses[each]).gap
+        for each, other in zip(views[1:], others, strict=True)
+    ]
+    seen = sphere.blur((np.max(gaps, 0) > -HIDDEN).astype(np.float32), 3)
+    return np.interp(sphere.look_up(seen, rays), UNAIDED, (1, 0)).astype(np.float32)
 
 
 def _narrow(volume: Volume, state: State, height: float) -> None:
