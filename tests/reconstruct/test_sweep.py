@@ -38,6 +38,16 @@ def test_segments_are_alike_in_area_and_their_planes_lie_at_their_distances():
     assert (volume.counts.sum(1) > 0).all() and (inverses > 0).all()
 
 
+def test_narrowing_keeps_the_planes_in_range_and_leaves_no_segment_without_one():
+    volume = Volume(find_segments(np.full((64, 128, 3), 100, np.uint8)), sphere.LEVEL.T)
+    before, nearest = volume.possible, np.random.default_rng(0).uniform(-1, 3, volume.shape[0])
+    volume.narrow(nearest, nearest + 0.3)
+    in_range = before & (np.abs(volume.log_distances - nearest[:, None, None] - 0.15) <= 0.15)
+    reached = in_range.any((1, 2))
+    assert 0.2 < reached.mean() < 0.9
+    assert (volume.possible[reached] == in_range[reached]).all() and (volume.possible == before)[~reached].all()
+
+
 def border_cost(prices, first, second, gap):
     """By the axes of two planes, and the steps by which the second is farther at their border."""
     misfit = prices[inference.MISFIT] * abs(gap) if abs(gap) <= 6 else np.inf

@@ -96,3 +96,14 @@ def test_maps_of_any_size_give_a_mesh_and_sky_gives_none(width):
     ball = np.full((width // 2, width), 2.0)
     assert area(fuse_surface([view_of(BETWEEN, ball)])) == pytest.approx(16 * np.pi, 0.03)
     assert not len(fuse_surface([view_of(BETWEEN, 0 * ball)]).triangles)
+
+
+@pytest.mark.parametrize("roofed", [True, False])
+def test_what_lies_far_outside_a_window_is_left_to_the_sky(roofed):
+    def with_window(_, distance):
+        distance[55:70, 100:125] = 15
+        distance[:40] *= roofed
+        return distance
+
+    mesh = fuse_surface(room_views(with_window)[:1])
+    assert (np.linalg.norm(mesh.vertices - synthetic.POSES[0][:3, 3], axis=1).max() < 8) == roofed

@@ -37,6 +37,7 @@ class Sky:
 
 def gather_sky(views: Sequence[View]) -> Sky:
     """The mean of the sky in one group's `views`. With none it is their mean colour."""
+    cameras = np.array([view.pose[:3, 3] for view in views])
     views = views[:: len(views) // MOST_VIEWS + 1]
     width = min(WIDTH, 2 * (max(view.width for view in views) // 2))
     sums, means = np.zeros((width // 2, width, 4), np.float32), []
@@ -45,7 +46,7 @@ def gather_sky(views: Sequence[View]) -> Sky:
     def seen_by(view: View) -> tuple[Sequence[float], Floats | float]:
         """Its mean colour, and its sky's weighted colour and weight [H, W, 4]."""
         pixels = view.read()
-        depth = depth_map(pixels, view.pose, width)
+        depth = depth_map(pixels, view.pose, width, cameras)
         table = (LEVELS[:, None] + tone_offsets(tone_curve(view.exposure), tones)).round().clip(0, 255).astype(np.uint8)
         photo = cv2.LUT(sphere.resize(sphere.halved_towards(pixels.photo, width), width), table[:, None])
         mean = cv2.mean(photo, sphere.resize_mask(pixels.mask, width).view(np.uint8))[:3]

@@ -9,12 +9,13 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pantheon360 import sphere
-from pantheon360.arrays import Bytes, Floats, Ints
+from pantheon360.arrays import Bytes, Floats, Ints, Mask
 from pantheon360.kernels.jit import HALF, ONE, TINY, Vector, clamp, dot, f32, inline, move, project, read_motion
 from pantheon360.pixels import Pixels
 
 WIDTH_STEP = 64  # pixels; a map's width is a multiple of it
 FARTHEST = 60  # times a view's median distance, beyond which things count as sky
+BEYOND = 2.5  # the same, for what shows through a window
 NEIGHBOURS = 24  # views that are asked about one place
 LEAST_WEIGHT = 0.03  # of a pixel with no confidence: it still beats knowing nothing
 
@@ -36,16 +37,34 @@ class PackedMaps(NamedTuple):
     neighbours: Ints  # [N, K] the nearest views of each, which include it
 
 
-def depth_map(pixels: Pixels, pose: Floats, widest: int) -> DepthMap:
+def depth_map(pixels: Pixels, pose: Floats, widest: int, cameras: Floats) -> DepthMap:
+    """`cameras` [N, 3] are those of the view's group, in the axes of `pose`."""
     assert pixels.distance is not None
     width = max(min(widest, pixels.distance.shape[1]) // WIDTH_STEP, 1) * WIDTH_STEP
     inverse = resize_inverse(sphere.inverted(pixels.distance), width)
     usable = sphere.resize_mask(pixels.mask, width)
     if (solid := inverse[usable & (inverse > 0)]).size:
-        inverse[inverse < np.median(solid[::7]) / FARTHEST] = 0
+        usual = float(np.median(solid[::7]))
+        inverse[inverse < usual / FARTHEST] = 0
+        inverse[_out_of_the_window(inverse, pose, cameras, BEYOND / usual)] = 0
     confidence = 1.0 if pixels.confidence is None else sphere.resize(pixels.confidence, width)
     weight = (255 * np.maximum(confidence, LEAST_WEIGHT) * usable).astype(np.uint8)
     return DepthMap(inverse, weight, pose)
+
+
+def _out_of_the_window(inverse: Floats, pose: Floats, cameras: Floats, reach: float) -> Mask:
+    """What a view under a ceiling sees through an opening, over `reach` metres from every camera.
+
+    It is too thinly measured to be a surface, and would stand round the rooms in shards.
+    """
+    rays = sphere.ray_grid(width := inverse.shape[1])
+    if (inverse[rays @ pose[2, :3] > 0.7] == 0).mean() > 0.1:
+        return np.zeros(inverse.shape, bool)
+    bar = np.ones((1, width // 4 + 1), np.uint8)
+    walls = sphere.seamless(lambda image: cv2.morphologyEx(image, cv2.MORPH_CLOSE, bar), inverse, bar.size)
+    outside = (inverse > 0) & (inverse < np.minimum(walls / 2, 1 / reach))
+    outside[outside] = KDTree(cameras).query(sphere.to_world(rays[outside] / inverse[outside, None], pose))[0] > reach
+    return outside
 
 
 def shifted(pose: Floats, origin: Floats) -> Floats:

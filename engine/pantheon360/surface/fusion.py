@@ -10,6 +10,7 @@ from pantheon360 import sphere
 from pantheon360.arrays import Floats, Mask
 from pantheon360.cache.model import Cache, Mesh, View
 from pantheon360.events import SILENT, Reporter
+from pantheon360.graphs import components
 from pantheon360.kernels.jit import in_parallel
 from pantheon360.surface import meshes
 from pantheon360.surface.denoise import denoised
@@ -46,9 +47,12 @@ def fuse_surface(views: Sequence[View], report: Reporter = SILENT) -> Mesh:
 
 
 def _fuse_group(views: list[View]) -> Mesh:
-    origin = np.mean([view.pose[:3, 3] for view in views], 0)
+    cameras = np.array([view.pose[:3, 3] for view in views])
+    origin = cameras.mean(0)
     width = min(MAP_WIDTH, int(math.sqrt(2 * MAP_PIXELS / len(views))))
-    depths = in_parallel(lambda view: depth_map(view.read(), shifted(view.pose, origin), width), views)
+    depths = in_parallel(
+        lambda view: depth_map(view.read(), shifted(view.pose, origin), width, cameras - origin), views
+    )
     # Other views take over about half of a view's samples.
     budget = min(VIEW_SAMPLES, 2 * GROUP_SAMPLES // len(views))
     sampled = in_parallel(lambda number: sample_view(depths[number], number, budget), range(len(views)))
@@ -78,7 +82,7 @@ def _worth_keeping(mesh: Mesh, samples: Samples, maps: PackedMaps) -> Mask:
     pairs = meshes.adjacent_pairs(mesh.triangles)
 
     def angle_of_piece(among: Mask) -> Floats:
-        pieces = meshes.components(len(among), pairs[among[pairs].all(1)])
+        pieces = components(len(among), pairs[among[pairs].all(1)])
         return np.bincount(pieces, angles * among).astype(float)[pieces]
 
     seen = _in_view(mesh, maps)

@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.sparse import coo_array, diags_array
-from scipy.sparse.csgraph import connected_components, laplacian
+from scipy.sparse.csgraph import laplacian
 from scipy.sparse.linalg import splu
 from scipy.spatial import KDTree
 
@@ -59,9 +59,3 @@ def diffused(mesh: Mesh, values: Floats, weights: Floats) -> Floats:
     system = laplacian(links + links.T) + diags_array(np.bincount(ends[0], weights.repeat(3), count) + 1e-7)
     factors = splu(system.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
     return mean + factors.solve(sums)
-
-
-def components(count: int, pairs: Ints) -> Ints:
-    """A number [count] for each node, the same for those that `pairs` [E, 2] connect."""
-    graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (count, count))
-    return np.asarray(connected_components(graph, directed=False)[1])

@@ -22,7 +22,8 @@ from pantheon360.reconstruct.stereo.pyramid import COARSE, FINE, LOST, MATCHED, 
 from pantheon360.reconstruct.stereo.sweep.stage import refine_planes, start_sweep, sweep_planes
 from pantheon360.reconstruct.tripod import find_tripods
 
-DOUBTFUL = 0.3  # confidence
+DOUBTFUL, CONFIRMED = 0.3, 0.5  # confidences
+GIVING_WAY = 0.9
 MOST_AT_ONCE = 16  # views at the FINE width, each of which takes about 60 MB
 
 Stage = Callable[[Level], None]
@@ -142,6 +143,8 @@ def finish(level: Level) -> None:
     in_parallel(tidy, level.views)
     for view, confidence in enumerate(_confidences(level, inverses)):
         if view in level.views:
+            # A guess that no photo confirms gives way, or a passer-by would show through the wall that it hides in.
+            confidence *= 1 - GIVING_WAY * level.states[view].guessed * (confidence < CONFIRMED)
             level.panoramas[view].inverse, level.panoramas[view].confidence = inverses[view], confidence
 
 

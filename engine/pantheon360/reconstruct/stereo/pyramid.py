@@ -56,6 +56,7 @@ class State:
     bound: Floats  # the inverse distance beyond which this photo cannot be seeing, or 0
     published: Floats  # the inverse distances that other photos go by
     belief: Floats  # 0 to 1, in those
+    guessed: Floats  # 0 to 1: the plane sweep found its own choice almost surely wrong
 
     @property
     def doubt(self) -> float:
@@ -93,7 +94,7 @@ class Level:
             planes = tangent_planes(prior, sphere.ray_grid(width))
             belief = sure + (1 - sure) * self.settings.belief
             self.states.append(
-                State(panorama.photo, zero > 0, planes, prior, prior, zero, zero, sure, zero, zero, prior, belief)
+                State(panorama.photo, zero > 0, planes, prior, prior, zero, zero, sure, zero, zero, prior, belief, zero)
             )
         self.resize(width)
         self.choose_sources()

@@ -24,6 +24,7 @@ from pantheon360.reconstruct.stereo.sweep.volume import Volume
 SOURCES = 3
 BATCH = 8000  # cells whose features are held at once
 BELIEVED = 0.6
+GUESSED = (0.15, 0.35)  # beliefs, under which a plane is a mere guess and over which it is none
 SIGHT_WIDTH = 128
 HIDDEN = 2  # pixels of parallax behind another photo's surface
 UNAIDED = (0.05, 0.3)  # the shares of its surroundings that others see, at which a segment is alone and not at all
@@ -151,9 +152,11 @@ def adopt(level: Level, findings: list[Findings]) -> None:
     for view, (planes, signs) in zip(level.active, findings, strict=True):
         state, labels = level.states[view], level.appearances[view].segments.labels
         state.planes, state.belief = planes[labels], special.expit(run_network("belief", signs)[:, 0])[labels]
+        state.guessed = np.interp(state.belief, GUESSED, (1, 0)).astype(np.float32)
         if state.belief.mean() < 0.5:
             # More likely wrong than right, as on a blank photo. The layout at least has its floor where the floor is.
-            state.planes, state.belief = tangent_planes(level.layout_of(view), level.rays), 0 * state.belief
+            state.planes = tangent_planes(level.layout_of(view), level.rays)
+            state.belief = state.guessed = 0 * state.belief
         state.published = state.model = state.prior = level.inverse_of(state.planes)
         state.sureness = state.belief * (state.belief > BELIEVED)
     level.swept.update(level.active)
