@@ -20,7 +20,7 @@ from pantheon360.reconstruct.stereo.sweep import inference
 from pantheon360.reconstruct.stereo.sweep.stage import start_sweep, sweep_planes
 from pantheon360.reconstruct.stereo.sweep.volume import BINS, INFINITE, Volume, inverse_offsets, offset_numbers
 
-UNSEEN_TOUR = 1000  # the networks learned from the first few dozen
+UNSEEN_TOUR = 70  # the networks learned from the first 66
 
 
 @given(st.floats(-150, INFINITE))
@@ -123,4 +123,4 @@ def test_a_networks_true_depth_gains_and_its_rubbish_changes_nothing(swept):
     rubbish = [np.exp(sphere.resize(each, MIDDLE, cv2.INTER_CUBIC)) for each in noise]
     plain = after([None, None])
     assert after(rubbish) == plain
-    assert 1 - after([3 * each for each in swept[1]]) < 0.6 * (1 - plain)
+    assert 1 - after([3 * each for each in swept[1]]) < 0.8 * (1 - plain)

@@ -20,5 +20,5 @@ class Settings:
     single_view: float = 0.5
     cohesion: float = 0.1
     receding: float = 0.4  # against lying behind the layout: a false hole in a wall shows more than a shut window
-    unaided: float = 0.5  # for lying on the layout where no other photo sees
+    unaided: float = 0.5  # for lying on the layout where no other photo can measure
     proposed: float = 0.6  # for lying on a network's depth

@@ -21,6 +21,7 @@ SURROUNDINGS = 1.0  # radians within which a segment's look is compared with the
 EXAMPLES = 900  # the most segments that it is compared with
 # The sines of the angles from the horizon between which a photo nearly always shows floor or ceiling, and no tripod.
 STEEP = (0.78, 0.9)
+BLANK = (-0.45, -0.3)  # the busyness of a surface without even shading, such as a burnt-out one, and of any other
 POINT_REACH = np.radians(5)
 
 
@@ -59,7 +60,9 @@ class Appearance:
             for each in (1, segments.border_contrasts)
         )
         busyness = np.log(contrasts / lengths + 0.3)[:, None] / 2
-        self.context = np.hstack([busyness, diffused(busyness, around, 5), self._from_pole(-1), self._from_pole(1)])
+        nearby = diffused(busyness, around, 5)
+        self.context = np.hstack([busyness, nearby, self._from_pole(-1), self._from_pole(1)])
+        self.blankness = np.interp(nearby[:, 0], BLANK, (1, 0)).astype(np.float32)
 
     def _from_pole(self, side: int) -> Floats:
         """From 0 to about 1 [S, 3]: how a segment differs from the floor below (`side` -1) or the ceiling above (1).

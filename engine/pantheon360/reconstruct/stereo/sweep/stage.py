@@ -27,7 +27,7 @@ BELIEVED = 0.6
 GUESSED = (0.15, 0.35)  # beliefs, under which a plane is a mere guess and over which it is none
 SIGHT_WIDTH = 128
 HIDDEN = 2  # pixels of parallax behind another photo's surface
-UNAIDED = (0.05, 0.3)  # the shares of its surroundings that others see, at which a segment is alone and not at all
+UNSEEN = (0.05, 0.3)  # the shares of its surroundings that others see, at which a segment counts as unseen and as seen
 RECEDING = (0.05, 0.15, 0.7, 1.7)  # log distances behind the layout, over which its cost comes in and then doubles
 # A network's depth has no say, and its full say, at these shares of agreement with what the sweep believes.
 BORNE_OUT = (0.5, 0.8)
@@ -76,8 +76,8 @@ def find_planes(level: Level, view: int, nearby: bool = False) -> Findings:
         cells = volume.cells(segments)
         alone.ravel()[cells] = run_network("prior", priors.of_cells(cells))[:, 0]
         matched.ravel()[cells] = _verdicts(matcher.features(segments)).sum(0)
-    # What no other photo sees would break into shards, so it keeps to the layout, and to larger, plainer planes.
-    unaided = _unaided(level, view, volume.segments.centres)
+    # What no other photo can measure would break into shards, so it keeps to the layout and to larger planes.
+    unaided = np.maximum(_unseen(level, view, volume.segments.centres), priors.appearance.blankness)
     behind = volume.log_distances - priors.log_layout[:, None, None]
     scores = matched + settings.single_view * alone + settings.proposed * _proposed(level, view)
     scores += unaided[:, None, None] * (settings.single_view * alone + settings.unaided * bump(behind, 2 * CLOSE))
@@ -94,7 +94,7 @@ def find_planes(level: Level, view: int, nearby: bool = False) -> Findings:
     return Findings(planes, np.hstack([signs, diffused(signs, choice.coplanar, 8)]).astype(np.float32))
 
 
-def _unaided(level: Level, view: int, rays: Floats) -> Floats:
+def _unseen(level: Level, view: int, rays: Floats) -> Floats:
     """From 0 to 1 [S]: no source sees the surroundings of `rays` [S, 3]. The first round has yet to open the doors."""
     if view not in level.swept:
         return np.zeros(len(rays), np.float32)
@@ -105,7 +105,7 @@ def _unaided(level: Level, view: int, rays: Floats) -> Floats:
         for each, other in zip(views[1:], others, strict=True)
     ]
     seen = sphere.blur((np.max(gaps, 0) > -HIDDEN).astype(np.float32), 3)
-    return np.interp(sphere.look_up(seen, rays), UNAIDED, (1, 0)).astype(np.float32)
+    return np.interp(sphere.look_up(seen, rays), UNSEEN, (1, 0)).astype(np.float32)
 
 
 def _narrow(volume: Volume, state: State, height: float) -> None:
