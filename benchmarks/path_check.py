@@ -3,7 +3,8 @@
     python -m benchmarks.quality home:1-2 street:1 --keep work
     python -m benchmarks.path_check work/home-1 work/home-2 work/street-1 [--fit]
 
-Each scene holds inputs/, truth/ and cache/. Its frames are the true views, and each photo drawn from the others.
+Each scene holds cache/, and may hold inputs/ and truth/. Its frames are the true views, and each photo drawn from the
+others.
 """
 
 import argparse
@@ -26,28 +27,30 @@ from pantheon360.render.reproject import Reprojector
 from .quality import scores
 from .quality.trials import true_views
 
-AREAS = scores.compared_areas(WIDTH).ravel()
+SAMPLE = np.s_[2::4, 2::4]  # the maps are smooth
+AREAS = scores.compared_areas(WIDTH)[SAMPLE].ravel()
 
 
 def trials(scene: Path) -> Iterator[tuple[Cache, Floats, Bytes]]:
     """A cache, a pose, and the true picture there."""
     cache = load_cache(scene / "cache")
     group = scores.largest_group(cache)
-    for name, pose in true_views(scene, group).items():
-        yield cache, pose, images.read_colour(scene / "truth" / name)[0]
+    if (scene / "truth").is_dir():
+        for name, pose in true_views(scene, group).items():
+            yield cache, pose, images.read_colour(scene / "truth" / name)[0]
     for photo in group if len(group) > 1 else ():
         yield replace(cache, views=[view for view in group if view is not photo]), photo.pose, photo.read().photo
 
 
 def measure(cache: Cache, pose: Floats, truth: Bytes) -> Floats:
-    """[pixels, 7]: the six maps of evidence, of which the first is what is unseen, and what is broken."""
+    """[pixels, maps + 1]: the maps of evidence, of which the first is what is unseen, and what is broken."""
     doubt, picture = Doubt(cache), Reprojector(cache, scores.COMPARED_WIDTH).render(pose).colour
     broken = sphere.resize(scores.broken_map(*scores.comparable(picture, truth)).astype(np.float32), WIDTH)
-    return np.dstack([doubt.evidence(pose, doubt.at(pose)[0]), broken]).reshape(len(AREAS), -1)
+    return np.dstack([doubt.evidence(pose, doubt.at(pose)[0]), broken])[SAMPLE].reshape(len(AREAS), -1)
 
 
 def fit(frames: Floats) -> Floats:
-    """The weights of greatest likelihood for `frames` [N, pixels, 7]."""
+    """The weights of greatest likelihood for `frames` [N, pixels, maps + 1]."""
     evidence, broken = frames[..., :-1].astype(float), frames[..., -1]
     areas = AREAS / AREAS.sum() / len(frames)
 
@@ -59,24 +62,35 @@ def fit(frames: Floats) -> Floats:
     return minimize(loss, WEIGHTS, jac=True).x
 
 
-def show(name: str, frames: Floats) -> None:
-    maps = expit(frames[..., :-1] @ WEIGHTS), frames[..., 0], frames[..., -1]
-    likely, unseen, broken = np.average(maps, -1, AREAS)
-    print(f"{name}: {len(frames)} frames; likely wrong {likely.mean():.1%}, broken {broken.mean():.1%}", end="; ")
+def shares(frames: Floats, weights: Floats) -> Floats:
+    """[3, N]: the shares of `frames` [N, pixels, maps + 1] that are likely wrong, unseen and broken."""
+    return np.average([expit(frames[..., :-1] @ weights), frames[..., 0], frames[..., -1]], -1, AREAS)
+
+
+def show(name: str, likely: Floats, unseen: Floats, broken: Floats) -> None:
+    print(f"{name}: {len(likely)} frames; likely wrong {likely.mean():.1%}, broken {broken.mean():.1%}", end="; ")
     print(f"Spearman's correlation {spearmanr(likely, broken)[0]:.2f}, of unseen {spearmanr(unseen, broken)[0]:.2f}")
+
+
+def report(measured: dict[str, Floats], refit: bool) -> None:
+    scored = []
+    for name, frames in measured.items():
+        others = [each for each in measured.values() if each is not frames]
+        scored.append(shares(frames, fit(np.concatenate(others)) if refit and others else WEIGHTS))
+        show(name, *scored[-1])
+    show("all", *np.hstack(scored))
+    if refit:
+        print("weights:", fit(np.concatenate(list(measured.values()))).round(2).tolist())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("scenes", type=Path, nargs="+", metavar="SCENE")
-    parser.add_argument("--fit", action="store_true", help="also print the weights that suit these scenes best")
-    options, measured = parser.parse_args(), []
-    for scene in options.scenes:
-        measured.append(np.array([measure(*trial) for trial in trials(scene)]))
-        show(scene.name, measured[-1])
-    show("all", np.concatenate(measured))
-    if options.fit:
-        print("weights:", fit(np.concatenate(measured)).round(2).tolist())
+    parser.add_argument(
+        "--fit", action="store_true", help="score each scene by weights fitted on the others, and print those of all"
+    )
+    options = parser.parse_args()
+    report({str(each): np.array([measure(*trial) for trial in trials(each)]) for each in options.scenes}, options.fit)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ from pantheon360.diffusion.windows import plan_windows
 from pantheon360.errors import UserError
 from pantheon360.events import SILENT
 from pantheon360.media.camera import Camera
+from pantheon360.paths.doubt import Doubt
 from pantheon360.render.reproject import Reprojector
 
 SETTINGS = Settings(width=128, frames=5, steps=2, guidance=(1, 1), anchors=2, repairs=False)
@@ -189,7 +190,8 @@ def test_taking_a_photo_out_of_a_cache_takes_out_what_was_painted_from_it(tmp_pa
 
 def test_a_model_is_shown_the_reprojection_and_costs_nothing_if_it_returns_that(cache):
     painter, end = Echo(), sphere.make_pose(sphere.LEVEL, line(9)[-1:, :3, 3])
-    assert invent(painter, cache, line(9), None, SILENT).views == cache.views
+    visited = invent(painter, cache, line(9), None, SILENT)
+    assert np.array_equal(reprojected(visited, line(9), 256), reprojected(cache, line(9), 256))
     (plain,) = reprojected(cache, end, 128)
     assert any(np.array_equal(guide.colour, plain) for guide in painter.windows[-1])
 
@@ -286,14 +288,31 @@ def test_key_poses_lead_from_a_photo_along_the_whole_path_in_whole_windows(cache
     assert np.linalg.norm(np.diff(keys, axis=0), axis=1).max() <= 1.001 * KEY_SPACING * stage.depth_at(poses[0])
 
 
-def test_a_trained_model_repaints_what_wrong_depth_doubles_and_leaves_the_photos_alone(tmp_path, heard):
-    ends, path = line(2, -0.8, 0.8), line(17, -0.8, 0.8)
-    cache = synthetic.room_cache(ends, 256, pillar=False)
-    for number, view in enumerate(cache.views):  # the wall ahead is taken for half as far
+def with_a_wall_too_near():
+    """A cache whose two photos take the wall ahead for half as far, and a path between them."""
+    cache = synthetic.room_cache(line(2, -0.8, 0.8), 256, pillar=False)
+    for number, view in enumerate(cache.views):
         pixels = replace(view.read(), confidence=np.ones((128, 256), np.float32))
         pixels.distance[30:90, 90:166] *= 0.5
         pixels.confidence[30:90, 90:166] = 0.2
         cache.views[number] = replace(view, read=lambda pixels=pixels: pixels)
+    return cache, line(17, -0.8, 0.8)
+
+
+@pytest.mark.parametrize("repairs", [False, True], ids=["holes", "doubts"])
+def test_key_views_that_the_model_left_as_they_were_are_not_painted_again(tmp_path, cache, repairs):
+    cache, path = with_a_wall_too_near() if repairs else (cache, line(9))
+    first, second = (Echo(settings=SETTINGS.model_copy(update={"repairs": repairs})) for _ in range(2))
+    save_cache(invent(first, cache, path, None, SILENT), tmp_path / "visited")
+    save_cache(cache, tmp_path / "plain")
+    visited, plain = load_cache(tmp_path / "visited"), load_cache(tmp_path / "plain")
+    assert first.windows and any(view.repairs for view in visited.views) == repairs
+    assert invent(second, visited, path, None, SILENT) is visited and not second.windows
+    assert np.array_equal(reprojected(visited, path[::4], 256), reprojected(plain, path[::4], 256))
+
+
+def test_a_trained_model_repaints_what_wrong_depth_doubles_and_leaves_the_photos_alone(tmp_path, heard):
+    cache, path = with_a_wall_too_near()
     settings = SETTINGS.model_copy(update={"width": 256, "repairs": True})
     keys = [pose for each in key_windows(Stage(cache, 256), path, SETTINGS) for pose in each.poses]
     truths = [synthetic.render(pose, pillar=False).photo for pose in [*keys, path[9]]]
@@ -304,8 +323,8 @@ def test_a_trained_model_repaints_what_wrong_depth_doubles_and_leaves_the_photos
     wall = np.s_[40:80, 110:146]
     assert gap(after[wall], truths[-1][wall]) < 0.5 * gap(before[wall], truths[-1][wall])
     assert np.array_equal(same_photo, photo) and np.array_equal(after[:, :40], before[:, :40])
+    assert np.array_equal(*(Doubt(each).at(path[9])[1] for each in (mended, replace(mended, views=mended.photos))))
     assert invent(Echo(settings=settings), mended, path, None, heard) is mended and "nothing to" in heard.notes[0]
-    assert invent(Echo(settings=settings), cache, path, None, SILENT).views == cache.views
     untrained = KnowingPainter(settings.model_copy(update={"repairs": False}), truths)
     assert not any(view.repairs for view in invent(untrained, cache, path, None, SILENT).views)
 

@@ -1,16 +1,15 @@
 """The default mode: the model paints only key views along the path, and what it invents joins the cache."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pantheon360 import limits, sphere
-from pantheon360.arrays import Bytes, Floats, Mask
+from pantheon360.arrays import Floats, Mask
 from pantheon360.cache.model import Cache, View
-from pantheon360.diffusion.colour import disagreement, match_surroundings, match_tones
-from pantheon360.diffusion.fill_depth import fill_behind
-from pantheon360.diffusion.guides import Guide
+from pantheon360.diffusion.colour import match_tones
+from pantheon360.diffusion.filling import Filler, filled_pixels
 from pantheon360.diffusion.repairing import Repairer, repaired_pixels
 from pantheon360.diffusion.settings import Settings
 from pantheon360.diffusion.stage import Stage, TracedStage
@@ -20,18 +19,11 @@ from pantheon360.events import Reporter
 from pantheon360.paths.curves import step_lengths
 from pantheon360.pixels import Pixels
 from pantheon360.render.drawing import Drawing
-from pantheon360.render.warp import ViewWarper
 
 # Adds views to the cache, and returns it as it is to be drawn.
 Keep = Callable[[list[View]], Cache]
-LEAST_HOLES = 0.001  # share of the sphere, not counting cracks, that is worth inventing
-MARGIN = 3  # pixels kept around a hole, so that it stays covered from nearby
-CONFIDENCE = 0.5
-LEAST_CHANGE = 2.0  # 8-bit levels
-SAME_DEPTH, FAR = (
-    1.15,
-    0.005,
-)  # the ratio, and the difference in 1/m, within which two pixels are one surface
+# A key view in which the model changed nothing is stored as this, so that the next job does not paint it again.
+BLANK = Pixels(np.zeros((8, 16, 3), np.uint8), np.zeros((8, 16), bool), np.zeros((8, 16), np.float32))
 
 
 @dataclass(frozen=True)
@@ -51,9 +43,9 @@ def invent(
     `keep` gets each window's. If the painter is `optional` and fails, the cache is returned as far as it got.
     """
     settings = painter.settings
-    stage, repairer = Stage(cache, settings.width), Repairer(cache, settings.repairs)
+    stage, filler, repairer = Stage(cache, settings.width), Filler(cache), Repairer(cache, settings.repairs)
     runs = [key_windows(stage, poses[run], settings) for run in stage.runs(poses)]
-    needed = _with_work(stage, repairer, runs, report)
+    needed = _with_work(stage, filler, repairer, runs, report)
     if not needed:
         report.note("The cache covers this path, so there is nothing to invent.")
         return cache
@@ -67,8 +59,8 @@ def invent(
         # Repairs are judged against the photos, and not against earlier repairs, which fade with distance.
         traced = TracedStage(replace(cache, views=[view for view in cache.views if not view.repairs]), settings.width)
         drawn = [traced.draw(pose) for pose in window.poses]
-        doubts = _doubts(repairer, window)
-        if not doubts and not any(_worth_inventing(drawing) for drawing, _ in drawn):
+        holes, doubts = _holes(filler, window, (drawing for drawing, _ in drawn)), _doubts(repairer, window)
+        if not holes and not doubts:
             continue  # an earlier window passed the same place
         # An anchor needs no frame from the last window: the cache has what that invented.
         guides = [traced.guide(pose, drawing) for pose, (drawing, _) in zip(window.poses, drawn, strict=True)]
@@ -81,37 +73,29 @@ def invent(
             break
         if settings.drifts:
             pictures = list(map(match_tones, pictures, guides))
-        views = _fills(window, pictures, guides, drawn, settings.drifts)
+        views = []
+        for index in holes:
+            drawing, seen = drawn[index]
+            pixels = filled_pixels(pictures[index], guides[index], drawing, seen < 1, settings.drifts)
+            views.append(_view(window.poses[index], pixels, repairs=False))
+            filler.filled.append(window.poses[index, :3, 3])
         for index, weights in doubts.items():
-            if pixels := repaired_pixels(pictures[index], guides[index], drawn[index][0], weights):
-                views.append(replace(_view(window.poses[index], pixels), repairs=True))
-                repairer.mended.append(window.poses[index, :3, 3])
+            pixels = repaired_pixels(pictures[index], guides[index], drawn[index][0], weights)
+            views.append(_view(window.poses[index], pixels, repairs=True))
+            repairer.mended.append(window.poses[index, :3, 3])
         group, sources = stage.group_at(window.poses[0, :3, 3]), traced.sources
         views = [
             replace(view, name=f"invented {i}", group=group, sources=sources) for i, view in enumerate(views, count)
         ]
-        if views:
-            cache = keep(views) if keep else replace(cache, views=cache.views + views)
+        cache = keep(views) if keep else replace(cache, views=cache.views + views)
     report.note(f"Added {len(cache.views) - before} invented views to the cache.")
     return cache
 
 
-def _fills(
-    window: KeyWindow, pictures: list[Bytes], guides: list[Guide], drawn: list[tuple[Drawing, Floats]], drifts: bool
-) -> list[View]:
-    views: list[View] = []
-    so_far = None
-    # The widest open first, so that a hole is filled from one picture and not strip by strip from many.
-    for index in sorted(range(window.kept), key=lambda index: guides[index].known.sum()):
-        (drawing, seen), pose = drawn[index], window.poses[index]
-        if so_far:
-            drawing = drawing.over(so_far.draw(pose))
-        if not _worth_inventing(drawing):
-            continue
-        if pixels := invented_pixels(pictures[index], guides[index], drawing, seen < 1, drifts):
-            views.append(_view(pose, pixels))
-            so_far = ViewWarper(views, views[0].width)
-    return views
+def _holes(filler: Filler, window: KeyWindow, drawings: Iterable[Drawing]) -> list[int]:
+    """The key views that need a fill, given the drawings of at least those that the window keeps."""
+    keys = zip(range(window.kept), drawings, strict=False)
+    return [index for index, drawing in keys if filler.is_needed(window.poses[index], window.spacing, drawing)]
 
 
 def _doubts(repairer: Repairer, window: KeyWindow) -> dict[int, Floats]:
@@ -137,13 +121,13 @@ def key_windows(stage: Stage, poses: Floats, settings: Settings) -> list[KeyWind
 
 
 def _with_work(
-    stage: Stage, repairer: Repairer, runs: list[list[KeyWindow]], report: Reporter
+    stage: Stage, filler: Filler, repairer: Repairer, runs: list[list[KeyWindow]], report: Reporter
 ) -> list[tuple[int, KeyWindow]]:
     """The windows with holes or doubts, each with its number. The way to a run that has none is left out."""
     windows = [(run, window) for run, windows in enumerate(runs) for window in windows]
     found, needed_runs = [], set()
     for number, (run, window) in enumerate(report.track("Looking for holes", windows)):
-        keys = [index for index in range(window.kept) if _worth_inventing(stage.draw(window.poses[index])[0])]
+        keys = _holes(filler, window, (stage.draw(pose)[0] for pose in window.poses))
         keys += _doubts(repairer, window)
         if keys:
             found.append((run, number, window))
@@ -152,35 +136,6 @@ def _with_work(
     return [(number, window) for run, number, window in found if run in needed_runs]
 
 
-def invented_pixels(picture: Bytes, guide: Guide, drawing: Drawing, unseen: Mask, drifts: bool) -> Pixels | None:
-    """The view that shows `picture` [H, W, 3] in the holes of `drawing`, which may know more than `guide` did.
-
-    It holds all that is `unseen` [H, W] by the photos, earlier inventions too, since only the nearest views are drawn.
-    None if the model changed no hole: the renderer's own fill is better than a copy of it from one pose.
-    """
-    known, share = drawing.coverage > 0, drawing.coverage[..., None]
-    changed = ~known & (disagreement(picture, guide.colour) > LEAST_CHANGE)
-    if not changed.any():
-        return None
-    holes = sphere.dilate(sphere.erode(unseen, 1), 1)  # cracks move with the camera, and are better filled afresh
-    holes = sphere.joined_to(holes, changed | (drawing.coverage == 1))
-    if drifts:
-        rims = Guide(np.where(guide.known[..., None], guide.colour, drawing.colour), known, known)
-        picture = match_surroundings(picture, rims)
-    photo = (drawing.colour * share + picture * (1 - share)).round().astype(np.uint8)
-    inverse = fill_behind(drawing.inverse, known)
-    # The margin leaves out what stands before a hole, whose outline would float there when seen from elsewhere.
-    behind = inverse <= SAME_DEPTH * sphere.erode(inverse, MARGIN) + FAR
-    mask = holes | (sphere.dilate(holes, MARGIN) & behind)
-    confidence = np.full_like(inverse, CONFIDENCE)
-    return Pixels(photo, mask, Drawing(photo, inverse, confidence).distance, confidence)
-
-
-def _worth_inventing(drawing: Drawing) -> bool:
-    holes = ~sphere.dilate(drawing.coverage > 0, 1)
-    areas = sphere.solid_angles(holes.shape[1])
-    return bool((holes * areas).mean() / areas.mean() > LEAST_HOLES)
-
-
-def _view(pose: Floats, pixels: Pixels) -> View:
-    return View("", pose, pixels.photo.shape[1], lambda: pixels, invented=True)
+def _view(pose: Floats, pixels: Pixels | None, repairs: bool) -> View:
+    held = pixels or BLANK
+    return View("", pose, held.photo.shape[1], lambda: held, invented=True, repairs=repairs)

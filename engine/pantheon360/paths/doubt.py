@@ -1,9 +1,10 @@
 """Which parts of a frame are likely to look wrong, judged without the true view.
 
 Wrong means over 20 levels off after a blur of 0.7°, which forgives small shifts but not shards, ghosts or smears.
-The chance of that is a logistic regression on five maps of evidence; `benchmarks/path_check.py` fits and scores it.
+The chance of that is a logistic regression on seven maps of evidence; `benchmarks/path_check.py` fits and scores it.
 """
 
+from dataclasses import replace
 from functools import lru_cache
 
 import cv2
@@ -22,12 +23,12 @@ WIDTH = 256  # pixels: the errors that a viewer notices still show at this size
 KEPT_PHOTOS = 16
 SAME_SURFACE = 0.1  # the share by which a point may lie behind a photo's surface and still be seen by it
 FAR = 1e4  # metres, for the sky
-WEIGHTS = np.array([1.09, 1.22, 1.14, 0.45, 0.8, -3.13], np.float32)  # of the maps of `Doubt.evidence`
+WEIGHTS = np.array([2.4, 0.22, 0.52, 0.42, 0.18, 0.77, 0.6, -3.07], np.float32)  # of the maps of `Doubt.evidence`
 
 
 class Doubt:
     def __init__(self, cache: Cache) -> None:
-        self._photos, self._renderer = cache.photos, Reprojector(cache, WIDTH)
+        self._photos, self._renderer = cache.photos, Reprojector(replace(cache, views=cache.photos), WIDTH)
         self._selector, self._rays = ViewSelector(cache.photos), sphere.ray_grid(WIDTH)
         self._maps = lru_cache(KEPT_PHOTOS)(lambda number: _small_maps(cache.photos[number]))
 
@@ -39,17 +40,19 @@ class Doubt:
         return frame, expit(self.evidence(pose, frame) @ WEIGHTS)
 
     def evidence(self, pose: Floats, frame: Frame) -> Floats:
-        """[WIDTH/2, WIDTH, 6]: no photo saw it; only one did; parallax at unsure depth; disagreement; contrast; 1."""
+        """[WIDTH/2, WIDTH, 8]: the maps, of which the first is what no photo saw, and ones for the intercept."""
         colour, rays = frame.colour.astype(np.float32), sphere.rotate(self._rays, pose[:3, :3])
         points = pose[:3, 3].astype(np.float32) + rays * np.where(frame.distance > 0, frame.distance, FAR)[..., None]
         observations, disagreement = np.zeros((2, *frame.seen.shape), np.float32)
-        shift = np.ones_like(disagreement)  # radians, from the photo that is best placed
+        # Radians, from the photo that is best placed: the parallax, and that times the uncertainty of the depth.
+        least_parallax, shift = np.ones((2, *frame.seen.shape), np.float32)
         for number in self._selector.select(pose[:3, 3])[0]:
             (photo, inverse, confidence), photo_pose = self._maps(number), self._photos[number].pose
             local = sphere.to_camera(points, photo_pose)
             reach, trust = np.linalg.norm(local, axis=-1), sphere.sample(confidence, local, cv2.INTER_NEAREST)
             sees = (sphere.sample(inverse, local, cv2.INTER_NEAREST) * reach < 1 + SAME_SURFACE) & (trust > 0)
             parallax = np.linalg.norm(sphere.rotate(sphere.normalized(local), photo_pose[:3, :3]) - rays, axis=-1)
+            least_parallax = np.where(sees, np.minimum(least_parallax, parallax), least_parallax)
             shift = np.where(sees, np.minimum(shift, parallax * (1 - trust)), shift)
             shown = sphere.sample(photo, local).astype(np.float32)
             gain = (colour[sees].sum(0) + 1) / (shown[sees].sum(0) + 1)
@@ -60,6 +63,8 @@ class Doubt:
             sphere.blur((~frame.seen).astype(np.float32), 1),
             sphere.blur((observations < 2).astype(np.float32), 3),
             np.log(sphere.blur(shift, 3) + 0.01),
+            np.full_like(shift, np.log(sphere_share(shift) + 0.01)),  # poses err where much of the depth is unsure
+            np.log(sphere.blur(least_parallax, 16) + 0.02),  # gloss and light change even where the depth is right
             np.log(sphere.blur(disagreement, 1.5) + 2),
             np.log(contrast + 2),
             np.ones_like(contrast),
