@@ -29,9 +29,9 @@ SMALL = Curation(width=64, frames=5)
 UNSEEN = Curation(width=64, frames=9, fps=10)  # the same moves, so half of the frames lie between painted ones
 RECIPE = Recipe(
     conditioning="residual",
-    batch=3,
-    micro_batch=3,
-    learning_rate=6e-3,
+    batch=4,
+    micro_batch=4,
+    learning_rate=3e-3,
     warm_up=50,
     schedule="cosine",
     dropout=0,
@@ -106,7 +106,7 @@ def judge(scores: Array) -> bool:
 def main(arguments: list[str] | None = None) -> bool:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--scenes", type=int, default=320, help="to train on")
+    parser.add_argument("--scenes", type=int, default=480, help="to train on")
     parser.add_argument("--unseen", type=int, default=40, help="scenes to score on")
     parser.add_argument("--steps", type=int, default=3000, help="of training")
     parser.add_argument("--blender", type=Path)

@@ -89,7 +89,7 @@ def write_untrained_corrector(folder: Path) -> None:
     settings = Settings(
         scaffold="filled", guidance=(1, 1), steps=2, spacing=CLIP_SPACING, tokens="whole", augmentation=0, fusion=False
     )
-    _save(folder, settings, vae=vae, image_encoder=make_clip(), unet=KernelNet((32,), TOKEN))
+    _save(folder, settings, vae=vae, image_encoder=make_clip(), unet=KernelNet((96,), TOKEN))
 
 
 def trained(folder: Path, name: str, base: str, recipe: Recipe) -> Path:

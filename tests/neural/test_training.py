@@ -10,7 +10,6 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-import cv2
 import knowing
 import numpy as np
 import pytest
@@ -303,7 +302,7 @@ def test_holes_count_in_the_loss_by_their_weight(dataset):
     assert losses[1] / losses[0] == pytest.approx(2, rel=0.02)
 
 
-def test_the_proofs_model_costs_nothing_untrained_and_soon_mends_a_blur(dataset, tmp_path, monkeypatch):
+def test_the_proofs_model_costs_nothing_untrained_and_soon_mends_a_bad_fill(dataset, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(BENCHMARKS)
     import learning
 
@@ -314,15 +313,17 @@ def test_the_proofs_model_costs_nothing_untrained_and_soon_mends_a_blur(dataset,
     assert scores[0, 0, 0] == 0 and scores[:, 3, 2] == pytest.approx(scores[:, 3, 1], abs=0.01)
     assert not learning.judge(scores[None])
 
-    blurred = shutil.copytree(dataset, tmp_path / "blurred")
-    for file in (file for name in ("first", "both", "last") for file in blurred.glob(f"pairs/*/{name}.png")):
-        images.write_png(file, cv2.blur(images.read_colour(file)[0], (3, 1)))
-    recipe = learning.RECIPE.model_copy(update={"steps": 30, "warm_up": 0})
-    train(blurred, tmp_path / "model", recipe, base=tmp_path / "untrained")
-    pair = open_pairs(blurred)[0]
+    striped = shutil.copytree(dataset, tmp_path / "striped")
+    for file in (file for name in ("first", "both", "last") for file in striped.glob(f"pairs/*/{name}.png")):
+        known = np.broadcast_to(np.arange(32) % 16 > 2, (colour := images.read_colour(file)[0]).shape[:2])
+        images.write_png(file, colour * known[..., None])
+        images.write_png(file.with_suffix(".masks.png"), np.hstack([known, known]))
+    recipe = learning.RECIPE.model_copy(update={"steps": 15, "warm_up": 0})
+    train(striped, tmp_path / "model", recipe, base=tmp_path / "untrained")
+    pair = open_pairs(striped)[0]
     guides, truth = pair.guides("first"), pair.truth()[1]
     painted = open_painter(Diffusion(tmp_path / "model", steps=25), SILENT).paint(guides, False, 0)
-    assert synthetic.psnr(painted[1], truth) > synthetic.psnr(guides[1].colour, truth) + 0.3
+    assert synthetic.psnr(painted[1], truth) > synthetic.psnr(guides[1].colour, truth) + 3
 
 
 @pytest.mark.skipif(not getattr(find_spec("bpy"), "origin", None), reason="needs the bpy wheel")

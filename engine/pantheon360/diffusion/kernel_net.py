@@ -13,13 +13,19 @@ from torch.nn import functional
 from pantheon360.media import transforms
 from pantheon360.neural.loading import CONFIG
 
-RADII = (1, 2, 4, 8)  # pixels to each ring of 8 taps
-BOXES = ((5, 5), (11, 11), (1, 11), (1, 31), (11, 1))  # rows and columns over which the known pixels are averaged
-TAPS = 8 * len(RADII) + len(BOXES)
+# Rows and columns for each step along a ray, in order round the pixel. Most things go on sideways.
+RAYS = ((0, 1), (0.4, 1), (1, 1), (1, 0), (1, -1), (0.4, -1))
+RAYS += tuple((-rows, -columns) for rows, columns in RAYS)
+REACH = 13  # steps within which a ray looks for the hole's rim
+# A ray's taps: so many steps from the pixel, and so many past the rim, whose own colour may be a ghost outline.
+FROM_PIXEL, PAST_RIM = (1, 3), (0, 1, 3)
+MEANS = ((0.7, 0.7), (2, 2), (0.2, 4), (0.3, 16), (1.5, 8), (4, 0.4))  # rows and columns over which a weight falls by e
+TAPS = len(RAYS) * len(FROM_PIXEL + PAST_RIM) + len(MEANS)
+CUES = TAPS + len(MEANS) + 9 * len(RAYS) + len(RAYS) // 2 + 3
 
 
 class KernelNet(ModelMixin, ConfigMixin):
-    """Corrects each pixel of a guide by a weighted sum of its differences from the colours around it.
+    """Corrects each pixel in and beside a hole by a weighted sum of its differences from the colours around the hole.
 
     It is for residual conditioning with latents that are the pixels. It ignores the noisy latents, the tokens and the
     other frames, so it predicts the mean of what may be there and draws no samples. Untrained, it corrects nothing.
@@ -31,49 +37,78 @@ class KernelNet(ModelMixin, ConfigMixin):
     def __init__(self, block_out_channels: tuple[int], cross_attention_dim: int, in_channels: int = 7) -> None:
         super().__init__()
         (width,) = block_out_channels
-        self.conv_in = nn.Conv2d(2 * TAPS + 6, width, 1)
-        self.levels = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for _ in range(3))
-        self.conv_mid, self.conv_out = nn.Conv2d(width, width, 1), nn.Conv2d(width, TAPS, 1, bias=False)
-        nn.init.zeros_(self.conv_out.weight)
+        last = nn.Linear(width, TAPS, bias=False)
+        nn.init.zeros_(last.weight)
+        self.layers = nn.Sequential(nn.Linear(CUES, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU(), last)
 
     def forward(self, inputs: Tensor, time: Tensor, *_: Tensor) -> SimpleNamespace:
         """The velocity [B, T, 3, H, W] for `inputs` [B, T, 7, H, W]: noisy latents, the guide, and its holes."""
         noisy, given = inputs[:, :, :3], inputs[:, :, 3:].flatten(0, 1)
-        taps = _taps(given)
-        differences = taps[:, :, :3] - given[:, None, :3]
-        heights = torch.linspace(-1, 1, given.shape[2]).to(given)[:, None].expand_as(given[:, :1])
-        cues = [differences.abs().sum(2), taps[:, :, 3], given, 2 * heights, (20 * heights).tanh()]
-        features = coarse = functional.silu(self.conv_in(torch.cat(cues, 1)))
-        for level in self.levels:
-            coarse = functional.silu(level(functional.avg_pool2d(coarse, 2)))
-            features = features + functional.interpolate(coarse, given.shape[2:])
-        weights = self.conv_out(functional.silu(self.conv_mid(features)))
-        clean = (weights[:, :, None] * differences).sum(1).view_as(noisy)
+        # A scene is as likely as its mirror image, so each teaches twice.
+        clean = (self._correction(given) + self._correction(given.flip(-1)).flip(-1)).view_as(noisy) / 2
         sigma = (4 * time).exp()[:, None, None, None, None]
         return SimpleNamespace(sample=(noisy - clean * (sigma**2 + 1).sqrt()) / sigma)
 
-
-def _taps(given: Tensor) -> Tensor:
-    """[N, TAPS, 4, H, W]: the colours and hole shares around each pixel of `given` [N, 4, H, W]."""
-    height, width = given.shape[2:]
-    taps = []
-    for radius in RADII:
-        padded = _padded(_box_mean(given, radius // 2 | 1, radius // 2 | 1), radius, radius)
-        offsets = [(y, x) for y in range(3) for x in range(3) if (y, x) != (1, 1)]
-        taps += [padded[..., y * radius :, x * radius :][..., :height, :width] for y, x in offsets]
-    known = 1.001 - given[:, 3:]
-    for box in BOXES:
-        colour, share = _box_mean(torch.cat([given[:, :3] * known, known], 1), *box).split(3, 1)
-        taps.append(torch.cat([colour / share, 1 - share], 1))
-    return torch.stack(taps, 1)
+    def _correction(self, given: Tensor) -> Tensor:
+        """[N, 3, H, W] for `given` [N, 4, H, W]."""
+        near_holes = functional.max_pool2d(functional.pad(given[:, 3], (1, 1), "circular"), 3, 1, (1, 0))
+        frame, row, column = pixels = near_holes.nonzero(as_tuple=True)
+        cues, differences = _surroundings(given, near_holes, pixels)
+        correction = torch.zeros_like(given[:, :3])
+        correction[frame, :, row, column] = (self.layers(cues)[..., None] * differences).sum(1).to(given.dtype)
+        return correction
 
 
-def _padded(maps: Tensor, rows: int, columns: int) -> Tensor:
-    return functional.pad(functional.pad(maps, (columns, columns, 0, 0), "circular"), (0, 0, rows, rows), "replicate")
+def _surroundings(given: Tensor, near_holes: Tensor, pixels: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
+    """For P `pixels`, the network's inputs [P, CUES], and how each tap's colour differs from theirs [P, TAPS, 3].
+
+    The inputs hold contrasts and no hue, so that a few scenes stand for many of other colours.
+    """
+    frame, row, column = pixels
+    own = given[frame, :, row, column]
+    taps, to_rim = _along_rays(given, pixels)
+    means, shares = _known_means(given[:, :3], 1 - near_holes)[frame, :, :, row, column].split(3, -1)
+    differences = torch.cat([taps[..., :3].flatten(1, 2), means], 1) - own[:, None, :3]
+    rim, beyond, farthest = taps[:, :, -3:, :3].unbind(2)
+    one_way, other_way = beyond.chunk(2, 1)
+    pairs = rim - beyond, farthest - beyond, beyond - beyond.roll(1, 1), beyond - beyond.roll(3, 1), one_way - other_way
+    height = (2 * row / (given.shape[2] - 1) - 1).to(given)[:, None]
+    cues = [
+        2 * (torch.cat([differences, *pairs], 1).abs().sum(-1) + 0.01).sqrt() - 1,
+        3 * (beyond - own[:, None, :3]).mean(-1),
+        taps[:, :, [1, -2, -1], 3].flatten(1),
+        to_rim.to(given).log() - 1,
+        2 * shares[..., 0],
+        own[:, 3:],
+        2 * height,
+        (20 * height).tanh(),
+    ]
+    return torch.cat(cues, 1), differences
 
 
-def _box_mean(maps: Tensor, rows: int, columns: int) -> Tensor:
-    return _padded(maps, rows // 2, columns // 2).unfold(2, rows, 1).mean(-1).unfold(3, columns, 1).mean(-1)
+def _along_rays(given: Tensor, pixels: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
+    """Each ray's taps [P, rays, 5, 4] of `given` [N, 4, H, W], and its steps [P, rays] to the first known pixel."""
+    (height, width), (frame, row, column) = given.shape[2:], (each[:, None, None] for each in pixels)
+    steps = torch.arange(1, REACH + max(PAST_RIM) + 1)
+    down, across = (torch.tensor(RAYS).T[..., None] * steps).round().long().to(given.device)
+    places = (frame * height + (row + down).clamp(0, height - 1)) * width + (column + across) % width
+    flat = given.permute(0, 2, 3, 1).reshape(-1, 4)
+    holes = flat[:, 3][places[..., :REACH]]
+    holes[..., -1] = 0
+    rim = holes.argmin(-1)
+    chosen = [torch.full_like(rim, each - 1) for each in FROM_PIXEL] + [rim + each for each in PAST_RIM]
+    return flat[places.gather(2, torch.stack(chosen, -1))], rim + 1
+
+
+def _known_means(colour: Tensor, known: Tensor) -> Tensor:
+    """[N, means, 4, H, W]: the mean of `colour` [N, 3, H, W] where `known` [N, H, W], and the share that is known."""
+    rows, columns = (torch.arange(size).to(colour) for size in known.shape[1:])
+    down, across = (rows - rows[:, None]).abs(), (columns - columns[:, None]).abs()
+    across = torch.minimum(across, len(columns) - across)
+    weights = known[:, None] + 1e-3
+    weighted = torch.cat([colour * weights, weights], 1)
+    sums = torch.stack([(-down / high).softmax(1) @ weighted @ (-across / wide).softmax(0) for high, wide in MEANS], 1)
+    return torch.cat([sums[:, :, :3] / sums[:, :, 3:], sums[:, :, 3:]], 2)
 
 
 def unet_class(folder: Path) -> Any:
