@@ -5,7 +5,7 @@ import pytest
 
 from pantheon360.neural.catalogue import FOLDER_VARIABLE, LIBRARIES
 
-WITHOUT_TORCH = {"test_crop_fusion.py", "test_rendered_scenes.py", "test_weight_free.py"}
+WITHOUT_TORCH = {"test_crop_fusion.py", "test_weight_free.py"}
 
 
 def pytest_ignore_collect(collection_path):

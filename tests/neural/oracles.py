@@ -76,6 +76,20 @@ def rough(views, degrees=1.0, share=0.05):
     return list(map(one, views))
 
 
+def rubbish(views):
+    """`views` facing anywhere from random places, each in a random cave. Their crops agree, so nothing else tells."""
+    random = np.random.default_rng(0)
+
+    def one(view):
+        turn = Rotation.from_rotvec(random.uniform(0, 2 * np.pi) * sphere.UP).as_matrix()
+        pose = sphere.make_pose(turn @ view.pose[:3, :3], view.pose[:3, 3] + random.normal(size=3) * [2, 2, 0.2])
+        bumps = sphere.sample(random.standard_normal((6, 12), np.float32), sphere.ray_grid(512))
+        pixels = replace(view.read(), distance=3 * np.exp(0.4 * bumps))
+        return SimpleNamespace(pose=pose, read=lambda: pixels)
+
+    return list(map(one, views))
+
+
 def median_error(inverse, distance):
     """Of the inverse distances `inverse`, as a share of the true `distance`, where that is not sky."""
     made = sphere.resize(sphere.inverted(inverse), distance.shape[1], cv2.INTER_NEAREST_EXACT)

@@ -1,60 +1,56 @@
-"""Both fusions on the Cycles scenes, at the networks' own crop sizes. Opt-in: about three minutes."""
-
-import json
-from functools import partial
+"""What stand-ins for the depth networks gain or cost on the Cycles scenes, from photos alone. Opt-in: minutes."""
 
 import numpy as np
 import pytest
-from oracles import Oracle, median_error
+import tiny
+from oracles import Oracle, rough, rubbish
 
-from pantheon360 import sphere
-from pantheon360.cache.model import Cache, View
+from benchmarks.quality import scores
+from benchmarks.quality.trials import true_views
+from pantheon360 import load_cache
 from pantheon360.events import SILENT
 from pantheon360.media.images import read_colour
-from pantheon360.pixels import Pixels
 from pantheon360.reconstruct.crops import disparities, pointmaps
-from pantheon360.reconstruct.crops.multiview import propose_multiview
-from pantheon360.reconstruct.crops.singleview import propose_singleview
 from pantheon360.reconstruct.inputs import gather_inputs
-from pantheon360.reconstruct.pipeline import STAGES, Scene
-from pantheon360.reconstruct.scene import Panorama
 from pantheon360.render.reproject import Reprojector
 
-
-def score(scene, shots, pixels):
-    """The mean PSNR of the true views, rendered 2048 wide and compared at 1024, weighted by solid angle."""
-    views = [View("", shot.pose, shot.width, lambda each=each: each) for shot, each in zip(shots, pixels, strict=True)]
-    reprojector, scores = Reprojector(Cache(views), 2048), []
-    for frame in json.loads((scene / "truth/transforms.json").read_text())["frames"]:
-        made = sphere.resize(reprojector.render(np.array(frame["transform_matrix"])).colour, 1024).astype(float)
-        errors = (made - sphere.resize(read_colour(scene / "truth" / frame["file_path"])[0], 1024)) ** 2
-        scores.append(10 * np.log10(255**2 / np.average(errors.mean((1, 2)), weights=sphere.solid_angles(1024)[:, 0])))
-    return np.mean(scores)
+MOST_COST = 0.3  # dB
+WITHOUT_NETWORKS = {}  # each scene's score, which all of its cases share
 
 
+def score(command, scene, folder, reconstructor):
+    """The mean PSNR of the true views, from a cache of the scene's photos."""
+    photos = [scene / "inputs" / name for name in scores.read_frames(scene / "inputs")]
+    assert command("reconstruct", *photos, "-o", folder)["reconstructor"] == reconstructor
+    cache = load_cache(folder)
+    renderer = Reprojector(cache, cache.photos[0].width)
+    views = true_views(scene, scores.largest_group(cache)).items()
+    pairs = ((renderer.render(pose).colour, read_colour(scene / "truth" / name)[0]) for name, pose in views)
+    return np.mean([scores.compare(*each)[0] for each in pairs])
+
+
+@pytest.mark.parametrize(
+    ("network", "spoil", "least_gain"),
+    [
+        pytest.param("pi3", list, 0, id="pi3-true"),
+        pytest.param("pi3", rough, -MOST_COST, id="pi3-rough"),
+        pytest.param("pi3", rubbish, -MOST_COST, id="pi3-rubbish"),
+        pytest.param("monocular", list, 0, id="monocular-true"),
+        pytest.param("monocular", rubbish, -MOST_COST, id="monocular-rubbish"),
+    ],
+)
 @pytest.mark.parametrize("name", ["room", "street"])
-@pytest.mark.parametrize("network", ["pi3", "monocular"])
-def test_disturbed_true_geometry_renders_nearly_as_well_as_true_depth(full_size, outside_data, name, network):
+def test_a_true_network_gains_and_a_wrong_one_costs_little(
+    full_size, outside_data, tmp_path, command, models_folder, monkeypatch, name, network, spoil, least_gain
+):
     scene = outside_data / "scenes" / name
-    shots = gather_inputs([scene / "inputs/transforms.json"], SILENT).photos
-    truths = [shot.read() for shot in shots]
-    panoramas = [Panorama(shot.name, truth.photo, None, shot.pose) for shot, truth in zip(shots, truths, strict=True)]
+    if name not in WITHOUT_NETWORKS:
+        WITHOUT_NETWORKS[name] = score(command, scene, tmp_path / "plain", "stereo")
+    views = spoil(gather_inputs([scene / "inputs/transforms.json"], SILENT).photos)
     if network == "pi3":
-        propose = partial(
-            propose_multiview, network=Oracle(shots, pointmaps.CROPS).point_maps, crops=pointmaps.CROPS, most=3
-        )
+        tiny.install_pi3(models_folder, monkeypatch, pointmaps.CROPS, Oracle(views, pointmaps.CROPS).point_maps)
     else:
-        propose = partial(
-            propose_singleview, network=Oracle(shots, disparities.CROPS).disparities, crops=disparities.CROPS
-        )
-    state = Scene(panoramas, 1.6, SILENT, propose)
-    for stage in STAGES:
-        stage(state)
-    error = max(median_error(each.inverse, truth.distance) for each, truth in zip(panoramas, truths, strict=True))
-    made = [Pixels(each.photo, None, sphere.inverted(each.inverse), each.confidence) for each in panoramas]
-    ours, best = score(scene, shots, made), score(scene, shots, truths)
-    print(f"{network} {name}: median error {error:.2%}, {ours:.2f} dB against {best:.2f} with true depth")
-    assert error < 0.02
-    if name == "room" and best - 2.5 < ours <= best - 2:
-        pytest.xfail("the aim is 2 dB, which the room misses at its ceiling beams and outlines")
-    assert ours > best - 2
+        tiny.install_monocular(models_folder, monkeypatch, Oracle(views, disparities.CROPS).disparities)
+    plain, neural = WITHOUT_NETWORKS[name], score(command, scene, tmp_path / "neural", network)
+    print(f"{name}, {network}: {neural:.2f} dB with the stand-in, and {plain:.2f} without")
+    assert neural > plain + least_gain

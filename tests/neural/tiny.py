@@ -8,7 +8,9 @@ from pantheon360.diffusion.budget import Budget
 from pantheon360.diffusion.checkpoint import open_checkpoint, write_settings
 from pantheon360.diffusion.networks import load_networks
 from pantheon360.diffusion.settings import Settings
+from pantheon360.neural.catalogue import MONOCULAR
 from pantheon360.neural.device import Device
+from pantheon360.reconstruct import monocular
 from pantheon360.reconstruct.pi3 import reconstructor
 
 CPU = Device("cpu", "CPU", 10**10)
@@ -61,6 +63,15 @@ def install_pi3(models_folder, monkeypatch, crops, network):
     monkeypatch.setattr(reconstructor.Pi3, "from_pretrained", lambda folder: torch.nn.Identity())
     monkeypatch.setattr(reconstructor, "predict", lambda model, device, cut: network(cut))
     monkeypatch.setattr("pantheon360.neural.device.find_device", lambda: Device("cuda", "GPU", 10**11))
+
+
+def install_monocular(models_folder, monkeypatch, network):
+    """Make `auto` find Depth Anything's weights, and run `network` in their place."""
+    (models_folder / "monocular").mkdir(parents=True)
+    for name in MONOCULAR.files:
+        (models_folder / "monocular" / name).touch()
+    monkeypatch.setattr(monocular, "load_network", lambda *_: torch.nn.Identity())
+    monkeypatch.setattr(monocular, "predict", lambda model, device, cut: network(cut))
 
 
 def load(folder, settings, device=CPU, **budget):
