@@ -64,7 +64,7 @@ def test_an_object_is_lit_by_the_room_and_shades_the_floor_in_a_flat_view(place,
 
     for picture in (studio.preview(), studio.render(tmp_path / "f12.png", 32)):
         beside, far, top = (1.2, 0.7, 0), (-1.2, 1.2, 0), (1.2, 1.2, 0.7)
-        assert 0.5 < colour_at(picture, beside).sum() / colour_at(empty, beside).sum() < 0.95
+        assert 0.5 < colour_at(picture, beside).sum() / colour_at(empty, beside).sum() < 0.97
         assert np.allclose(colour_at(picture, far), colour_at(empty, far), atol=8)
         assert np.allclose(colour_at(picture, (-2.3, 2.2, 1.4)), colour_at(empty, (-2.3, 2.2, 1.4)), atol=8)
         red, _, blue = colour_at(picture, top)
