@@ -170,5 +170,4 @@ def test_wrong_depth_is_doubted_although_the_photos_saw_everything():
     true = with_depth(lambda pixels: pixels)
     wrong = with_depth(lambda pixels: replace(pixels, distance=np.full_like(pixels.distance, 8)))
     guessed = with_depth(lambda pixels: replace(pixels, confidence=np.full_like(pixels.distance, 0.2)))
-    print("MARGIN", true, wrong, guessed)
     assert true < 0.03 and wrong > 1.5 * true and guessed > 5 * true
