@@ -77,7 +77,8 @@ def find_planes(level: Level, view: int, nearby: bool = False) -> Findings:
         alone.ravel()[cells] = run_network("prior", priors.of_cells(cells))[:, 0]
         matched.ravel()[cells] = _verdicts(matcher.features(segments)).sum(0)
     # What no other photo can measure would break into shards, so it keeps to the layout and to larger planes.
-    unaided = np.maximum(_unseen(level, view, volume.segments.centres), priors.appearance.blankness)
+    unseen = level.doubts[view] * _unseen(level, view, volume.segments.centres)
+    unaided = np.maximum(unseen, priors.appearance.blankness)
     behind = volume.log_distances - priors.log_layout[:, None, None]
     scores = matched + settings.single_view * alone + settings.proposed * _proposed(level, view)
     scores += unaided[:, None, None] * (settings.single_view * alone + settings.unaided * bump(behind, 2 * CLOSE))
