@@ -14,14 +14,14 @@ from pantheon360.media import transforms
 from pantheon360.neural.loading import CONFIG
 
 # Rows and columns for each step along a ray, in order round the pixel. Most things go on sideways.
-RAYS = ((0, 1), (0.4, 1), (1, 1), (1, 0), (1, -1), (0.4, -1))
-RAYS += tuple((-rows, -columns) for rows, columns in RAYS)
+LINES = ((0, 1), (0.4, 1), (1, 1), (1, 0), (1, -1), (0.4, -1))
+RAYS = [(sign * rows, sign * columns) for sign in (1, -1) for rows, columns in LINES]
 REACH = 13  # steps within which a ray looks for the hole's rim
 # A ray's taps: so many steps from the pixel, and so many past the rim, whose own colour may be a ghost outline.
 FROM_PIXEL, PAST_RIM = (1, 3), (0, 1, 3)
 MEANS = ((0.7, 0.7), (2, 2), (0.2, 4), (0.3, 16), (1.5, 8), (4, 0.4))  # rows and columns over which a weight falls by e
 TAPS = len(RAYS) * len(FROM_PIXEL + PAST_RIM) + len(MEANS)
-CUES = TAPS + len(MEANS) + 9 * len(RAYS) + len(RAYS) // 2 + 3
+CUES = TAPS + len(MEANS) + 9 * len(RAYS) + len(LINES) + 3
 
 
 class KernelNet(ModelMixin, ConfigMixin):
