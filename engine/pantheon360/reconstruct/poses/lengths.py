@@ -52,7 +52,7 @@ def photo_cues(first: Appearance, second: Appearance, motion: Floats) -> dict[st
     floor = floor_correlation(first, second, motion, LENGTHS)
     floor /= max(FLOOR_CHANCE, 1.48 * np.median(np.abs(floor[WALKS])))
     floor *= CLEAR_FLOOR / np.maximum(ndimage.maximum_filter1d(floor, 15), CLEAR_FLOOR)
-    floor *= 1 - _stairs(motion[:3, 3] @ second.layout.up)
+    floor *= 1 - _stairs(float(motion[:3, 3] @ second.layout.up))
     shared = _shared_walls(first, second, motion) + _shared_walls(second, first, np.linalg.inv(motion))
     return {
         "length": LOGS,

@@ -139,9 +139,12 @@ def _proposed(level: Level, view: int) -> Floats | float:
 
 
 def refine_planes(level: Level) -> None:
-    """A last round, for small segments. It keeps the curves and the precision of PatchMatch where the two agree."""
+    """A last round, for small segments. It keeps the curves and the precision of PatchMatch where the two agree.
+
+    Only well-matched photos gain from trying every distance again.
+    """
     measured = [(state.planes, state.sureness > SURE) for state in level.states]
-    adopt(level, in_parallel(lambda view: find_planes(level, view, nearby=True), level.active))
+    adopt(level, in_parallel(lambda view: find_planes(level, view, view not in level.well_matched), level.active))
     level.appearances.clear()
     for view in level.active:
         state, (planes, sure) = level.states[view], measured[view]
