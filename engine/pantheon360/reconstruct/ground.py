@@ -12,6 +12,8 @@ WIDTH = 256
 STEEPEST, SHALLOWEST = np.radians(75), np.radians(15)  # below the horizon, where the floor is looked for
 LEAST_SHARE = 0.25  # of the most seen level surface: a bed may fill more of the view than the floor beside it
 PLAUSIBLE = 2.0  # the ratio by which a measured height may differ from the first estimate
+UNDER_A_BED = (1.4, 2.1)  # a camera's height over the floor, in its heights over a bed or a table
+LEAST_POINTS, LEAST_POINT_SHARE = 30, 0.025  # on that floor, of those well below the cameras
 NO_FLOOR = "No floor is in sight, so the scale is a guess."
 
 
@@ -28,6 +30,27 @@ def level(panoramas: list[Panorama], lines: list[Lines], ups: Floats) -> None:
     axes = min(ways, key=lambda way: way[:, 1] @ rotations[0, :, 2])
     for panorama, pose in zip(panoramas, sphere.make_pose(axes.T, np.zeros(3)) @ poses_of(panoramas), strict=True):
         panorama.pose = pose
+
+
+def lower_to_floor(panoramas: list[Panorama]) -> None:
+    """Shrink a level group of indoor photos if its matched points show a floor under what the pairs took for one.
+
+    A patterned bed can fill more of the view than the floor beside it, and match far better.
+    """
+    if not all(each.layout and each.layout.plan.ceiling for each in panoramas):
+        return
+    poses = poses_of(panoramas)
+    heights = [sphere.to_world(each.points, pose)[:, 2] for each, pose in zip(panoramas, poses, strict=True)]
+    drops = (poses[:, 2, 3].min() - np.concatenate(heights)) / panoramas[0].height
+    logs, tried = np.log(drops[drops > 0.2]), np.arange(*np.log(UNDER_A_BED), 0.01)
+    counts = (np.abs(logs - tried[:, None]) < 0.05).sum(1)
+    floor, count = tried[counts.argmax()], counts.max()
+    # Reflections and the view from a window go on below any level.
+    if count > max(LEAST_POINTS, LEAST_POINT_SHARE * len(logs), 2 * (logs > floor + 0.1).sum()):
+        scale = np.exp(-np.median(logs[np.abs(logs - floor) < 0.05]))
+        poses[:, :3, 3] *= scale
+        for panorama, pose in zip(panoramas, poses, strict=True):
+            panorama.pose, panorama.points = pose, panorama.points * scale
 
 
 def height_above_floor(inverse: Floats, pose: Floats, weights: Floats | None = None) -> float | None:

@@ -9,7 +9,7 @@ from pantheon360.arrays import Floats
 from pantheon360.cache.model import WEAK_LINK, Link
 from pantheon360.events import SILENT, Reporter
 from pantheon360.kernels.jit import in_parallel
-from pantheon360.reconstruct.ground import height_above_floor, level
+from pantheon360.reconstruct.ground import height_above_floor, level, lower_to_floor
 from pantheon360.reconstruct.poses.appearance import Appearance
 from pantheon360.reconstruct.poses.features import Features, find_features
 from pantheon360.reconstruct.poses.given import check_given_poses
@@ -140,6 +140,7 @@ def _apply(solution: Solution, panoramas: list[Panorama], lines: dict[Panorama, 
         number += not anchored
         if not anchored and len(group := [panoramas[i] for i in members]) > 1:
             level(group, [lines[each] for each in group], np.array([each.axes[:, 2] for each in group]))
+            lower_to_floor(group)
 
 
 def _tell(panoramas: list[Panorama], solution: Solution, report: Reporter) -> None:
