@@ -42,7 +42,7 @@ def lower_to_floor(panoramas: list[Panorama]) -> None:
     poses = poses_of(panoramas)
     heights = [sphere.to_world(each.points, pose)[:, 2] for each, pose in zip(panoramas, poses, strict=True)]
     drops = (poses[:, 2, 3].min() - np.concatenate(heights)) / panoramas[0].height
-    logs, tried = np.log(drops[drops > 0.2]), np.arange(*np.log(UNDER_A_BED), 0.01)
+    logs, tried = np.log(drops[drops > 0.2]), np.log(np.geomspace(*UNDER_A_BED, 41))
     counts = (np.abs(logs - tried[:, None]) < 0.05).sum(1)
     floor, count = tried[counts.argmax()], counts.max()
     # Reflections and the view from a window go on below any level.
