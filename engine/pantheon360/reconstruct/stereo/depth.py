@@ -102,6 +102,12 @@ def restart(level: Level) -> None:
         state.planes = np.where(state.sureness[..., None] > SURE, state.planes, planes)
 
 
+def trust_model(level: Level) -> None:
+    """The model so far replaces the layout as the prior. Foliage matches worse in detail, and would fall back on it."""
+    for state in (level.states[view] for view in level.active):
+        state.prior = state.model
+
+
 def mask_photographer(level: Level) -> None:
     usable = [each.usable(level.width) for each in level.panoramas]
     tripods = find_tripods(_in_common_tones(level), [each.published for each in level.states], usable, level.poses)
@@ -182,7 +188,7 @@ STAGES: list[Stage] = [
         among(
             well_matched,
             among(indoors, match(POLISH, 0, 2), restart, sharpen_edges),
-            among(outdoors, match(SEARCH, 0, 2), match(POLISH, 2, 4), label_planes),
+            among(outdoors, match(SEARCH, 0, 2), match(POLISH, 2, 4), trust_model, label_planes),
             *[sharpen_edges] * 2,
         ),
         sharpen_edges,
