@@ -160,8 +160,10 @@ def load_render(render: Any) -> tuple[Any, Any]:
 
 def source_gain(scene: Any, task: dict[str, Any]) -> float:
     """How many times more light the place's windows and lamps give than they show; see `cache.lighting`."""
-    trees = [scene.objects[name].active_material.node_tree for name in task["surfaces"]]
-    return max((tree.nodes["Source Gain"].inputs["To Max"].default_value for tree in trees), default=3)
+    # The artist may have replaced or rewired the material.
+    materials = filter(None, (scene.objects[name].active_material for name in task["surfaces"]))
+    nodes = filter(None, (each.node_tree.nodes.get("Source Gain") for each in materials if each.node_tree))
+    return max((node.inputs["To Max"].default_value for node in nodes), default=3)
 
 
 def render_around_objects(scene: Any, gain: float) -> None:
