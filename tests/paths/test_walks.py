@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ import synthetic
 from benchmarks.quality.scenes import make_place
 from benchmarks.quality.tracing import compile_scene, trace
 from pantheon360 import sphere
-from pantheon360.cache.model import Cache, View
+from pantheon360.cache.model import Cache, Link, View
 from pantheon360.cache.store import save_cache
 from pantheon360.media.camera import Camera
 from pantheon360.paths import curves
@@ -22,7 +23,7 @@ from pantheon360.paths.camera_path import PathRequest
 from pantheon360.paths.doubt import Doubt, sphere_share
 from pantheon360.paths.resolving import cuts_in, resolve_path
 from pantheon360.paths.surfaces import Surfaces
-from pantheon360.paths.walking import _short_order
+from pantheon360.paths.walking import _short_order, plan_walks
 from pantheon360.pixels import Pixels
 from synthetic import pose_at
 
@@ -171,3 +172,12 @@ def test_wrong_depth_is_doubted_although_the_photos_saw_everything():
     wrong = with_depth(lambda pixels: replace(pixels, distance=np.full_like(pixels.distance, 8)))
     guessed = with_depth(lambda pixels: replace(pixels, confidence=np.full_like(pixels.distance, 0.2)))
     assert true < 0.03 and wrong > 1.5 * true and guessed > 5 * true
+
+
+@pytest.mark.parametrize(("linked", "stops"), [(True, [0, 10, 20]), (False, [0, 20, 10])])
+def test_a_speck_between_two_linked_photos_of_a_street_makes_no_zigzag(linked, stops):
+    photos = [View(str(x), pose_at(x, 0, 1.6), 8, None) for x in (0, 10, 20)]
+    sights = {"0": [True, True, True], "10": [False, True, True], "20": [True, True, True]}
+    surfaces = SimpleNamespace(seen_by=lambda photo, _: sights[photo.name])
+    (walk,) = plan_walks(photos, (Link("0", "10", 1),) * linked, surfaces, 0.3)
+    assert [stop.position[0] for stop in walk] == stops

@@ -95,7 +95,9 @@ def stereo(backend, width):
     rig = Rig(cubes[0], cubes[1:], sphere.relative(*synthetic.POSES[:2])[None], np.float32([0, 1, 0]), 4.0, backend)
     inverse = (random.uniform(0.9, 1.1, usable.shape) / own.distance).astype(np.float32)
     planes, zero = sphere.ray_grid(width) * inverse[..., None], np.zeros_like(inverse)
-    state = State(own.photo, usable, planes.copy(), inverse, inverse, zero, zero, zero + 0.3, zero, zero, inverse, zero)
+    state = State(
+        own.photo, usable, planes.copy(), inverse, inverse, zero, zero, zero + 0.3, zero, zero, inverse, zero, zero
+    )
     site = Site(sphere.LEVEL.T, 0.6)
     segments = find_segments(own.photo)
     results = {

@@ -87,7 +87,8 @@ def _open_ways(
 
     # The surest kinds of way come first. The others only join what is still apart.
     for a, b in pairs:
-        if sees[a, b] and sees[b, a]:
+        # The photographer went from each photo to the next, so there one speck in the line is no reason for a detour.
+        if sum([sees[a, b], sees[b, a], b == a + 1 and (a, b) in linked]) > 1:
             join(a, b, [])
     for a, b in pairs:
         if not parts.connected(a, b):

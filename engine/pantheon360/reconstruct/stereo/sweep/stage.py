@@ -13,7 +13,7 @@ from pantheon360.geometry.visibility import sight
 from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.stereo.model import best_prior
 from pantheon360.reconstruct.stereo.orientation import tangent_planes
-from pantheon360.reconstruct.stereo.pyramid import SURE, Level, State
+from pantheon360.reconstruct.stereo.pyramid import LOST, SURE, Level, State
 from pantheon360.reconstruct.stereo.sweep.choice import CLOSE, Choice
 from pantheon360.reconstruct.stereo.sweep.features import Appearance, Priors, bump, diffused
 from pantheon360.reconstruct.stereo.sweep.inference import FLIPPED
@@ -41,11 +41,14 @@ class Findings(NamedTuple):
 
 
 def start_sweep(level: Level) -> None:
-    """In the first round, photos go by each other's layouts, or by a network's depth where that fits better."""
+    """In the first round, photos go by each other's layouts, or by a network's depth where that fits better.
+
+    Well-matched photos measure better than a network sees, so it has little say among them.
+    """
     level.doubts = [state.doubt for state in level.states]
     for view in level.active:
         state, panorama = level.states[view], level.panoramas[view]
-        if panorama.proposal and panorama.layout:
+        if panorama.proposal and panorama.layout and level.doubts[view] > LOST:
             inverse = best_prior(level, view) * np.float32(level.heights[view])
             panorama.layout = replace(panorama.layout, inverse=inverse)
         state.published, state.belief = sphere.resize(level.layout_of(view), level.width), 0 * state.belief
@@ -80,7 +83,7 @@ def find_planes(level: Level, view: int, nearby: bool = False) -> Findings:
     unseen = level.doubts[view] * _unseen(level, view, volume.segments.centres)
     unaided = np.maximum(unseen, priors.appearance.blankness)
     behind = volume.log_distances - priors.log_layout[:, None, None]
-    scores = matched + settings.single_view * alone + settings.proposed * _proposed(level, view)
+    scores = matched + settings.single_view * alone + settings.proposed * level.doubts[view] * _proposed(level, view)
     scores += unaided[:, None, None] * (settings.single_view * alone + settings.unaided * bump(behind, 2 * CLOSE))
     scores -= settings.receding * level.doubts[view] * np.interp(behind, RECEDING, (0, 1, 1, 2)).astype(np.float32)
     forth, back = (run_network("border", priors.of_borders(flipped)) for flipped in (False, True))
