@@ -17,12 +17,13 @@ from pantheon360 import sphere
 from pantheon360.geometry.tracks import Tracks
 from pantheon360.media.hints import Hints, read_hints
 from pantheon360.reconstruct.poses import sift
-from pantheon360.reconstruct.poses.assembly import LEAST_SCORE
+from pantheon360.reconstruct.poses.assembly import LEAST_SCORE, Assembly
 from pantheon360.reconstruct.poses.baselines import Triangulation, deviation_at, length_at, propagate
 from pantheon360.reconstruct.poses.features import Features
 from pantheon360.reconstruct.poses.hypotheses import Hypothesis
 from pantheon360.reconstruct.poses.lengths import LENGTHS, WEIGHTS, log_likelihood, openness, point_cues
 from pantheon360.reconstruct.poses.neighbours import agreeing_neighbours
+from pantheon360.reconstruct.poses.pairs import Pairs
 from pantheon360.reconstruct.poses.priors import Priors
 from pantheon360.reconstruct.poses.two_view import Matches
 
@@ -161,6 +162,15 @@ def test_the_order_helps_a_fair_hypothesis_and_never_joins_a_feeble_one():
     assert priors_of([Hints()] * 5, (1, 2), lambda each: each).total > LEAST_SCORE
     assert priors_of([Hints()] * 5, (1, 3), lambda each: each).total < LEAST_SCORE
     assert priors_of([Hints()] * 5, (1, 2), lambda each: replace(each, score=1.0)).total < LEAST_SCORE
+
+
+@pytest.mark.parametrize(("distinct", "clusters"), [(1, 1), (0, 2)])
+def test_two_doubtful_pairs_bear_each_other_out_unless_they_match_only_floors(distinct, clusters):
+    def hypothesis(pair, score, distinct=1):
+        return [Hypothesis(sphere.relative(*(WALK[k] for k in pair)), None, 0.1, score, distinct)]
+
+    found = {(0, 1): hypothesis((0, 1), 9)} | {pair: hypothesis(pair, 2.5, distinct) for pair in [(0, 2), (1, 2)]}
+    assert len(set(Assembly(Pairs([], []), found, {}, np.zeros(3, bool)).clusters)) == clusters
 
 
 def test_the_clock_and_gps_name_neighbours_when_files_are_out_of_order():

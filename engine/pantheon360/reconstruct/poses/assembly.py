@@ -146,20 +146,23 @@ class Assembly:
         return Merge(pair, hypothesis, transform, hypothesis.total + sum(others))
 
     def _verdict(self, pair: Pair, motion: Floats) -> float:
-        """What one pair says of standing so."""
-        if found := self._agreeing(pair, motion):
-            return max(found.total, 0)
+        """What one pair says of standing so. A repeating floor misleads all pairs alike, and bears nothing out."""
+        found = self._agreeing(pair, motion)
+        say, score = (found.distinct, max(found.total, 0)) if found else (0, 0)
+        return say * score - (self._objection(pair, motion) * (1 - say) if say < 1 else 0)
+
+    def _objection(self, pair: Pair, motion: Floats) -> float:
         if (gap := np.linalg.norm(motion[:3, 3])) > NEAR:
             return 0.0
         if pair not in self.pairs.matches and gap < BESIDE:
-            return -MOST_OBJECTION * (pair not in self.pairs.on_one_spot)
+            return MOST_OBJECTION * (pair not in self.pairs.on_one_spot)
         # The same merge is scored many times, by way of one hypothesis or another.
         if (key := (pair, np.rint(motion * 8).astype(int).tobytes())) not in self._objections:
             looks = self.pairs.looks[pair[0]], self.pairs.looks[pair[1]]
             self._objections[key] = np.clip(
                 objection(*looks, motion, self.pairs.matches.get(pair)) / 2 - USUAL_OBJECTION, 0, MOST_OBJECTION
             )
-        return -self._objections[key]
+        return self._objections[key]
 
     def _brought_together(self, staying: Mask, moving: Mask, transform: Floats) -> Iterator[tuple[Pair, Floats]]:
         poses = np.where(moving[:, None, None], transform @ self.poses, self.poses)

@@ -27,6 +27,7 @@ LIKELY = 3.0  # the score at which a hypothesis is right more often than not
 HOPELESS = -3.0
 PROPOSED = 6.0  # a network's word: enough to join a pair, and less than good matches give
 OPPOSITE_CELLS = 15.0  # from which more of them say little
+DISTINCT_CELLS = 3.0  # on upright things; nearly every true hypothesis has as many
 NOTED = 0.15  # the weight from which a match shows that its part of the photo is explained
 SKYLINE = np.sin(np.radians(10))  # lower clouds are mostly hidden, and hardly move
 WARM = 0.05  # the logarithm of red over blue from which a thing is not sky
@@ -35,9 +36,10 @@ MOST_MISSING = 4.5  # between photos from one spot; see `unexplained`
 
 # The weight of each cue, rounded from logistic regressions on real and generated tours with known poses.
 WEIGHTS = {
-    "always": 1.6,
+    "always": 2.0,
     "inliers": 1.4,  # the logarithm of the cells that they cover
     "opposite": 1.2,  # the same, away from where most of them lie; a look-alike is seldom alike on both sides
+    "floors": -1.8,  # their share of those cells; tiles, boards and carpets repeat from room to room
     "matches": -0.8,  # the same of all the pair's matches; where much is alike, some motion always fits a part
     "missing": -0.24,  # sectors that ought to match and do not
     "residual": -2.2,  # the logarithm of the inliers' mean error; a look-alike fits loosely
@@ -56,6 +58,7 @@ class Hypothesis:
     inliers: Matches
     deviation: float  # of the baseline's logarithm
     score: float  # by the two photos
+    distinct: float = 1.0  # from 0 to 1: how far it rests on more than floors and ceilings
     prior: float = 0.0  # the log-odds that hints add
 
     @property
@@ -86,7 +89,8 @@ def with_baselines(found: Triangulation, first: Appearance, second: Appearance, 
             "length": logsumexp(fit[max(peak - APART, 0) : peak + APART + 1]) - logsumexp(fit),
         }
         score = sum(weight * cues[name] for name, weight in WEIGHTS.items())
-        hypotheses.append(Hypothesis(motion, found.inliers.at(depth < 1.3), deviation_at(fit, peak), float(score)))
+        inliers, distinct = found.inliers.at(depth < 1.3), min(cues["uprights"] / DISTINCT_CELLS, 1)
+        hypotheses.append(Hypothesis(motion, inliers, deviation_at(fit, peak), float(score), distinct))
     return [each for each in hypotheses if each.score > HOPELESS]
 
 
@@ -104,8 +108,11 @@ def _cues(
     # Any motion fits a few matches exactly, so two cells' worth of a loose fit are counted in.
     shares = inliers.shares() * plausible
     residual = (shares @ found.residuals() + 2 * LOOSE_RESIDUAL) / (shares.sum() + 2)
+    upright, flat = inliers.coverage(np.column_stack([~found.on_floors, found.on_floors]) * plausible[:, None])
     return {
         "always": 1,
+        "uprights": float(upright),
+        "floors": flat / (upright + flat + 1),
         "inliers": np.log1p(found.evidence(plausible[:, None])[0]),
         "opposite": np.log1p(min(opposite[0], OPPOSITE_CELLS)),
         "matches": np.log1p(found.matched),
