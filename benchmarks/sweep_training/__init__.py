@@ -1,1 +1,1 @@
-"""Trains the small networks that score the plane sweep, on generated interiors alone."""
+"""Trains the small networks that score the plane sweep, on generated places alone."""

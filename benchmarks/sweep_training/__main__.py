@@ -1,4 +1,4 @@
-"""python -m benchmarks.sweep_training: replace the engine's sweep/weights.npz. It needs the `train` extra.
+"""python -m benchmarks.sweep_training indoors|outdoors: replace the engine's weights. It needs the `train` extra.
 
 Each round of the sweep meets what the round before left, so the networks learn from their own results (Ross et al.
 2011, DAgger). A third of the tours give examples for each of the first three rounds.
@@ -6,22 +6,25 @@ Each round of the sweep meets what the round before left, so the networks learn 
 
 import argparse
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import numpy as np
 
 from pantheon360.arrays import Array
 from pantheon360.kernels.jit import in_parallel
-from pantheon360.reconstruct.stereo.depth import match_tones
+from pantheon360.reconstruct.stereo.depth import FIRST_STAGES, match_tones
 from pantheon360.reconstruct.stereo.model import fit_layouts
 from pantheon360.reconstruct.stereo.pyramid import COARSE, MIDDLE, Level
-from pantheon360.reconstruct.stereo.sweep.stage import Findings, adopt, find_planes, start_sweep
+from pantheon360.reconstruct.stereo.sweep.scoring import Findings, find_planes
+from pantheon360.reconstruct.stereo.sweep.stage import adopt, start_sweep
 
 from .examples import Examples, border_examples, plane_examples, rightness
 from .fitting import Networks
+from .places import one_room, varied_street
 from .tours import Tour, make_tour
 
 ROUNDS = 3
-PATCHES, BORDERS = 120, 2000  # from each photo
+PATCHES, BORDERS = 150, 2000  # from each photo
 
 
 def _joined(parts: Iterable[Sequence[Array]]) -> list[Array]:
@@ -31,11 +34,10 @@ def _joined(parts: Iterable[Sequence[Array]]) -> list[Array]:
 class Lesson:
     def __init__(self, tour: Tour, seed: int) -> None:
         self.level, self.truths, self.rng = Level(tour.panoramas), tour.truths, np.random.default_rng(seed)
-        self.level.start(COARSE)
-        fit_layouts(self.level)
-        match_tones(self.level)
-        self.level.resize(MIDDLE)
-        start_sweep(self.level)
+        # Indoors, the sweep takes only the layouts and the tones from the stages before it.
+        quick = [partial(Level.start, width=COARSE), fit_layouts, match_tones, partial(Level.resize, width=MIDDLE)]
+        for stage in [*quick, start_sweep] if tour.panoramas[0].indoors else FIRST_STAGES:
+            stage(self.level)
 
     def planes(self) -> list[Array]:
         return _joined(plane_examples(self.level, *each, PATCHES, self.rng) for each in enumerate(self.truths))
@@ -58,7 +60,7 @@ class Lesson:
 
 def train(tours: list[Tour], steps: int) -> None:
     lessons = in_parallel(lambda number: Lesson(tours[number], number), range(len(tours)))
-    networks, planes, beliefs = Networks(), [], []
+    networks, planes, beliefs = Networks(tours[0].panoramas[0].indoors), [], []
     for later in reversed(range(ROUNDS)):
         now, lessons = lessons[:: later + 1], [each for number, each in enumerate(lessons) if number % (later + 1)]
         planes += in_parallel(Lesson.planes, now)
@@ -73,9 +75,15 @@ def train(tours: list[Tour], steps: int) -> None:
             in_parallel(Lesson.move_on, lessons)
 
 
+def tours_for(kind: str) -> list[Tour]:
+    if kind == "outdoors":
+        return [make_tour(number, 3 + number % 2, varied_street) for number in range(101, 173, 3)]
+    return [*map(make_tour, range(66)), *(make_tour(number, 3, one_room) for number in range(100, 172, 3))]
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tours", type=int, default=66)
+    parser.add_argument("kind", choices=("indoors", "outdoors"))
     parser.add_argument("--steps", type=int, default=15_000)
     arguments = parser.parse_args()
-    train([make_tour(number) for number in range(arguments.tours)], arguments.steps)
+    train(tours_for(arguments.kind), arguments.steps)

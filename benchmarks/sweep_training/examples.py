@@ -10,7 +10,7 @@ from scipy.sparse import csgraph
 from pantheon360.arrays import Floats, Ints
 from pantheon360.reconstruct.stereo.pyramid import Level
 from pantheon360.reconstruct.stereo.sweep import inference
-from pantheon360.reconstruct.stereo.sweep.stage import SOURCES, scorers
+from pantheon360.reconstruct.stereo.sweep.scoring import SOURCES, scorers
 from pantheon360.reconstruct.stereo.sweep.volume import BINS, STEP, Volume, offset_numbers
 
 PLANES, MEMBERS = 28, 8  # drawn for each patch
@@ -36,7 +36,7 @@ class Examples(NamedTuple):
 def errors_of(volume: Volume, truth: Floats) -> Floats:
     """[S, 3 * BINS]: each plane's mean error in log distance. `truth` [H, W] is inverse distance per camera height."""
     facing = np.abs(volume.sample_rays @ volume.axes) + 1e-6
-    true = offset_numbers(truth.ravel()[volume.samples][..., None] / facing) - volume.firsts[:, None]
+    true = offset_numbers(truth.ravel()[volume.samples][..., None] * volume.unit / facing) - volume.firsts[:, None]
     gaps = STEP * np.abs(true.astype(np.float32)[..., None] - np.arange(BINS, dtype=np.float32))
     errors = (np.minimum(gaps, 0.15) + 0.05 * gaps).mean(1)
     return np.where(volume.possible, errors, 9).reshape(len(errors), -1)
@@ -60,6 +60,7 @@ def plane_examples(level: Level, view: int, truth: Floats, count: int, rng: Gene
     past_layout = np.abs(volume.log_distances.reshape(errors.shape) - priors.log_layout[:, None])
     # What the layout has right is plentiful and easy.
     chances = volume.segments.areas * (0.3 + (past_layout[np.arange(len(errors)), errors.argmin(1)] > 0.05))
+    chances *= 1 - 0.98 * volume.segments.means(level.states[view].sky)
     for seed in rng.choice(len(chances), count, replace=False, p=chances / chances.sum()):
         members = _patch(volume, errors, seed, rng)
         firsts = volume.firsts[members]
@@ -70,6 +71,7 @@ def plane_examples(level: Level, view: int, truth: Floats, count: int, rng: Gene
                 for axis, span in enumerate(shared)
             ]
         )
+        cells = cells[volume.possible.ravel()[cells].all(1)]
         if len(cells) <= PLANES:
             continue
         members = np.sort(members)

@@ -19,9 +19,9 @@ HIDDEN = {"prior": (48, 24), "match": (32, 16), "border": (32, 24), "belief": (3
 class Networks:
     """Each fit goes on from the last, and ends by writing the weights that the engine reads."""
 
-    def __init__(self) -> None:
+    def __init__(self, indoors: bool) -> None:
         torch.manual_seed(0)
-        self.networks = nn.ModuleDict()
+        self.networks, self.file = nn.ModuleDict(), WEIGHTS[indoors]
 
     def fit_planes(self, examples: Examples, steps: int) -> None:
         """By a softmax over each patch's planes. The prior must also stand alone, so that matching adds evidence."""
@@ -77,5 +77,5 @@ class Networks:
             for name, network in self.networks.items()
             for number, layer in enumerate(each for each in network.children() if isinstance(each, nn.Linear))
         }
-        np.savez(WEIGHTS, **weights)
+        np.savez(self.file, **weights)
         trained.cache_clear()

@@ -16,6 +16,25 @@ def any_colour(rng: Generator) -> textures.Colour:
     return (0.08 + 0.87 * rng.beta(0.7, 0.7)) * np.exp(rng.normal(0, tint, 3) - tint)
 
 
+def bush(frame: Frame, stock: Stock, radius: float, height: float) -> None:
+    """Loose leaves within `radius` metres of the top of a stem of that `height`."""
+    rng, stem = stock.rng, 0.06 * radius
+    frame.add((-stem, stem), (-stem, stem), (0, height), replace(stock.wood, gloss=0))
+    tint, leaf = np.exp(rng.normal(0, 0.2, 3)), radius * rng.uniform(0.06, 0.2)
+    for offset in rng.normal(0, 0.45 * radius, (int(rng.uniform(2, 4) * (radius / leaf) ** 2), 3)):
+        if np.linalg.norm(offset) < radius:
+            leaves = replace(stock.leaves, colour=tint * np.exp(rng.normal(0, 0.3)))
+            frame.moved(*offset, rng.uniform(0, 3)).ball((0, 0, height), leaf * rng.uniform(0.3, 1.5, 3), leaves)
+
+
+def railing(frame: Frame, rng: Generator) -> None:
+    length, top, gap, half = rng.uniform((2, 0.7, 0.2, 0.015), (8, 2.2, 1.5, 0.07))
+    material = Material(any_colour(rng))
+    frame.add((0, length), (-half, half), (top - 2 * half, top), material)
+    for x in np.arange(0, length, gap):
+        frame.add((x - half, x + half), (-half, half), (0, top), material)
+
+
 class Workshop:
     """Makes the pieces of one room, from a few materials and many odd ones."""
 

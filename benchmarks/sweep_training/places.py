@@ -1,4 +1,4 @@
-"""Interiors more varied than the quality benchmark's, so that nothing is learned from their tidiness."""
+"""Places more varied than the quality benchmark's, so that nothing is learned from their tidiness."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,15 +11,17 @@ from pantheon360.arrays import Floats
 
 from ..quality import floor_plans, textures
 from ..quality.floor_plans import Doorway, Room
+from ..quality.furniture import Stock
 from ..quality.interiors import DOOR_HEIGHT, LAMP, Interior, Wall
 from ..quality.place import Frame, Label, Material, Place
-from .furnishings import Workshop, any_colour
+from ..quality.streets import build_street
+from .furnishings import Workshop, any_colour, bush, railing
 
 CLEARANCE = 0.45  # metres between a camera and anything near its height
 MOST_PHOTOS = 6
 
 
-def varied_place(rng: Generator) -> Place:
+def varied_interior(rng: Generator) -> Place:
     place, office = Place(rng.triangular(1.0, 1.6, 1.8)), bool(rng.random() < 0.35)
     place.textured(textures.mottled(rng, (0.5,) * 3, 0.04, 1.3))
     plan = floor_plans.office if office else floor_plans.home
@@ -35,6 +37,41 @@ def varied_place(rng: Generator) -> Place:
         if len(place.spots) < MOST_PHOTOS and np.linalg.norm(np.subtract(place.spots, spot), axis=1).min() > spacing:
             place.add_spot(spot, None)
     VariedInterior(place, rooms, doorways, rng, office).build()
+    return place
+
+
+def one_room(rng: Generator) -> Place:
+    """Photos a step or two apart, among plants."""
+    place = Place(rng.triangular(1.0, 1.6, 1.8))
+    place.textured(textures.mottled(rng, (0.5,) * 3, 0.04, 1.3))
+    rooms, doorways = floor_plans.home(rng, 3)
+    room, step = max(rooms, key=lambda each: np.ptp(each.bounds, axis=0).prod()), rng.uniform(0.6, 1.5)
+    low, high = room.bounds + np.array([[0.7], [-0.7]])
+    spots = rng.uniform(low, high, (1, 2))
+    for spot in rng.uniform(low, high, (200, 2)):
+        if len(spots) < MOST_PHOTOS and step < np.linalg.norm(spots - spot, axis=1).min() < 1.4 * step:
+            spots = np.vstack([spots, spot])
+    for number, spot in enumerate(spots):
+        room.spots.append(place.add_spot(np.append(spot, room.level + place.camera_height), 0 if number else None))
+    (interior := VariedInterior(place, rooms, doorways, rng, False)).build()
+    interior.add_plants(room)
+    return place
+
+
+def varied_street(rng: Generator) -> Place:
+    """Photos from 2 to 9 m apart, among trees, bushes and railings."""
+    place = Place(rng.uniform(1.3, 2.1))
+    place.textured(textures.mottled(rng, (0.5,) * 3, 0.06, 1.3))
+    build_street(place, rng, MOST_PHOTOS)
+    stock, step = Stock(place, rng), rng.uniform(2, 9)
+    place.spots = [np.array([10 + step * number, *spot[1:]]) for number, spot in enumerate(place.spots)]
+    for x in rng.uniform(0, 20 + 3 * step, rng.integers(4, 14)):
+        frame, kind = Frame(place, np.array([x, rng.choice([-1, 1]) * rng.uniform(3.5, 8), 0])), rng.random()
+        if kind < 0.75:
+            radius = rng.uniform(0.5, 2)
+            bush(frame, stock, radius, radius + (rng.uniform(1.5, 3) if kind < 0.5 else -0.2))
+        else:
+            railing(frame.moved(0, turn=rng.normal(0, 0.3)), rng)
     return place
 
 
@@ -95,6 +132,12 @@ class VariedInterior(Interior):
                     workshop.any_piece(frame)
                 else:
                     self._fixture(frame, workshop.usual())
+
+    def add_plants(self, room: Room) -> None:
+        for spot in self.rng.uniform(room.bounds[0] + 0.3, room.bounds[1] - 0.3, (3, 2)):
+            with self._unless_in_the_way():
+                frame = Frame(self.place, np.append(spot, room.level))
+                bush(frame, self.stock, self.rng.uniform(0.15, 0.45), self.rng.uniform(0.6, 1.5))
 
     @contextmanager
     def _unless_in_the_way(self) -> Iterator[None]:

@@ -1,5 +1,6 @@
-"""A generated tour as the plane sweep meets one: flawed photos, poses a little off, rough layouts and few points."""
+"""A generated tour as stereo meets one: flawed photos, poses a little off, rough layouts and few points."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
@@ -16,8 +17,9 @@ from pantheon360.reconstruct.stereo.orientation import cornerness
 
 from ..quality.camera import Camera
 from ..quality.lighting import DAYLIGHT
+from ..quality.place import Place
 from ..quality.tracing import Scene, compile_scene
-from .places import varied_place
+from .places import varied_interior
 
 WIDTH, TRUTH_WIDTH = 1024, 512
 FIRST_SEED = 10_003  # clear of the quality benchmark's
@@ -29,12 +31,12 @@ class Tour:
     truths: list[Floats]  # [h, w] inverse distances in 1/m
 
 
-def make_tour(number: int, most: int | None = None) -> Tour:
+def make_tour(number: int, most: int | None = None, build: Callable[[Generator], Place] = varied_interior) -> Tour:
     """It has at `most` that many photos."""
     rng = np.random.default_rng(FIRST_SEED + number)
-    place, sloppiness = varied_place(rng), rng.uniform(0.2, 1)
-    scene = _in_harder_light(compile_scene(place), rng)
-    camera = Camera(scene, WIDTH, DAYLIGHT * rng.uniform(1, 6), rng)
+    place, sloppiness = build(rng), rng.uniform(0.2, 1)
+    scene, outdoors = _in_harder_light(compile_scene(place), rng), not place.rooms
+    camera = Camera(scene, WIDTH, rng.uniform(0.7, 1.5) if outdoors else DAYLIGHT * rng.uniform(1, 6), rng)
     turns = Rotation.from_euler("zxy", rng.normal(0, (9, 0.015, 0.015), (len(place.spots), 3))).as_matrix()
     poses = [sphere.make_pose(turn @ sphere.LEVEL, spot) for turn, spot in zip(turns, place.spots, strict=True)][:most]
     truths = [sphere.inverted(camera.measure(pose, TRUTH_WIDTH).distance) for pose in poses]
@@ -48,7 +50,7 @@ def make_tour(number: int, most: int | None = None) -> Tour:
             pose[:3, 3] + rng.normal(0, 0.015 * sloppiness, 3) * (1, 1, 0.3),
         )
         height = place.camera_height * rng.normal(1, 0.008)
-        layout = estimate_layout(photo, None, None, axes, outdoors=False)
+        layout = estimate_layout(photo, None, None, axes, outdoors)
         panoramas.append(Panorama(str(view), photo, None, solved, height=height, axes=axes, layout=layout))
     _match_features(panoramas, poses, truths, rng)
     add_changes(panoramas, number)

@@ -62,6 +62,8 @@ def install_pi3(models_folder, monkeypatch, crops, network):
     monkeypatch.setattr(reconstructor, "find_device", lambda: Device("cpu", "CPU", 10**11))
     monkeypatch.setattr(reconstructor.Pi3, "from_pretrained", lambda folder: torch.nn.Identity())
     monkeypatch.setattr(reconstructor, "predict", lambda model, device, cut: network(cut))
+    # A module that is first imported after the next line would keep the false GPU for good.
+    monkeypatch.setattr("pantheon360.diffusion.painter.find_device", lambda: CPU)
     monkeypatch.setattr("pantheon360.neural.device.find_device", lambda: Device("cuda", "GPU", 10**11))
 
 

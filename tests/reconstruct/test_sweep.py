@@ -1,4 +1,4 @@
-"""The plane sweep for interiors."""
+"""The plane sweep."""
 
 import pickle
 from itertools import product
@@ -10,17 +10,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.sweep_training import tours
+from benchmarks.sweep_training import places, tours
 from pantheon360 import sphere
 from pantheon360.reconstruct.scene import Proposal
-from pantheon360.reconstruct.stereo.depth import match_tones
+from pantheon360.reconstruct.stereo.depth import FIRST_STAGES, match_tones
+from pantheon360.reconstruct.stereo.proposals import follow_proposals
 from pantheon360.reconstruct.stereo.pyramid import MIDDLE, Level
 from pantheon360.reconstruct.stereo.segments import find_segments
 from pantheon360.reconstruct.stereo.sweep import inference
+from pantheon360.reconstruct.stereo.sweep.ceilings import Overhead, with_shared_ceiling
 from pantheon360.reconstruct.stereo.sweep.stage import start_sweep, sweep_planes
 from pantheon360.reconstruct.stereo.sweep.volume import BINS, INFINITE, Volume, inverse_offsets, offset_numbers
 
-UNSEEN_TOUR = 70  # the networks learned from the first 66
+UNSEEN_TOUR = 70  # the networks learned from the first 66, and from those over 99
 
 
 @given(st.floats(-150, INFINITE))
@@ -28,10 +30,11 @@ def test_offset_numbers_undo_offsets(number):
     assert offset_numbers(inverse_offsets(np.array([number])))[0] == pytest.approx(number, abs=1e-6)
 
 
-def test_segments_are_alike_in_area_and_their_planes_lie_at_their_distances():
+@pytest.mark.parametrize("indoors", [True, False])
+def test_segments_are_alike_in_area_and_their_planes_lie_at_their_distances(indoors):
     segments = find_segments(np.full((128, 256, 3), 100, np.uint8))
     assert np.quantile(segments.areas, 0.95) < 1.6 * np.quantile(segments.areas, 0.05)
-    volume = Volume(segments, sphere.look(0.4, 0.1) @ sphere.LEVEL.T)
+    volume = Volume(segments, sphere.look(0.4, 0.1) @ sphere.LEVEL.T, indoors)
     cells = volume.cells(np.arange(len(segments.areas)))
     inverses = (volume.planes(cells) * segments.centres[cells // (3 * BINS)]).sum(1)
     assert np.median(np.abs(inverses * np.exp(volume.log_distances.ravel()[cells]) - 1)) < 1e-5
@@ -124,3 +127,47 @@ def test_a_networks_true_depth_gains_and_its_rubbish_changes_nothing(swept):
     plain = after([None, None])
     assert after(rubbish) == plain
     assert 1 - after([3 * each for each in swept[1]]) < 0.8 * (1 - plain)
+
+
+def test_a_network_mends_what_matching_left_wrong_only_if_the_rest_agrees_with_it(swept):
+    def after(proposals):
+        level = pickle.loads(pickle.dumps(swept[0]))
+        for panorama, proposal in zip(level.panoramas, proposals, strict=True):
+            panorama.proposal = proposal
+        follow_proposals(level)
+        return np.array(level.inverses())
+
+    def wrong(inverses):
+        return (np.abs(inverses - swept[1]) > 0.06 * np.array(swept[1])).mean()
+
+    before, unseen = np.array(swept[0].inverses()), np.zeros(swept[1][0].shape, bool)
+    assert wrong(after([Proposal(3 * each) for each in swept[1]])) < 0.9 * wrong(before)
+    assert (after([Proposal(each, seen=unseen) for each in swept[1]]) == before).all()
+    noise = np.random.default_rng(0).normal(0, 0.5, (2, 8, 16)).astype(np.float32)
+    assert (after([Proposal(np.exp(sphere.resize(each, MIDDLE, cv2.INTER_CUBIC))) for each in noise]) == before).all()
+
+
+def test_out_of_doors_the_sweep_finds_what_stands_in_the_street_and_keeps_the_sky():
+    tour = tours.make_tour(UNSEEN_TOUR, 2, places.varied_street)
+    level = Level(tour.panoramas)
+    for stage in FIRST_STAGES:
+        stage(level)
+    before = share_right(level, tour.truths)
+    sweep_planes(level)
+    assert 1 - share_right(level, tour.truths) < 0.95 * (1 - before)
+    assert (np.array([each.published for each in level.states])[np.array(tour.truths) == 0] < 0.01).mean() > 0.9
+
+
+def test_plain_ceilings_take_the_height_that_matching_pinned_and_a_lower_room_keeps_its_own():
+    plain, lamps = np.full((2, 64, 128, 3), 200, np.uint8)
+    lamps[8:24:4, ::8] = 0
+    rooms = []
+    for photo, camera, top in ((lamps, 1.6, 2.6), (plain, 1.5, 2.68), (plain, 1.6, 2.3)):
+        segments = find_segments(photo)
+        planes = np.where(segments.centres[:, 1:2] > 0.3, [0, 1 / (top - camera), 0], segments.centres * [1, 0, 1])
+        pose = sphere.make_pose(sphere.LEVEL, np.array([0, 0, camera]))
+        rooms.append((planes, Overhead.of(segments, planes, np.ones(len(planes)), pose)))
+    shared = [with_shared_ceiling(*room, [each for _, each in rooms]) for room in rooms]
+    tops = [own.camera + 1 / planes[own.plain, 1] for planes, (_, own) in zip(shared, rooms, strict=True)]
+    assert tops[1] == pytest.approx(2.6, abs=0.01) and tops[2] == pytest.approx(2.3)
+    assert (shared[1] == rooms[1][0])[~rooms[1][1].plain].all()

@@ -11,7 +11,7 @@ from pantheon360.cache.model import Cache
 from pantheon360.cache.points import view_points
 from pantheon360.kernels.backend import CudaBackend
 from pantheon360.media.camera import Camera
-from pantheon360.reconstruct.stereo.cube import make_cube, with_inverse
+from pantheon360.reconstruct.stereo.cube import cut_faces, make_cube
 from pantheon360.reconstruct.stereo.edges import snap_edges
 from pantheon360.reconstruct.stereo.patchmatch import POLISH, Rig, sweep
 from pantheon360.reconstruct.stereo.plane_labelling import Labelling, Site
@@ -89,8 +89,7 @@ def stereo(backend, width):
     own, other = (synthetic.render(pose, width) for pose in synthetic.POSES[:2])
     usable, random = np.ones(own.distance.shape, bool), np.random.default_rng(0)
     cubes = [
-        backend.put(with_inverse(make_cube(each.photo, usable), 0.9 / each.distance, usable / 2))
-        for each in (own, other)
+        backend.put(make_cube(*cut_faces(each.photo, usable), 0.9 / each.distance, usable / 2)) for each in (own, other)
     ]
     rig = Rig(cubes[0], cubes[1:], sphere.relative(*synthetic.POSES[:2])[None], np.float32([0, 1, 0]), 4.0, backend)
     inverse = (random.uniform(0.9, 1.1, usable.shape) / own.distance).astype(np.float32)

@@ -81,11 +81,11 @@ def neighbours(poses: Floats, most: int) -> list[list[int]]:
 
 
 def confidences(
-    photos: list[Bytes], inverses: list[Floats], usable: list[Mask], poses: Floats, nearby: list[list[int]]
-) -> list[Floats]:
+    photos: list[Bytes], inverses: list[Floats], usable: list[Mask], poses: Floats, nearby: dict[int, list[int]]
+) -> dict[int, Floats]:
     """How far each point [h, w] is borne out, from 0 to 1. Maps are of one size, and exposures are matched.
 
-    Each photo is judged by those that are `nearby` it.
+    Each photo that `nearby` names is judged by those that it lists.
 
     Near 1, another photo has the same surface and colour there. At UNSEEN none can tell. Below that, another photo
     sees through the point: it is a floater, the rim of a thing that stereo made too fat, or someone who moved.
@@ -108,7 +108,7 @@ def confidences(
         clashes += opposed * (1 - alike)
         return sphere.blur((UNSEEN + (1 - UNSEEN) * support) * np.exp(-2.5 * clashes * (1 - support / 2)), 0.7)
 
-    return in_parallel(of, range(len(photos)))
+    return dict(zip(nearby, in_parallel(of, nearby), strict=True))
 
 
 def colour_difference(first: Array, second: Array) -> Floats:

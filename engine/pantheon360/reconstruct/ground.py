@@ -37,7 +37,7 @@ def lower_to_floor(panoramas: list[Panorama]) -> None:
 
     A patterned bed can fill more of the view than the floor beside it, and match far better.
     """
-    if not all(each.layout and each.layout.plan.ceiling for each in panoramas):
+    if not all(each.indoors for each in panoramas):
         return
     poses = poses_of(panoramas)
     heights = [sphere.to_world(each.points, pose)[:, 2] for each, pose in zip(panoramas, poses, strict=True)]

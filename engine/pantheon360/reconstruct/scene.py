@@ -22,6 +22,7 @@ class Proposal:
 
     inverse: Floats  # [h, w] float32 inverse distance; 0 is sky
     pose: Floats | None = None  # [4, 4] in a world that all proposals share
+    seen: Mask | None = None  # [h, w] what the network saw, where that is not all; the rest is a guess
 
 
 @dataclass(eq=False)
@@ -52,6 +53,10 @@ class Panorama:
     repair: Callable[[Pixels], Pixels] | None = None  # mends the given depth at its own size
     complete: Callable[[Floats], Callable[[Pixels], Pixels]] | None = None  # that repair, from measured distances
     brackets: list[tuple["Panorama", Floats]] = field(default_factory=list)  # each with its rotation [3, 3] from this
+
+    @property
+    def indoors(self) -> bool:
+        return bool(self.layout and self.layout.plan.ceiling)
 
     def usable(self, width: int) -> Mask:
         """True [width/2, width] where neither the mask nor the tripod hides the scene."""

@@ -36,4 +36,5 @@ def propose_multiview(panoramas: list[Panorama], report: Reporter, network: Netw
         report.note(f"{lost}: Pi3 found no consistent geometry, so these go on without it.")
     reached = crops.share(np.ones((len(crops.rotations), crops.size, crops.size))) > 0.5
     for index, fused in found.items():
-        panoramas[index].proposal = Proposal(complete(fused.inverse, reached, panoramas[index]), fused.pose)
+        whole = complete(fused.inverse, reached, panoramas[index])
+        panoramas[index].proposal = Proposal(whole, fused.pose, reached & ((fused.inverse > 0) | (whole == 0)))

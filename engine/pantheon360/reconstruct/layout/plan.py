@@ -56,7 +56,8 @@ class WallScores:
 
     def under(self, shift: int) -> tuple[Floats, Floats, Floats, Floats]:
         """[COLUMNS, 3, S] each: the edges at a wall's foot and head, and its two scores, under one of the CEILINGS."""
-        assert self.upper is not None
+        if self.upper is None:
+            return self.foot, 0 * self.foot, self.lower, 0 * self.lower
         upper, head = self.upper[..., shift - CEILINGS[0] :][..., : len(LOG_INVERSES)]
         return self.foot, head, self.lower, upper
 

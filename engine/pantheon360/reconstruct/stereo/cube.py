@@ -41,24 +41,21 @@ def _quads(grey: Array) -> Array:
     return cv2.merge([grey, padded[:-1, 1:], padded[1:, :-1], padded[1:, 1:]]).view(np.int32)[..., 0]
 
 
-def make_cube(photo: Bytes, usable: Mask) -> Array:
-    """The cube of `photo` [H, W, 3], with no distances yet."""
-    colour = _faces(photo, cv2.INTER_CUBIC)
+def cut_faces(photo: Bytes, usable: Mask) -> tuple[Bytes, Bytes]:
+    """The six faces of `photo` [H, W, 3] and of its mask, one below the other."""
+    return _faces(photo, cv2.INTER_CUBIC), _faces(usable.view(np.uint8), cv2.INTER_NEAREST)
+
+
+def make_cube(colour: Bytes, usable: Bytes, inverse: Floats, belief: Floats | int = 0) -> Array:
+    """From `cut_faces`, and inverse distances [H, W] in 1/m, whose low bytes take the `belief` [H, W] in them."""
     grey = cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY)
     rgba = cv2.cvtColor(colour, cv2.COLOR_RGB2RGBA)
-    rgba[..., 3] = _faces(usable.view(np.uint8), cv2.INTER_NEAREST)
-    soft = cv2.GaussianBlur(grey, (0, 0), 1.0)
-    tint = cv2.GaussianBlur(rgba, (0, 0), 1.7)
-    unknown = np.zeros(grey.shape, np.int32)
-    layers = [_quads(grey), _quads(soft), rgba.view(np.int32)[..., 0], tint.view(np.int32)[..., 0], unknown]
+    rgba[..., 3] = usable
+    soft, tint = cv2.GaussianBlur(grey, (0, 0), 1.0), cv2.GaussianBlur(rgba, (0, 0), 1.7)
+    packed = inverse.astype(np.float32).view(np.int32) & ~255 | np.uint8(belief * 255)
+    layers = [_quads(grey), _quads(soft), rgba.view(np.int32)[..., 0], tint.view(np.int32)[..., 0]]
+    layers.append(_faces(packed.view(np.float32), cv2.INTER_NEAREST).view(np.int32))
     return np.array(layers).reshape(5, 6, grey.shape[1], grey.shape[1])
-
-
-def with_inverse(cube: Array, inverse: Floats, belief: Floats) -> Array:
-    """A copy of `cube` that holds inverse distances [H, W] in 1/m, with the `belief` [H, W] in each in its low byte."""
-    packed = inverse.astype(np.float32).view(np.int32) & ~255 | (belief * 255).astype(np.uint8)
-    layer = _faces(packed.view(np.float32), cv2.INTER_NEAREST).view(np.int32).reshape(cube[INVERSE:].shape)
-    return np.concatenate([cube[:INVERSE], layer])
 
 
 @inline

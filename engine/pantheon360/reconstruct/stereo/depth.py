@@ -5,10 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from pantheon360.arrays import Bytes, Floats, Ints
-from pantheon360.cache.tone import to_common
+from pantheon360.arrays import Floats, Ints
 from pantheon360.events import Reporter
-from pantheon360.geometry.visibility import confidences
 from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.exposure import match_exposures
 from pantheon360.reconstruct.scene import Panorama
@@ -18,6 +16,7 @@ from pantheon360.reconstruct.stereo.model import find_open_air, fit_layouts, lab
 from pantheon360.reconstruct.stereo.orientation import tangent_planes
 from pantheon360.reconstruct.stereo.patchmatch import POLISH, SEARCH
 from pantheon360.reconstruct.stereo.poles import with_whole_poles
+from pantheon360.reconstruct.stereo.proposals import follow_proposals
 from pantheon360.reconstruct.stereo.pyramid import COARSE, FINE, LOST, MATCHED, MIDDLE, SURE, Level
 from pantheon360.reconstruct.stereo.sweep.stage import refine_planes, start_sweep, sweep_planes
 from pantheon360.reconstruct.tripod import find_tripods
@@ -50,8 +49,7 @@ def among(chosen: Callable[[Level, int], bool], *stages: Stage) -> Stage:
 
 
 def indoors(level: Level, view: int) -> bool:
-    layout = level.panoramas[view].layout
-    return bool(layout and layout.plan.ceiling)
+    return level.panoramas[view].indoors
 
 
 def outdoors(level: Level, view: int) -> bool:
@@ -110,7 +108,7 @@ def trust_model(level: Level) -> None:
 
 def mask_photographer(level: Level) -> None:
     usable = [each.usable(level.width) for each in level.panoramas]
-    tripods = find_tripods(_in_common_tones(level), [each.published for each in level.states], usable, level.poses)
+    tripods = find_tripods(level.in_common_tones(), [each.published for each in level.states], usable, level.poses)
     for view in level.views:
         level.panoramas[view].tripod = tripods[view]
     level.masking_rigs = False
@@ -123,9 +121,10 @@ def enlarge(level: Level) -> None:
 
 def sharpen_edges(level: Level) -> None:
     inverses = level.inverses()
-    trusts = _confidences(level, inverses)
-    for state, inverse, trust in zip(level.states, inverses, trusts, strict=True):
-        state.published, state.belief, state.bound = inverse, trust * state.usable, np.zeros_like(inverse)
+    trusts = level.confidences(inverses, {*level.active}.union(*(level.sources[view] for view in level.active)))
+    for view, trust in trusts.items():
+        state = level.states[view]
+        state.published, state.belief, state.bound = inverses[view], trust * state.usable, np.zeros_like(trust)
 
     def snap(view: int) -> None:
         state, rig = level.states[view], level.rig(view, MATCHED, measured_only=True)
@@ -147,24 +146,13 @@ def finish(level: Level) -> None:
         inverses[view] = with_whole_poles(without_tears(inverse, state.photo, pixel), state.photo, pose[2, :3], pixel)
 
     in_parallel(tidy, level.views)
-    for view, confidence in enumerate(_confidences(level, inverses)):
-        if view in level.views:
-            # A guess that no photo confirms gives way, or a passer-by would show through the wall that it hides in.
-            confidence *= 1 - GIVING_WAY * level.states[view].guessed * (confidence < CONFIRMED)
-            level.panoramas[view].inverse, level.panoramas[view].confidence = inverses[view], confidence
+    for view, confidence in level.confidences(inverses, level.views).items():
+        # A guess that no photo confirms gives way, or a passer-by would show through the wall that it hides in.
+        confidence *= 1 - GIVING_WAY * level.states[view].guessed * (confidence < CONFIRMED)
+        level.panoramas[view].inverse, level.panoramas[view].confidence = inverses[view], confidence
 
 
-def _in_common_tones(level: Level) -> list[Bytes]:
-    return [to_common(state.photo, each.exposure) for state, each in zip(level.states, level.panoramas, strict=True)]
-
-
-def _confidences(level: Level, inverses: list[Floats]) -> list[Floats]:
-    return confidences(
-        _in_common_tones(level), inverses, [each.usable for each in level.states], level.poses, level.sources
-    )
-
-
-STAGES: list[Stage] = [
+FIRST_STAGES: list[Stage] = [
     partial(Level.start, width=COARSE),
     fit_layouts,
     restart,
@@ -176,10 +164,15 @@ STAGES: list[Stage] = [
     among(outdoors, fit_layouts),
     match_tones,
     partial(Level.resize, width=MIDDLE),
-    among(indoors, start_sweep),
-    *[among(indoors, sweep_planes, match_tones)] * 3,
+    among(outdoors, match(SEARCH, 0, 3), fit_layouts),
+    start_sweep,
+]
+STAGES: list[Stage] = [
+    *FIRST_STAGES,
+    *[sweep_planes, match_tones] * 2,
+    among(indoors, sweep_planes, match_tones),
     match(SEARCH, 0, 2),
-    among(outdoors, match(SEARCH, 2, 4), fit_layouts, label_planes, partial(label_planes, seed=1), match_tones),
+    among(outdoors, label_planes, match_tones),
     restart,
     mask_photographer,
     in_parts(
@@ -192,6 +185,7 @@ STAGES: list[Stage] = [
             *[sharpen_edges] * 2,
         ),
         sharpen_edges,
+        follow_proposals,
         finish,
     ),
 ]

@@ -13,7 +13,6 @@ from pantheon360.reconstruct.ground import height_above_floor
 from pantheon360.reconstruct.layout import Layout, estimate_layout
 from pantheon360.reconstruct.layout.joint import Station, refit
 from pantheon360.reconstruct.layout.sky import is_blue_overhead
-from pantheon360.reconstruct.stereo.main_planes import find_main_planes, in_camera
 from pantheon360.reconstruct.stereo.orientation import cornerness, tangent_planes
 from pantheon360.reconstruct.stereo.plane_labelling import Labelling, Site
 from pantheon360.reconstruct.stereo.pyramid import LOST, SURE, Level
@@ -27,15 +26,14 @@ TOWERING = 2.5  # camera heights above the camera, which few rooms reach
 REGIONS = (3, 6, 12, 24, 8) * 5  # in segments: how far one proposal spreads a plane
 
 
-def _cloud(level: Level, view: int) -> tuple[Floats, Floats, Floats]:
-    """A photo's sure points [P, 3] and their normals [P, 3] in the world, and the steradians [P] that each covers."""
+def _cloud(level: Level, view: int) -> tuple[Floats, Floats]:
+    """A photo's sure points [P, 3] in the world, and the steradians [P] that each covers."""
     state, pose, rays = level.states[view], level.poses[view], sphere.ray_grid(CLOUD_WIDTH)
     planes, sureness = (sphere.resize(each, CLOUD_WIDTH, cv2.INTER_NEAREST) for each in (state.planes, state.sureness))
     inverse = np.einsum("hwi,hwi->hw", planes, rays)
     chosen = (sureness > SURE) & (inverse > 1e-3 * level.nearest)
     areas = sureness * sphere.solid_angles(CLOUD_WIDTH) * (2 * np.pi / CLOUD_WIDTH) ** 2
-    normals = sphere.rotate(sphere.normalized(planes[chosen]), pose[:3, :3])
-    return sphere.to_world(rays[chosen] / inverse[chosen, None], pose), normals, areas[chosen]
+    return sphere.to_world(rays[chosen] / inverse[chosen, None], pose), areas[chosen]
 
 
 def fit_layouts(level: Level) -> None:
@@ -43,7 +41,7 @@ def fit_layouts(level: Level) -> None:
     panoramas, stations = level.panoramas, []
     for view, (panorama, pose) in enumerate(zip(panoramas, level.poses, strict=True)):
         assert panorama.layout
-        points, _, areas = _cloud(level, view)
+        points, areas = _cloud(level, view)
         points = np.vstack([points, sphere.to_world(panorama.points, pose)])
         areas = np.append(areas, np.full(len(panorama.points), FEATURE_AREA))
         stations.append(Station(panorama.layout, pose, level.heights[view], points, areas))
@@ -118,29 +116,23 @@ def measure_heights(level: Level) -> None:
             level.heights[view] = found
 
 
-def label_planes(level: Level, seed: int = 0) -> None:
-    """Give each superpixel a plane. Photos offer each other theirs, so that one wall is one plane in all of them."""
-    clouds = in_parallel(lambda view: _cloud(level, view), range(len(level.states)))
+def label_planes(level: Level) -> None:
+    """Let superpixels take planes at any angle. Photos offer each other theirs, so that a wall is one plane in all."""
 
     def label(view: int) -> Floats:
         state, pose, panorama = level.states[view], level.poses[view], level.panoramas[view]
-        nearby = [view, *level.sources[view]]
         site = Site(panorama.axes, 1 / level.heights[view])
         segments = find_segments(state.photo)
         labelling = Labelling(level.rig(view), state, segments, site, level.settings)
-        points, normals, _ = (np.concatenate(part) for part in zip(*(clouds[k] for k in nearby), strict=True))
-        main = find_main_planes(points, normals, np.linalg.norm(points - pose[:3, 3], axis=1), pose[:3, :3] @ site.axes)
-        ground = -pose[2, :3] * site.floor
         everywhere = [
-            np.broadcast_to(each, segments.centres.shape) for each in (np.zeros(3), ground, *in_camera(main, pose))
+            np.broadcast_to(each, segments.centres.shape) for each in (np.zeros(3), -pose[2, :3] * site.floor)
         ]
         for proposal in chain(
             [labelling.prior, labelling.matched],
             everywhere,
-            (_planes_of(level, other, view, segments.centres) for other in nearby[1:]),
-            labelling.shell_proposals(),
-            labelling.regional_proposals(REGIONS, seed),
-            everywhere[:2],
+            (_planes_of(level, other, view, segments.centres) for other in level.sources[view]),
+            labelling.regional_proposals(REGIONS),
+            everywhere,
         ):
             labelling.offer(proposal)
         return labelling.planes[segments.labels]

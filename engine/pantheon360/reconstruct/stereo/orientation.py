@@ -5,6 +5,7 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
+from pantheon360.reconstruct.poses.appearance import log_levels
 
 FAINT = 0.012  # the gradient of log brightness, for each pixel, at which an edge counts a quarter
 CORNER = 1e-3  # the smaller eigenvalue of the structure tensor of log brightness
@@ -13,7 +14,7 @@ ALIGNED = 0.1  # radians
 
 def log_brightness(photo: Bytes) -> Floats:
     """[H, W], in which a change of exposure is an offset."""
-    return np.log(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY).astype(np.float32) + 20)
+    return log_levels(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY))
 
 
 def edge_directions(photo: Bytes, axes: Floats) -> Floats:

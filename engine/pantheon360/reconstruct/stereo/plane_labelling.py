@@ -1,7 +1,7 @@
 """The planar model under the open sky: each superpixel takes a plane, by fusion moves (Lempitsky et al. 2010).
 
 The choice weighs how well the plane matches the other photos and meets their surfaces, how near it passes to the
-superpixel's own sure points and to the layout, which way the photo's edges run, and how well it meets its neighbours.
+superpixel's own sure points and to the sweep's plane, which way edges run, and how well it meets its neighbours.
 """
 
 from collections.abc import Iterator
@@ -31,8 +31,7 @@ IMPOSSIBLE = f32(5)
 STEP_PARALLAX, LEAP_PARALLAX = 3, 60  # pixels, at which a depth edge costs once and twice `Settings.edge`
 CONTRAST = 6.0  # the Lab difference at which a border becomes a likely place for an edge or a crease
 LEAST_COHESION = 0.1
-SHELLS = np.geomspace(0.08, 2.5, 24)  # inverse distances, per camera height
-POOR = -0.05  # the cost of a segment that no photo bears out
+ROUGH = 30.0  # the variance of grey levels from which texture outweighs smooth shading
 
 
 class Site(NamedTuple):
@@ -60,6 +59,7 @@ class Labelling:
         window = new_scratch(RADIUS * 2 * np.pi / width)
         self.held = rig.backend.put((sampled, rig.views, sphere.angle_table(width), window))
         self.support, self.sky = segments.means(state.sureness), segments.means(state.sky)
+        self.rough = segments.means(state.variance / (state.variance + ROUGH)) * (1 - self.support) * (1 - self.sky)
         self.doubt = state.doubt * (1 - self.support)
         directions = edge_directions(state.photo, site.axes)
         self.directions = np.column_stack([segments.means(directions[..., axis]) for axis in range(3)])
@@ -87,13 +87,11 @@ class Labelling:
         stray = (np.minimum(np.abs(nearer) / 0.1, 1) + np.minimum(np.abs(nearer) / 0.7, 2)) / 2
         place = settings.prior * stray * np.where(nearer > 0, settings.before, 1)
         place += settings.outside * np.clip((-rise * site.floor / (inverse + far / 10) - 1.05) * 6, 0, 1)
-        hiding = (
-            settings.hiding * finite * np.clip(-nearer / 0.1 - 1, 0, 1) * np.sqrt(doubt * (1 - self.support[chosen]))
-        )
-        # Between far photos, cars and gloss match nowhere, and must not gain by hiding where none can object.
+        # Between far photos, cars, foliage and gloss match nowhere, and must not gain by going where none can object.
         matching = backend.get(held)
+        leaving = settings.leaving * self.rough[chosen] * np.clip(np.abs(nearer) / 0.15 - 1, 0, 1)
         matching /= 1 + doubt * np.maximum(matching, 0) / settings.mismatch
-        return (matching + shape * finite + place * doubt + hiding) * self.segments.areas[chosen]
+        return (matching + shape * finite + place * doubt + leaving) * self.segments.areas[chosen]
 
     def _border_costs(self, first: Floats, second: Floats, borders: Ints) -> Floats:
         gap = (first - second) / self.pixel
@@ -133,15 +131,9 @@ class Labelling:
         taken = graph.get_grid_segments(nodes) & free
         self.planes[taken], self.costs[taken] = proposal[taken], costs[taken]
 
-    def shell_proposals(self) -> Iterator[Floats]:
-        """Spheres around the camera, for segments that match poorly: foliage has a distance but no plane."""
-        for inverse in self.site.floor * SHELLS:
-            poor = self.costs > POOR * self.segments.areas
-            yield np.where(poor[:, None], self.segments.centres * inverse, self.planes)
-
-    def regional_proposals(self, sizes: tuple[int, ...], seed: int) -> Iterator[Floats]:
+    def regional_proposals(self, sizes: tuple[int, ...]) -> Iterator[Floats]:
         """Regions of `sizes` segments across, that each take a member's plane, or a square one through its point."""
-        random, centres = np.random.default_rng(seed), self.segments.centres
+        random, centres = np.random.default_rng(0), self.segments.centres
         step = STEP * 2 * np.pi / self.segments.labels.shape[1]
         for number, size in enumerate(sizes):
             chances = self.segments.areas * (self.support + (0.1 if number % 3 == 0 else 1))

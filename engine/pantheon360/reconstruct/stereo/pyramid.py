@@ -9,13 +9,13 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Ints, Mask
-from pantheon360.cache.tone import in_tones_of
+from pantheon360.cache.tone import in_tones_of, to_common
 from pantheon360.events import SILENT, Reporter
-from pantheon360.geometry.visibility import sight
+from pantheon360.geometry.visibility import confidences, sight
 from pantheon360.kernels.backend import best_backend
 from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.scene import Panorama, poses_of
-from pantheon360.reconstruct.stereo.cube import make_cube, with_inverse
+from pantheon360.reconstruct.stereo.cube import cut_faces, make_cube
 from pantheon360.reconstruct.stereo.orientation import cornerness, tangent_planes
 from pantheon360.reconstruct.stereo.patchmatch import MAX_SOURCES, Rig, sweep
 from pantheon360.reconstruct.stereo.settings import Settings
@@ -86,6 +86,7 @@ class Level:
         self.states: list[State] = []
         self.doubts = [1.0] * len(self.panoramas)  # of the states, as the plane sweep found them
         self.appearances: dict[int, Appearance] = {}
+        self.anchors: dict[int, Floats] = {}  # measured points [P, 3], where the sweep has more than matched features
         self.well_matched: set[int] = set()  # the views that gain from PatchMatch at the FINE width
         self.swept: set[int] = set()  # the views whose belief is the plane sweep's
         for view, panorama in enumerate(self.panoramas):
@@ -113,11 +114,12 @@ class Level:
         part.sources = [renumbered(self.sources[view]) for view in kept]
         part.linked = [renumbered(self.linked[view]) for view in kept]
         part.views = part.active = renumbered(views)
-        part.swept, part.appearances = set(renumbered(self.swept)), {}
+        part.swept, part.appearances, part.anchors, part._faces = set(renumbered(self.swept)), {}, {}, {}
         return part
 
     def resize(self, width: int) -> None:
         self.width, self.rays = width, sphere.ray_grid(width)
+        self._faces: dict[int, tuple[Bytes, Bytes]] = {}
         for view, (state, panorama) in enumerate(zip(self.states, self.panoramas, strict=True)):
             maps = {name: each for name, each in vars(state).items() if name not in ("photo", "usable")}
             self.states[view] = state = State(
@@ -145,6 +147,14 @@ class Level:
     def inverse_of(self, planes: Floats) -> Floats:
         return np.einsum("hwi,hwi->hw", planes, self.rays).clip(0, self.nearest)
 
+    def in_common_tones(self) -> list[Bytes]:
+        return [to_common(state.photo, each.exposure) for state, each in zip(self.states, self.panoramas, strict=True)]
+
+    def confidences(self, inverses: list[Floats], views: Iterable[int]) -> dict[int, Floats]:
+        """Those [H, W] of `views`, if the photos had these `inverses` [H, W]."""
+        usable, nearby = [each.usable for each in self.states], {view: self.sources[view] for view in views}
+        return confidences(self.in_common_tones(), inverses, usable, self.poses, nearby)
+
     def rig(self, view: int, count: int = MAX_SOURCES, measured_only: bool = False) -> Rig:
         """Sources come in the photo's own tones: along a whole tour, common tones drift and clip.
 
@@ -154,11 +164,17 @@ class Level:
         backend, sources = best_backend(self.width), []
         for other in others:
             theirs = self.states[other]
-            photo = in_tones_of(theirs.photo, self.panoramas[other].exposure, self.panoramas[view].exposure)
+            colour, usable = self._faces_of(other)
+            colour = in_tones_of(colour, self.panoramas[other].exposure, self.panoramas[view].exposure)
             belief = theirs.belief * (theirs.sureness > SURE) if measured_only else theirs.belief
-            sources.append(backend.put(with_inverse(make_cube(photo, theirs.usable), theirs.published, belief)))
-        cube = backend.put(with_inverse(make_cube(state.photo, state.usable), state.bound, 0 * state.bound))
+            sources.append(backend.put(make_cube(colour, usable, theirs.published, belief)))
+        cube = backend.put(make_cube(*self._faces_of(view), state.bound))
         return Rig(cube, sources, sphere.relative(pose, self.poses[others]), pose[2, :3], self.nearest, backend)
+
+    def _faces_of(self, view: int) -> tuple[Bytes, Bytes]:
+        if view not in self._faces:
+            self._faces[view] = cut_faces(self.states[view].photo, self.states[view].usable)
+        return self._faces[view]
 
     def match(self, moves: Ints, turns: range) -> None:
         def match(view: int) -> None:

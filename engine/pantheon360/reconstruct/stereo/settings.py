@@ -7,9 +7,9 @@ from dataclasses import dataclass
 class Settings:
     belief: float = 0.15  # in a surface that was inferred, against 1 for one that was measured
     mismatch: float = 0.4  # the most that a photo which matches little pays for a mismatch
-    prior: float = 0.2  # the cost of leaving the layout
-    before: float = 0.1  # the share of it for standing before the layout
-    hiding: float = 0.2  # added for lying behind it, where no other photo could object
+    prior: float = 0.2  # the cost of leaving the plane that the sweep found
+    before: float = 0.1  # the share of it for standing before that
+    leaving: float = 0.5  # added where texture leaves it by far
     outside: float = 0.7  # of lying under the ground
     crossing: float = 1.0  # of a plane that holds an edge along its own normal
     grazing: float = 0.3  # of a wall seen edge-on

@@ -43,9 +43,9 @@ def diffused(values: Floats, averaging: sparse.csr_array, steps: int) -> Floats:
 class Appearance:
     """What does not depend on the layout."""
 
-    def __init__(self, photo: Bytes, axes: Floats) -> None:
+    def __init__(self, photo: Bytes, axes: Floats, indoors: bool) -> None:
         self.segments = segments = find_segments(photo)
-        self.volume = Volume(segments, axes)
+        self.volume = Volume(segments, axes, indoors)
         grey = log_brightness(photo)
         roughness = np.log(segments.means(np.abs(grey - sphere.blur(grey, 1.5))) + 0.003)
         self.looks = np.column_stack([segments.means(to_lab(photo)), roughness]).astype(np.float32)
@@ -130,14 +130,16 @@ class Priors:
         self.wall_cues = _wall_cues(layout)
         self.aligned = np.abs(sphere.normalized(self.planes) @ volume.axes)
         drops = tangent_planes(last, centres[None])[0] @ -volume.axes[:, 2]
-        floor, ceiling = np.abs(drops - 1) < 0.08, drops < -0.6 * self.ceiling
+        # Out of doors, the sky takes the ceiling's place in every feature.
+        floor = np.abs(drops - 1) < 0.08
+        ceiling = drops < -0.6 * self.ceiling if self.ceiling else sphere.look_up(last, centres) < 0.01
         clearance = (self.log_walls - self.log_level - self.log_layout).clip(0, 1)
         say = appearance.segments.means(belief)[:, None] + 0.1
         self.likeness = appearance.likeness(
             say * np.column_stack([floor * (rise > -0.93) * clearance, ceiling, ~floor & ~ceiling])
         )
         self.log_feet = appearance.contacts(self.likeness[:, 0], -1)
-        self.log_heads = appearance.contacts(self.likeness[:, 1], 1) - np.log(self.ceiling)
+        self.log_heads = appearance.contacts(self.likeness[:, 1], 1) - np.log(self.ceiling or np.float32(0.1))
         self.log_points, self.has_points = _nearest_points(centres, points)
         self.rows = self._of_rows()
 
@@ -162,7 +164,8 @@ class Priors:
         log_level = log_distance + self.log_level[segment]
         past_layout, past_wall = log_distance - self.log_layout[segment], log_level - self.log_walls[segment]
         past_points, has_points = log_distance - self.log_points[segment], self.has_points[segment]
-        past_ceiling, past_feet = height * self.ceiling - 1, log_level - self.log_feet[segment]
+        past_ceiling = height * self.ceiling - 1 if self.ceiling else np.exp(-log_distance) - np.float32(np.exp(-4))
+        past_feet = log_level - self.log_feet[segment]
         steps = (
             ((-log_level - np.float32(LOG_INVERSES[0])) / PLAN_STEP + 0.5).astype(int).clip(0, len(LOG_INVERSES) - 1)
         )

@@ -17,6 +17,7 @@ BINS = 136
 NEAREST = -52  # in steps: 0.2 camera heights along the ray
 FAR, INFINITE = 42, 75  # offset numbers
 LOWEST, HIGHEST = -1.35, 4.0  # above the camera; stairs lead below the floor
+OPEN_AIR = np.exp(32 * STEP)  # the factor by which all planes lie farther off out of doors
 WINDOWS = 0.5  # the sine of the elevation within which the view outside may lie lower or higher
 GRAZING = 0.06  # the cosine under which a plane is seen edge-on
 SAMPLES = 16  # pixels that stand for a segment
@@ -33,9 +34,10 @@ def offset_numbers(inverses: Floats) -> Floats:
 
 
 class Volume:
-    def __init__(self, segments: Segments, axes: Floats) -> None:
+    def __init__(self, segments: Segments, axes: Floats, indoors: bool = True) -> None:
         """`axes` [3, 3] run along the walls and up, in the camera's axes."""
-        self.segments, self.axes = segments, axes.astype(np.float32)
+        self.segments, self.axes, self.indoors = segments, axes.astype(np.float32), indoors
+        self.unit = np.float32(1 if indoors else OPEN_AIR)  # of offsets, in camera heights
         self.samples = segments.samples(SAMPLES)
         self.sample_rays = sphere.ray_grid(segments.labels.shape[1]).reshape(-1, 3)[self.samples]
         self.ways = segments.centres.astype(np.float32) @ self.axes  # [S, 3] each centre in the room's axes
@@ -43,19 +45,19 @@ class Volume:
         self.facing = np.maximum(np.abs(self.ways), np.float32(GRAZING))
         self.firsts: Ints = NEAREST + np.rint(np.log(self.facing) / STEP).astype(np.int32)  # [S, 3] offset numbers
         numbers = np.arange(lowest := self.firsts.min(), self.firsts.max() + BINS)
-        log_offsets = sliding_window_view(-np.log(inverse_offsets(numbers)).astype(np.float32), BINS)
+        log_offsets = sliding_window_view(-np.log(inverse_offsets(numbers) / self.unit).astype(np.float32), BINS)
         self.log_distances = log_offsets[self.firsts - lowest] - np.log(self.facing)[..., None]
         heights = np.exp(self.log_distances) * self.ways[:, 2, None, None]
         outside = (np.abs(self.ways[:, 2:]) < WINDOWS) & (self.facing == self.facing.max(1, keepdims=True))
-        counts = np.where(outside, BINS, ((heights > LOWEST) & (heights < HIGHEST)).sum(-1))
+        counts = np.where(outside, BINS, ((heights > LOWEST) & (heights < (HIGHEST if indoors else np.inf))).sum(-1))
         ahead = ((self.sample_rays @ self.axes) * self.signs[:, None]).min(1) > GRAZING / 2
         ahead |= self.facing == self.facing.max(1, keepdims=True)
         self.counts: Ints = np.minimum(counts, INFINITE + 1 - self.firsts) * ahead  # [S, 3] of possible planes
         self.possible: Mask = np.arange(BINS) < self.counts[..., None]  # [S, 3, BINS]
 
-    def narrow(self, nearest: Floats, farthest: Floats) -> None:
+    def narrow(self, nearest: Floats, farthest: Floats | float = np.inf) -> None:
         """Rule out the planes beyond these log distances [S], unless that would leave a segment none."""
-        nearest, farthest = nearest[:, None, None], farthest[:, None, None]
+        nearest, farthest = nearest[:, None, None], np.reshape(farthest, (-1, 1, 1))
         within = self.possible & (self.log_distances >= nearest) & (self.log_distances <= farthest)
         self.possible = np.where(within.any((1, 2), keepdims=True), within, self.possible)
 
@@ -71,7 +73,7 @@ class Volume:
     def planes(self, cells: Ints, nudges: Floats | float = 0.0) -> Floats:
         """[C, 3] as `stereo.cost` has planes, per camera height. `nudges` [C] move them by parts of a step."""
         rows, places = np.divmod(cells, BINS)
-        inverse = self.signs.ravel()[rows] * inverse_offsets(self.firsts.ravel()[rows] + places + nudges)
+        inverse = self.signs.ravel()[rows] * inverse_offsets(self.firsts.ravel()[rows] + places + nudges) / self.unit
         return (self.axes.T[rows % 3] * inverse[:, None]).astype(np.float32)
 
     def border_shifts(self) -> Ints:
