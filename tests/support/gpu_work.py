@@ -102,9 +102,7 @@ def stereo(backend, width):
     results = {
         "segment costs": Labelling(rig, state, segments, site, Settings()).costs,
         "window features": Matcher(Volume(segments, site.axes), own.photo, rig, 1.6).features(np.array([1])),
-        "snapped": snap_edges(
-            planes, inverse * 0, own.photo, zero, zero + 1, random.random(zero.shape) < 0.1, rig, True
-        ),
+        "snapped": snap_edges(planes, inverse * (np.arange(width) == 3), own.photo, zero, zero + 1, rig, True),
     }
     for turn in (2, 3):
         swept = planes.copy()

@@ -15,13 +15,12 @@ from pantheon360.reconstruct.stereo.filters import without_specks, without_tears
 from pantheon360.reconstruct.stereo.model import find_open_air, fit_layouts, label_planes, measure_heights
 from pantheon360.reconstruct.stereo.orientation import tangent_planes
 from pantheon360.reconstruct.stereo.patchmatch import POLISH, SEARCH
-from pantheon360.reconstruct.stereo.poles import with_whole_poles
 from pantheon360.reconstruct.stereo.proposals import follow_proposals
 from pantheon360.reconstruct.stereo.pyramid import COARSE, FINE, LOST, MATCHED, MIDDLE, SURE, Level
 from pantheon360.reconstruct.stereo.sweep.stage import refine_planes, start_sweep, sweep_planes
 from pantheon360.reconstruct.tripod import find_tripods
 
-DOUBTFUL, CONFIRMED = 0.3, 0.5  # confidences
+CONFIRMED = 0.5  # a confidence
 GIVING_WAY = 0.9
 MOST_AT_ONCE = 16  # views at the FINE width, each of which takes about 60 MB
 
@@ -101,7 +100,7 @@ def restart(level: Level) -> None:
 
 
 def trust_model(level: Level) -> None:
-    """The model so far replaces the layout as the prior. Foliage matches worse in detail, and would fall back on it."""
+    """The model so far becomes the prior. Foliage matches worse in detail, and has to keep its place."""
     for state in (level.states[view] for view in level.active):
         state.prior = state.model
 
@@ -128,7 +127,7 @@ def sharpen_edges(level: Level) -> None:
 
     def snap(view: int) -> None:
         state, rig = level.states[view], level.rig(view, MATCHED, measured_only=True)
-        maps = state.planes, inverses[view], state.photo, state.sky, state.belief, trusts[view] < DOUBTFUL
+        maps = state.planes, inverses[view], state.photo, state.sky, state.belief
         state.planes = snap_edges(*maps, rig, indoors(level, view))
 
     in_parallel(snap, level.active)
@@ -143,7 +142,7 @@ def finish(level: Level) -> None:
         pixel = float(2 * np.pi / (level.width * gap))
         # What shifts by under a quarter of a pixel from photo to photo is as good as sky.
         inverse = without_specks(inverses[view] * (inverses[view] > pixel / 4), state.sky, pixel)
-        inverses[view] = with_whole_poles(without_tears(inverse, state.photo, pixel), state.photo, pose[2, :3], pixel)
+        inverses[view] = without_tears(inverse, state.photo, pixel)
 
     in_parallel(tidy, level.views)
     for view, confidence in level.confidences(inverses, level.views).items():
@@ -170,7 +169,6 @@ FIRST_STAGES: list[Stage] = [
 STAGES: list[Stage] = [
     *FIRST_STAGES,
     *[sweep_planes, match_tones] * 2,
-    among(indoors, sweep_planes, match_tones),
     match(SEARCH, 0, 2),
     among(outdoors, label_planes, match_tones),
     restart,
@@ -180,11 +178,11 @@ STAGES: list[Stage] = [
         among(indoors, refine_planes),
         among(
             well_matched,
-            among(indoors, match(POLISH, 0, 2), restart, sharpen_edges),
+            among(indoors, match(POLISH, 0, 2), restart),
             among(outdoors, match(SEARCH, 0, 2), match(POLISH, 2, 4), trust_model, label_planes),
             *[sharpen_edges] * 2,
         ),
-        sharpen_edges,
+        *[sharpen_edges] * 2,
         follow_proposals,
         finish,
     ),

@@ -33,14 +33,14 @@ def depth_edges(inverse: Floats, pixel: float) -> Mask:
 
 
 def snap_edges(
-    planes: Floats, inverse: Floats, photo: Bytes, sky: Floats, trust: Floats, doubtful: Mask, rig: Rig, indoors: bool
+    planes: Floats, inverse: Floats, photo: Bytes, sky: Floats, trust: Floats, rig: Rig, indoors: bool
 ) -> Floats:
-    """Better `planes` [H, W, 3] near the edges of `inverse` [H, W] and where `doubtful`. `trust` weighs the votes."""
-    height, width = doubtful.shape
+    """Better `planes` [H, W, 3] near the edges of `inverse` [H, W]. `trust` weighs the votes."""
+    height, width = inverse.shape
     edges = depth_edges(inverse, 2 * np.pi / width / rig.baseline)
     colours = cv2.cvtColor(photo, cv2.COLOR_RGB2RGBA).view(np.int32)[..., 0]
     snapped = rig.backend.put(planes.copy())
-    maps = planes, colours, sky, trust, doubtful | sphere.dilate(edges, REACH // 2), sphere.angle_table(width), snapped
+    maps = planes, colours, sky, trust, sphere.dilate(edges, REACH // 2), sphere.angle_table(width), snapped
     upright = np.outer(np.linspace(REACH + 1, UPRIGHT_REACH, UPRIGHT_VOTERS // 2), [0, 1]).astype(np.float32)
     # Out of doors, far voters would carry the sky into roofs and the ground into trees.
     far = np.vstack([upright, -upright])[: UPRIGHT_VOTERS * indoors]
@@ -59,10 +59,10 @@ def _agree(first: Any, second: Any, pixel: Any) -> Any:
 @inline
 def snap_pixel(x: int, y: int, maps: Any, views: Any, voters: Floats, baseline: Any, work: Any) -> None:
     """`work` holds a window's two scratch arrays, and [6, VOTERS] floats for the poll."""
-    planes, colours, sky, trust, doubtful, angles, snapped = maps
-    if not doubtful[y, x]:
+    planes, colours, sky, trust, near_edges, angles, snapped = maps
+    if not near_edges[y, x]:
         return
-    (cube, sources, to_sources), (scratch, cells, poll), (height, width) = views, work, doubtful.shape
+    (cube, sources, to_sources), (scratch, cells, poll), (height, width) = views, work, near_edges.shape
     votes, inverses, tried = poll[3], poll[4], poll[5]
     pixel, stretch = ONE / (baseline * pixels_per_radian(cube)), ONE / max(angles[3, y], f32(0.1))
     window = open_window(cube, angles, x, y, scratch, cells)
