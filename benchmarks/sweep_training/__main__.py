@@ -1,7 +1,7 @@
 """python -m benchmarks.sweep_training indoors|outdoors: replace the engine's weights. It needs the `train` extra.
 
 Each round of the sweep meets what the round before left, so the networks learn from their own results (Ross et al.
-2011, DAgger). A third of the tours give examples for each of the first three rounds.
+2011, DAgger). A third of the tours give examples for each of three rounds.
 """
 
 import argparse
@@ -76,6 +76,7 @@ def train(tours: list[Tour], steps: int) -> None:
 
 
 def tours_for(kind: str) -> list[Tour]:
+    """Tours 66 to 99 are left for tests."""
     if kind == "outdoors":
         return [make_tour(number, 3 + number % 2, varied_street) for number in range(101, 173, 3)]
     return [*map(make_tour, range(66)), *(make_tour(number, 3, one_room) for number in range(100, 172, 3))]

@@ -60,7 +60,7 @@ def plane_examples(level: Level, view: int, truth: Floats, count: int, rng: Gene
     past_layout = np.abs(volume.log_distances.reshape(errors.shape) - priors.log_layout[:, None])
     # What the layout has right is plentiful and easy.
     chances = volume.segments.areas * (0.3 + (past_layout[np.arange(len(errors)), errors.argmin(1)] > 0.05))
-    chances *= 1 - 0.98 * volume.segments.means(level.states[view].sky)
+    chances *= 1 - 0.98 * volume.segments.means(level.states[view].sky)  # and so is the sky
     for seed in rng.choice(len(chances), count, replace=False, p=chances / chances.sum()):
         members = _patch(volume, errors, seed, rng)
         firsts = volume.firsts[members]

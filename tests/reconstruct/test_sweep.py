@@ -42,7 +42,7 @@ def test_segments_are_alike_in_area_and_their_planes_lie_at_their_distances(indo
 
 
 def test_narrowing_keeps_the_planes_in_range_and_leaves_no_segment_without_one():
-    volume = Volume(find_segments(np.full((64, 128, 3), 100, np.uint8)), sphere.LEVEL.T)
+    volume = Volume(find_segments(np.full((64, 128, 3), 100, np.uint8)), sphere.LEVEL.T, True)
     before, nearest = volume.possible, np.random.default_rng(0).uniform(-1, 3, volume.shape[0])
     volume.narrow(nearest, nearest + 0.3)
     in_range = before & (np.abs(volume.log_distances - nearest[:, None, None] - 0.15) <= 0.15)
@@ -147,12 +147,18 @@ def test_a_network_mends_what_matching_left_wrong_only_if_the_rest_agrees_with_i
     assert (after([Proposal(np.exp(sphere.resize(each, MIDDLE, cv2.INTER_CUBIC))) for each in noise]) == before).all()
 
 
-def test_out_of_doors_the_sweep_finds_what_stands_in_the_street_and_keeps_the_sky():
+def test_out_of_doors_the_sweep_finds_what_stands_in_the_street_unless_it_doubts_itself(monkeypatch):
     tour = tours.make_tour(UNSEEN_TOUR, 2, places.varied_street)
     level = Level(tour.panoramas)
     for stage in FIRST_STAGES:
         stage(level)
-    before = share_right(level, tour.truths)
+    before, measured = share_right(level, tour.truths), np.array(level.inverses())
+    with monkeypatch.context() as doubting:
+        doubting.setattr(
+            "pantheon360.reconstruct.stereo.sweep.stage.run_network", lambda _, signs, indoors: 0 * signs - 1
+        )
+        sweep_planes(level)
+    assert (np.array(level.inverses()) == measured).all() and not level.swept
     sweep_planes(level)
     assert 1 - share_right(level, tour.truths) < 0.95 * (1 - before)
     assert (np.array([each.published for each in level.states])[np.array(tour.truths) == 0] < 0.01).mean() > 0.9

@@ -101,7 +101,7 @@ def stereo(backend, width):
     segments = find_segments(own.photo)
     results = {
         "segment costs": Labelling(rig, state, segments, site, Settings()).costs,
-        "window features": Matcher(Volume(segments, site.axes), own.photo, rig, 1.6).features(np.array([1])),
+        "window features": Matcher(Volume(segments, site.axes, True), own.photo, rig, 1.6).features(np.array([1])),
         "snapped": snap_edges(planes, inverse * (np.arange(width) == 3), own.photo, zero, zero + 1, rig, True),
     }
     for turn in (2, 3):

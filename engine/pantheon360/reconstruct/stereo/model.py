@@ -1,5 +1,6 @@
 """The planar model that all photos share: their layouts fitted together, then planes for what stands in them."""
 
+from dataclasses import replace
 from itertools import chain
 
 import cv2
@@ -123,7 +124,8 @@ def label_planes(level: Level) -> None:
         state, pose, panorama = level.states[view], level.poses[view], level.panoramas[view]
         site = Site(panorama.axes, 1 / level.heights[view])
         segments = find_segments(state.photo)
-        labelling = Labelling(level.rig(view), state, segments, site, level.settings)
+        settings = level.settings if view in level.swept else replace(level.settings, leaving=0)
+        labelling = Labelling(level.rig(view), state, segments, site, settings)
         everywhere = [
             np.broadcast_to(each, segments.centres.shape) for each in (np.zeros(3), -pose[2, :3] * site.floor)
         ]

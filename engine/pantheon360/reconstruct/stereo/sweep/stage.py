@@ -68,15 +68,19 @@ def under_one_ceiling(level: Level, findings: list[Findings]) -> list[Findings]:
 
 def adopt(level: Level, findings: list[Findings]) -> None:
     for view, (planes, signs) in zip(level.active, findings, strict=True):
-        state, labels = level.states[view], level.appearances[view].segments.labels
-        odds = run_network("belief", signs, level.panoramas[view].indoors)[:, 0]
-        state.planes, state.belief = planes[labels], special.expit(odds)[labels]
-        state.guessed = np.interp(state.belief, GUESSED, (1, 0)).astype(np.float32)
-        if state.belief.mean() < 0.5:
+        state, indoors = level.states[view], level.panoramas[view].indoors
+        labels = level.appearances[view].segments.labels
+        belief = special.expit(run_network("belief", signs, indoors)[:, 0])[labels]
+        if belief.mean() >= 0.5:
+            state.planes, state.belief = planes[labels], belief
+            state.guessed = np.interp(belief, GUESSED, (1, 0)).astype(np.float32)
+        elif indoors:
             # More likely wrong than right, as on a blank photo. The layout at least has its floor where the floor is.
             state.planes = tangent_planes(level.layout_of(view), level.rays)
-            state.belief = state.guessed = 0 * state.belief
+            state.belief = state.guessed = 0 * belief
+        else:
+            continue  # as in a wood, where nothing is square; what PatchMatch measured stands
         state.published = state.model = state.prior = level.inverse_of(state.planes)
         state.sureness = state.belief * (state.belief > BELIEVED)
-    level.swept.update(level.active)
+        level.swept.add(view)
     level.choose_sources()

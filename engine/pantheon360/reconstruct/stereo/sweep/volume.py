@@ -34,7 +34,7 @@ def offset_numbers(inverses: Floats) -> Floats:
 
 
 class Volume:
-    def __init__(self, segments: Segments, axes: Floats, indoors: bool = True) -> None:
+    def __init__(self, segments: Segments, axes: Floats, indoors: bool) -> None:
         """`axes` [3, 3] run along the walls and up, in the camera's axes."""
         self.segments, self.axes, self.indoors = segments, axes.astype(np.float32), indoors
         self.unit = np.float32(1 if indoors else OPEN_AIR)  # of offsets, in camera heights
