@@ -96,11 +96,12 @@ def find_plan(photo: Bytes, usable: Mask, sky: Mask | None) -> tuple[Plan, WallS
     cohesion = (1 - AT_EDGES * _upright_edges(photo)).astype(np.float32)
     shifts: Ints = CEILINGS
     # Each plan teaches the next how this place's floor, walls and ceiling look.
-    for doubt in (0.6, 0.3, 0.2):
+    for doubt, unsettled in ((0.6, True), (0.3, False), (0.2, False)):
         walls = np.repeat(plan.walls, WIDTH // COLUMNS)
         floor, ceiling = (_beyond(each / walls, doubt) for each in (-slopes, slopes * plan.ceiling))
-        # The nadir shows the tripod. Overhead, steep views count in full: lower ones may show a tall room's walls.
-        weights = solid * np.where(slopes > 0, slopes < 4, sphere.solid_angles(WIDTH) ** 2 * (slopes > -2))
+        # The nadir shows the tripod. Until the height is known, only steep views are sure to show the ceiling.
+        usual = sphere.solid_angles(WIDTH) ** 2 * (np.abs(slopes) < 2)
+        weights = solid * np.where(unsettled & (slopes > 0), slopes < 4, usual)
         # The horizon is wall whatever the plan says, which keeps a wrong plan from teaching itself.
         wall = (1 - floor - ceiling) * weights / (1 + (slopes / 0.6) ** 2)
         lower, foot = _line_scores(cues, solid * likeness(cues.kinds, floor * weights, wall), solid, -1, LOG_INVERSES)
