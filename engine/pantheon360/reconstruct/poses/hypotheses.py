@@ -39,8 +39,8 @@ WEIGHTS = {
     "always": 2.0,
     "inliers": 1.4,  # the logarithm of the cells that they cover
     "opposite": 1.2,  # the same, away from where most of them lie; a look-alike is seldom alike on both sides
-    "floors": -1.8,  # their share of those cells; tiles, boards and carpets repeat from room to room
     "matches": -0.8,  # the same of all the pair's matches; where much is alike, some motion always fits a part
+    "floors": -1.8,  # their share of the inliers' cells; tiles, boards and carpets repeat from room to room
     "missing": -0.24,  # sectors that ought to match and do not
     "residual": -2.2,  # the logarithm of the inliers' mean error; a look-alike fits loosely
     "passage": 1.6,  # each photo's view along the way

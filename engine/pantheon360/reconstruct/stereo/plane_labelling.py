@@ -31,6 +31,7 @@ IMPOSSIBLE = f32(5)
 STEP_PARALLAX, LEAP_PARALLAX = 3, 60  # pixels, at which a depth edge costs once and twice `Settings.edge`
 CONTRAST = 6.0  # the Lab difference at which a border becomes a likely place for an edge or a crease
 LEAST_COHESION = 0.1
+LEEWAY = 0.15  # in log distance, within which texture leaves the sweep's plane freely
 ROUGH = 30.0  # the variance of grey levels from which texture outweighs smooth shading
 
 
@@ -88,8 +89,8 @@ class Labelling:
         place = settings.prior * stray * np.where(nearer > 0, settings.before, 1)
         place += settings.outside * np.clip((-rise * site.floor / (inverse + far / 10) - 1.05) * 6, 0, 1)
         # Between far photos, cars, foliage and gloss match nowhere, and must not gain by going where none can object.
+        leaving = settings.leaving * self.rough[chosen] * np.clip(np.abs(nearer) / LEEWAY - 1, 0, 1)
         matching = backend.get(held)
-        leaving = settings.leaving * self.rough[chosen] * np.clip(np.abs(nearer) / 0.15 - 1, 0, 1)
         matching /= 1 + doubt * np.maximum(matching, 0) / settings.mismatch
         return (matching + shape * finite + place * doubt + leaving) * self.segments.areas[chosen]
 
