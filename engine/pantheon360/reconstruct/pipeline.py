@@ -61,7 +61,7 @@ def survey(scene: Scene) -> None:
 
     in_parallel(one, scene.panoramas, scene.report, "Finding walls")
     # Among rooms, one bright ceiling is more often taken for an overcast sky than a photo is out of doors.
-    outdoors = [each for each in scene.panoramas if each.layout and not each.layout.plan.ceiling]
+    outdoors = [each for each in scene.panoramas if not each.indoors]
     for each in outdoors if 2 * len(outdoors) < len(scene.panoramas) else []:
         assert each.layout
         if not is_blue_overhead(each.photo, each.layout.up):

@@ -32,10 +32,8 @@ def follow_proposals(level: Level) -> None:
         mended[view] = np.where(seen, _mended(measured[view], proposed, weights * seen, far), measured[view])
     confidences = level.confidences(mended, views)
     for view in views:
-        state, taken = (
-            level.states[view],
-            (mended[view] != measured[view]) & (confidences[view] > AS_GOOD * trusts[view]),
-        )
+        state = level.states[view]
+        taken = (mended[view] != measured[view]) & (confidences[view] > AS_GOOD * trusts[view])
         state.planes = np.where(taken[..., None], tangent_planes(mended[view], level.rays), state.planes)
 
 
