@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import synthetic
@@ -82,3 +82,11 @@ def test_shared_out_work_is_done_once_even_from_within_other_work(count, pieces)
 def test_a_failure_in_any_piece_of_shared_out_work_is_raised(failing):
     with pytest.raises(ZeroDivisionError):
         jit.spread(lambda start, _: 1 / (start - failing), 8, pieces=8)
+
+
+@given(st.integers(0, 1000), st.integers(2, 2048))
+@settings(max_examples=20, deadline=None)
+def test_whole_images_of_rays_project_as_single_ones_do(seed, height):
+    rays = np.random.default_rng(seed).normal(0, 3, (3, 2 * sphere.MANY_RAYS, 3)).astype(np.float32)[:, ::2]
+    many, plain = (np.array(sphere.rays_to_pixels(each, 2 * height)) for each in (rays, rays.astype(float)))
+    assert many.dtype == np.float32 and np.abs(many - plain).max() < 2e-6 * height

@@ -1,7 +1,7 @@
 """A generated tour as stereo meets one: flawed photos, poses a little off, rough layouts and few points."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -11,7 +11,8 @@ from scipy.spatial.transform import Rotation
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats
 from pantheon360.geometry.visibility import sight
-from pantheon360.reconstruct.layout import estimate_layout
+from pantheon360.reconstruct.layout import Layout, estimate_layout
+from pantheon360.reconstruct.layout.single_view import KINDS, MEANS, OUTPUTS, STRUCTURE, SingleView
 from pantheon360.reconstruct.scene import Panorama
 from pantheon360.reconstruct.stereo.orientation import cornerness
 
@@ -35,7 +36,7 @@ def make_tour(number: int, most: int | None = None, build: Callable[[Generator],
     """It has at `most` that many photos."""
     rng = np.random.default_rng(FIRST_SEED + number)
     place, sloppiness = build(rng), rng.uniform(0.2, 1)
-    scene, outdoors = _in_harder_light(compile_scene(place), rng), not place.rooms
+    scene, outdoors = in_harder_light(compile_scene(place), rng), not place.rooms
     camera = Camera(scene, WIDTH, rng.uniform(0.7, 1.5) if outdoors else DAYLIGHT * rng.uniform(1, 6), rng)
     turns = Rotation.from_euler("zxy", rng.normal(0, (9, 0.015, 0.015), (len(place.spots), 3))).as_matrix()
     poses = [sphere.make_pose(turn @ sphere.LEVEL, spot) for turn, spot in zip(turns, place.spots, strict=True)][:most]
@@ -50,10 +51,11 @@ def make_tour(number: int, most: int | None = None, build: Callable[[Generator],
             pose[:3, 3] + rng.normal(0, 0.015 * sloppiness, 3) * (1, 1, 0.3),
         )
         height = place.camera_height * rng.normal(1, 0.008)
-        layout = estimate_layout(photo, None, None, axes, outdoors)
-        panoramas.append(Panorama(str(view), photo, None, solved, height=height, axes=axes, layout=layout))
+        panoramas.append(Panorama(str(view), photo, None, solved, height=height, axes=axes))
     _match_features(panoramas, poses, truths, rng)
     add_changes(panoramas, number)
+    for panorama in panoramas:
+        panorama.layout = _misled(estimate_layout(panorama.photo, None, None, panorama.axes, outdoors), rng)
     return Tour(panoramas, truths)
 
 
@@ -73,7 +75,17 @@ def add_changes(panoramas: list[Panorama], seed: int) -> None:
             panorama.photo[shape > 0] = paint[shape > 0]
 
 
-def _in_harder_light(scene: Scene, rng: Generator) -> Scene:
+def _misled(layout: Layout, rng: Generator) -> Layout:
+    """The single-view network learned from places like these, and errs more in real ones."""
+    if not layout.view:
+        return layout
+    noise, deviations = _smooth_noise(rng, 8, OUTPUTS), np.zeros(OUTPUTS, np.float32)
+    deviations[KINDS], deviations[MEANS], deviations[STRUCTURE] = 0.7, 0.08, 0.7
+    errors = noise[::8, ::8] * deviations * np.float32(rng.uniform(0, 2))
+    return replace(layout, view=SingleView(layout.view.outputs + errors))
+
+
+def in_harder_light(scene: Scene, rng: Generator) -> Scene:
     """`scene` with deeper shadows, and with light from one side as from a window."""
     volume = scene.volume.copy()
     volume[..., 0] *= (volume[..., 0] / 0.5).clip(0.2, 1) ** rng.uniform(0, 1.5)

@@ -12,6 +12,7 @@ import numpy as np
 
 from pantheon360.arrays import Array, Floats, Mask
 
+MANY_RAYS = 10_000
 UP = np.array([0.0, 0.0, 1.0])
 # Camera-to-world rotation of a level camera that looks along world +Y.
 LEVEL = np.array([[1.0, 0.0, 0.0], [0.0, 0.0, -1.0], [0.0, 1.0, 0.0]])
@@ -37,6 +38,13 @@ def pixels_to_rays(columns: Floats, rows: Floats, width: int) -> Floats:
 
 def rays_to_pixels(rays: Floats, width: int) -> tuple[Floats, Floats]:
     """Columns and rows [...] of rays [..., 3] of any length in camera axes."""
+    if rays.dtype == np.float32 and rays.size > 3 * MANY_RAYS:
+        from pantheon360.kernels.projection import project_rays  # Numba takes a second to start
+
+        places = np.empty((2, *rays.shape[:-1]), np.float32)
+        flat = np.require(rays, requirements=("C", "W")).ravel()
+        project_rays(flat, np.float32(width), np.float32(width // 2), *places.reshape(2, -1))
+        return places[0], places[1]
     x, y, z = rays[..., 0], rays[..., 1], rays[..., 2]
     per_radian = width / (2 * np.pi)
     columns = np.arctan2(x, -z) * per_radian + (width / 2 - 0.5)
@@ -204,4 +212,4 @@ def resize_mask(mask: Mask | None, width: int) -> Mask:
 
 def normalized(vectors: Floats) -> Floats:
     """`vectors` [..., 3] at unit length; zero stays zero."""
-    return cast(Floats, vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-20))
+    return cast(Floats, vectors / np.maximum(np.sqrt(np.einsum("...i,...i", vectors, vectors))[..., None], 1e-20))

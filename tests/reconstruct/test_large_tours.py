@@ -5,6 +5,7 @@ import numpy as np
 import synthetic
 from pantheon360.geometry.visibility import neighbours
 from pantheon360.reconstruct import exposure
+from pantheon360.reconstruct.poses.solve import ways_back
 
 
 def test_one_far_photo_does_not_make_the_others_one_spot():
@@ -24,3 +25,13 @@ def test_matching_exposures_takes_memory_in_proportion_to_the_photos(monkeypatch
         assert tracemalloc.get_traced_memory()[1] < 8 * (count * exposure.KNOTS) ** 2 / 2  # half a dense system
     finally:
         tracemalloc.stop()
+
+
+def test_a_photo_after_a_dead_end_is_tried_along_the_way_back_and_not_in_side_rooms():
+    links = [(0, 1), (1, 2), (1, 3), (2, 3), (3, 4), (5, 6)]  # 2 is a side room
+    assert list(ways_back(np.array([0, 0, 0, 0, 0, 1, 1]), links)) == [
+        ((4, 5), 0),
+        ((3, 5), 1),
+        ((1, 5), 2),
+        ((0, 5), 3),
+    ]

@@ -77,12 +77,13 @@ def test_a_baseline_and_its_deviation_are_read_from_a_peak(length, deviation):
     assert deviation_at(fit, fit.argmax()) == pytest.approx(deviation, abs=0.01)
 
 
-def cues_of(points, flat, second_camera):
+def cues_of(points, flat, second_camera, on_the_floor=True):
     """Of `points` [M, 3] seen from one camera height over the origin. Only those of the floor count."""
     cameras = np.array([[0, 0, 1], second_camera], float)
     toward = (points - cameras[:, None]) / np.linalg.norm(cameras[1] - cameras[0])
     count, distances = len(points), np.linalg.norm(toward, axis=-1)
-    cues = point_cues(-toward[..., 2], np.full((2, count), -9.0), distances, np.full(count, 0.01), np.ones(count), flat)
+    beyond, floors = np.full((2, count), -9.0), np.full((2, count), on_the_floor)
+    cues = point_cues(-toward[..., 2], beyond, distances, np.full(count, 0.01), np.ones(count), flat, floors)
     return dict.fromkeys(WEIGHTS, 0 * LENGTHS) | {name: cue for name, cue in cues.items() if "floor" in name}
 
 
@@ -103,6 +104,15 @@ def test_up_some_stairs_a_landing_is_the_upper_cameras_floor(start):
     walls = random.uniform([-1, 2, 0], [1, 2, 1.6], (50, 3))
     cues = cues_of(np.vstack([landing, walls]), np.arange(100) < 50, [3, 0, 1.35])
     assert LENGTHS[log_likelihood(cues, 0).argmax()] == pytest.approx(np.hypot(3, 0.35), rel=0.05)
+
+
+@pytest.mark.parametrize(("seen_as_floor", "length"), [(True, 2.4), (False, 3)])
+def test_a_lawn_below_the_windows_sets_the_baseline_only_if_it_looks_like_the_floor(seen_as_floor, length):
+    random = np.random.default_rng(0)
+    floor, lawn = (random.uniform([0, 1, z], [3, 2, z], (count, 3)) for z, count in ((0, 10), (-0.25, 60)))
+    walls, kinds = random.uniform([0, 2, -0.25], [3, 2, 1.6], (600, 3)), np.repeat([0, 1, 2], [10, 60, 600])
+    cues = cues_of(np.vstack([floor, lawn, walls]), kinds < 2, [3, 0, 1], (kinds == 0) | seen_as_floor)
+    assert LENGTHS[cues["on the floor"].argmax()] == pytest.approx(length, rel=0.08)
 
 
 @pytest.mark.parametrize(("top", "outdoors"), [(1.8, 0), (8, 1)])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pantheon360 import sphere
-from pantheon360.reconstruct.layout.plan import find_plan
+from pantheon360.reconstruct.layout import estimate_layout
 
 
 def hall(eaves, pitch, pictures_top):
@@ -22,5 +22,5 @@ def hall(eaves, pitch, pictures_top):
 
 @pytest.mark.parametrize(("eaves", "pitch", "pictures_top"), [(0.7, 0, 0.35), (2.0, 0.4, 0.45), (2.4, 0.3, 0.8)])
 def test_the_ceiling_is_not_taken_to_begin_above_the_pictures(eaves, pitch, pictures_top):
-    plan, _ = find_plan(hall(eaves, pitch, pictures_top), np.ones((512, 1024), bool), None)
+    plan = estimate_layout(hall(eaves, pitch, pictures_top), None, None, sphere.LEVEL.T, outdoors=False).plan
     assert 1 / plan.ceiling == pytest.approx(eaves, rel=0.1)

@@ -52,21 +52,27 @@ def _sight(inverse: Floats, other: Floats, to_other: Floats, angles: Floats, map
     baseline = math.sqrt(dot(motion[3], motion[3])) + TINY
     pixel = f32(2 * math.pi / width) / baseline
     for y in range(height):
+        columns, rows, gaps, leverages = maps[0, y], maps[1, y], maps[2, y], maps[3, y]
+        # Apart from the loop that reads the other map, this one vectorises.
         for x in range(width):
             point = move(motion, pixel_ray(angles, x, y), inverse[y, x])
             u, v = project(point)
-            column, row = u * f32(width) - HALF, v * f32(height) - HALF
             length = math.sqrt(dot(point, point)) + TINY
-            own = inverse[y, x] / length
+            ahead = dot(point, motion[3]) / (length * baseline)
+            columns[x], rows[x] = u * f32(width) - HALF, v * f32(height) - HALF
+            gaps[x], leverages[x] = inverse[y, x] / length, math.sqrt(abs(ONE - ahead * ahead))
+        for x in range(width):
             # The nearest of the four distances around, since a slanted surface changes within a pixel.
-            left, top = np.int32(column + ONE) - 1, np.int32(row + ONE) - 1
+            right, bottom, own = np.int32(columns[x] + ONE), np.int32(rows[x] + ONE), gaps[x]
+            sides = (
+                index(clamp(right - 1 if right > 0 else width - 1, 0, width - 1)),
+                index(right * (0 < right < width)),
+            )
             gap = f32(1e9)
             for corner in range(4):
-                seen = other[index(clamp(top + corner // 2, 0, height - 1)), index((left + corner % 2) % width)]
+                seen = other[index(clamp(bottom - 1 + corner // 2, 0, height - 1)), sides[corner % 2]]
                 gap = own - seen if abs(own - seen) < abs(gap) else gap
-            ahead = dot(point, motion[3]) / (length * baseline)
-            maps[0, y, x], maps[1, y, x] = column, row
-            maps[2, y, x], maps[3, y, x] = gap / (pixel + f32(0.01) * own), math.sqrt(abs(ONE - ahead * ahead))
+            gaps[x] = gap / (pixel + f32(0.01) * own)
 
 
 def neighbours(poses: Floats, most: int) -> list[list[int]]:

@@ -12,6 +12,7 @@ from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.exposure import match_exposures
 from pantheon360.reconstruct.ground import NO_FLOOR, WIDTH, height_above_floor, stand
 from pantheon360.reconstruct.layout import estimate_layout, level_pose
+from pantheon360.reconstruct.layout.furnishing import furnished
 from pantheon360.reconstruct.layout.sky import is_blue_overhead
 from pantheon360.reconstruct.placing import place_photos
 from pantheon360.reconstruct.rig import mask_rigs
@@ -125,7 +126,7 @@ def measure(scene: Scene) -> None:
             continue
         for panorama, pose in zip(group, poses, strict=True):
             assert panorama.layout and panorama.height
-            inverse, unit = panorama.layout.inverse, 1.0
+            inverse, unit = furnished(panorama.layout, panorama.photo), 1.0
             weights = panorama.usable(WIDTH).astype(np.float32)
             if panorama.proposal and (floor := height_above_floor(panorama.proposal.inverse, pose, weights)):
                 inverse, unit = panorama.proposal.inverse, floor

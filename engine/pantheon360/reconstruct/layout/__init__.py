@@ -1,13 +1,14 @@
 """A layout: a floor, upright walls, and a flat ceiling or the sky, from one panorama alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
-from pantheon360.reconstruct.layout.plan import Plan, WallScores, find_plan
+from pantheon360.reconstruct.layout.plan import Plan, WallScores, find_open_plan, find_plan
+from pantheon360.reconstruct.layout.single_view import SingleView, Surfaces
 from pantheon360.reconstruct.layout.sky import find_sky, is_canopy
 from pantheon360.reconstruct.upright import Lines
 
@@ -24,14 +25,19 @@ class Layout:
     squared: Floats  # [3, 3] the axes of a level camera that faces a wall, in the photo's
     sky: Mask | None  # [WIDTH/2, WIDTH] as that level camera sees it
     scores: WallScores
+    view: SingleView | None  # under a ceiling
 
     @property
     def up(self) -> Floats:
         """[3] in the photo's axes."""
         return self.squared[:, 1]
 
+    def surfaces(self, rays: Floats) -> Surfaces | None:
+        """What the network guesses along unit `rays` [..., 3] in the photo's axes. It knows only rooms."""
+        return self.view.along(sphere.rotate(rays, self.squared.T)) if self.view else None
+
     def with_plan(self, plan: Plan) -> "Layout":
-        return Layout(_inverse_distances(plan, self.sky, self.squared), plan, self.squared, self.sky, self.scores)
+        return replace(self, inverse=_inverse_distances(plan, self.sky, self.squared), plan=plan)
 
 
 def level_pose(up: Floats, camera_height: float) -> Floats:
@@ -53,8 +59,11 @@ def estimate_layout(
     sky = None if outdoors is False else find_sky(photo, shown, bool(outdoors))
     if sky is None and (outdoors or (lines and is_canopy(lines.rotated(squared.T)))):
         sky = np.zeros_like(shown)
-    plan, scores = find_plan(photo, shown, sky)
-    return Layout(_inverse_distances(plan, sky, squared), plan, squared, sky, scores)
+    if sky is None:
+        plan, scores = find_plan(photo, shown, view := SingleView.of(photo))
+    else:
+        (plan, scores), view = find_open_plan(photo, shown, sky), None
+    return Layout(_inverse_distances(plan, sky, squared), plan, squared, sky, scores, view)
 
 
 def _inverse_distances(plan: Plan, sky: Mask | None, squared: Floats) -> Floats:

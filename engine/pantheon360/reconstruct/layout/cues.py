@@ -13,6 +13,7 @@ from pantheon360.arrays import Bytes, Floats, Ints, Mask
 WIDTH = 512  # of the cues
 FAINT = 0.12  # Lab units per pixel: an edge this steep counts half
 ALIGNED = np.radians(9)
+LAB_SCALES = np.array([0.1, 0.25, 0.25], np.float32)  # by which colours are told apart
 KINDS = 96  # of appearance
 SECTORS = 16  # around the horizon, each with its own idea of how floor and wall look
 
@@ -24,7 +25,7 @@ class Cues:
     level: Floats  # [3, ...] 0 to 1: an edge runs level along a wall ahead, along one beside, or round the camera
     upright: Floats  # 0 to 1: an edge runs straight up
     contrast: Floats  # 0 to 1: what is above looks unlike what is below
-    kinds: Ints  # each pixel's kind of colour and texture
+    looks: Floats  # [..., 5] colour and roughness
 
 
 def to_lab(photo: Bytes) -> Floats:
@@ -54,11 +55,11 @@ def find_cues(photo: Bytes, usable: Mask) -> Cues:
     drops = [each * np.sin(lat) * np.cos(lat) for each in (np.tan(lon), -1 / np.tan(lon), 0 * lon)]
     small = sphere.resize(lab, WIDTH)
     roughness = [np.log(np.sqrt(sphere.blur(each, 1.0)) + 0.5) for each in (xx, yy)]
-    looks = np.dstack([small * np.array([0.1, 0.25, 0.25], np.float32), *roughness])
+    looks = np.dstack([small * LAB_SCALES, *roughness])
     patch = ndimage.uniform_filter(looks, (7, 3, 1), mode=("nearest", "wrap", "nearest"))
     step = np.linalg.norm(np.roll(patch, 4, 0) - np.roll(patch, -4, 0), axis=-1) * sphere.resize_mask(inside, WIDTH)
     level = np.array([along(np.arctan(drop)) for drop in drops])
-    return Cues(level, _standing(along(np.pi / 2)), step / (step + 1.5), _kinds(looks))
+    return Cues(level, _standing(along(np.pi / 2)), step / (step + 1.5), looks)
 
 
 def _standing(upright: Floats) -> Floats:
@@ -72,7 +73,8 @@ def _standing(upright: Floats) -> Floats:
     return ndimage.maximum_filter1d(short / 4, 5, mode="wrap") + ndimage.maximum_filter1d(rooted, 9, mode="wrap")
 
 
-def _kinds(looks: Floats) -> Ints:
+def find_kinds(looks: Floats) -> Ints:
+    """Each pixel's kind [h, w] of colour and texture."""
     flat = looks.reshape(-1, looks.shape[-1])
     sample = flat[np.random.default_rng(0).integers(len(flat) // 8, len(flat) * 7 // 8, 6000)]
     # Starting from given labels leaves OpenCV's global random state out of it.

@@ -1,19 +1,23 @@
 """The floor plan that best fits a panorama's cues. Lengths are in camera heights.
 
 In each column a wall meets the floor and the ceiling at angles that its distance fixes. Dynamic programming picks the
-run of straight walls whose two lines lie on edges and part what looks like floor, wall and ceiling.
+run of straight walls whose two lines lie on edges and part what looks like floor, wall and ceiling. In a room, the
+single-view network says what looks so.
 """
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from scipy import ndimage
 from scipy.interpolate import make_interp_spline
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Ints, Mask
-from pantheon360.reconstruct.layout.cues import WIDTH, Cues, find_cues, likeness, to_lab, wall_nearness
+from pantheon360.reconstruct.layout.cues import WIDTH, Cues, find_cues, find_kinds, likeness, to_lab, wall_nearness
+from pantheon360.reconstruct.layout.single_view import ACROSS_X, FLOOR, UNDERSIDE, SingleView
 from pantheon360.reconstruct.layout.viterbi import best_run
+from pantheon360.reconstruct.layout.votes import ceiling_votes, wall_votes
 
 COLUMNS = 256
 STEP = 0.02  # between the logarithms of neighbouring inverse distances
@@ -30,6 +34,7 @@ UPRIGHT = 7.0  # for wall beside upright edges
 CROSSING = 4.0  # against wall that holds lines of the other direction
 PRIOR = 0.04  # against an unusual distance, by its logarithm squared
 PAIRED = 1.5  # for an edge at a wall's foot together with one at its head, which chance seldom gives
+GUESSED_WALL, GUESSED_CEILING = 2.0, 0.25  # for lying where the single-view network puts them
 ROUND = 0.12  # against a wall that is not straight
 LINED = 0.01  # with less of the picture on level edges than this, nothing says that the walls are straight
 CORNER, JUMP = 7.0, 0.5  # once for each change of wall, and for each step of distance that it skips
@@ -86,42 +91,59 @@ def shifts_around(ceiling: float, reach: int) -> Ints:
     return np.unique((round(-np.log(ceiling) / STEP) + np.arange(-reach, reach + 1)).clip(CEILINGS[0], CEILINGS[-1]))
 
 
-def find_plan(photo: Bytes, usable: Mask, sky: Mask | None) -> tuple[Plan, WallScores]:
-    """`photo` [H, W, 3] is level and faces a wall."""
-    cues = find_cues(photo, usable)
-    solid = sphere.resize_mask(usable if sky is None else usable & ~sky, WIDTH)
-    slopes = np.tan(sphere.latitudes(np.arange(WIDTH / 2), WIDTH))[:, None]
-    plan = Plan(np.full(COLUMNS, 1 / USUAL_ROOM), 1 / USUAL_CEILING) if sky is None else Plan(_by_skyline(sky), 0)
-    prior = PRIOR * (LOG_INVERSES - np.log(plan.walls)[:, None, None]).astype(np.float32) ** 2
-    cohesion = (1 - AT_EDGES * _upright_edges(photo)).astype(np.float32)
-    shifts: Ints = CEILINGS
-    # Each plan teaches the next how this place's floor, walls and ceiling look.
-    for doubt, unsettled in ((0.6, True), (0.3, False), (0.2, False)):
-        walls = np.repeat(plan.walls, WIDTH // COLUMNS)
-        floor, ceiling = (_beyond(each / walls, doubt) for each in (-slopes, slopes * plan.ceiling))
-        # The nadir shows the tripod. Until the height is known, only steep views are sure to show the ceiling.
-        usual = sphere.solid_angles(WIDTH) ** 2 * (np.abs(slopes) < 2)
-        weights = solid * np.where(unsettled & (slopes > 0), slopes < 4, usual)
-        # The horizon is wall whatever the plan says, which keeps a wrong plan from teaching itself.
-        wall = (1 - floor - ceiling) * weights / (1 + (slopes / 0.6) ** 2)
-        lower, foot = _line_scores(cues, solid * likeness(cues.kinds, floor * weights, wall), solid, -1, LOG_INVERSES)
-        scores = lower - prior
-        scores[:, 2] -= ROUND * min(1, float(cues.level[:2].mean()) / LINED)
-        upper = None
-        if sky is None:
-            extended = LOG_INVERSES[0] + STEP * np.arange(CEILINGS[0], len(LOG_INVERSES) + CEILINGS[-1])
-            upper = _line_scores(cues, solid * likeness(cues.kinds, ceiling * weights, wall), solid, 1, extended)
-        found = WallScores(scores, foot.copy(), upper, cohesion)
-        plan = found.best(shifts)
-        shifts = shifts_around(plan.ceiling or 1, 4)
+def find_plan(photo: Bytes, usable: Mask, view: SingleView) -> tuple[Plan, WallScores]:
+    """Of a room. `photo` [H, W, 3] is level and faces a wall."""
+    cues, solid = find_cues(photo, usable), sphere.resize_mask(usable, WIDTH)
+    surfaces, shown = view.along(sphere.ray_grid(COLUMNS)), sphere.resize_mask(usable, COLUMNS)
+    upright, certainty = surfaces.chances[..., ACROSS_X:].sum(-1), view.certainty
+
+    def likeness_to(kind: int, usual_height: float) -> Floats:
+        """Where the network is lost, the room is taken to be of the usual size."""
+        usual = _beyond(
+            sphere.ray_grid(COLUMNS)[..., 1] / sphere.solid_angles(COLUMNS) * USUAL_ROOM / usual_height, 0.6
+        )
+        mixed = certainty * (surfaces.chances[..., kind] - upright) + (1 - certainty) * (2 * usual - 1)
+        return sphere.resize(mixed.astype(np.float32), WIDTH, cv2.INTER_LINEAR) * solid
+
+    floor, ceiling = likeness_to(FLOOR, -1), likeness_to(UNDERSIDE, USUAL_CEILING)
+    lower, foot = _lower_scores(cues, floor, solid, np.full(COLUMNS, 1 / USUAL_ROOM))
+    extended = LOG_INVERSES[0] + STEP * np.arange(CEILINGS[0], len(LOG_INVERSES) + CEILINGS[-1])
+    lower += GUESSED_WALL * certainty * wall_votes(surfaces, shown, LOG_INVERSES)
+    found = WallScores(lower, foot, _line_scores(cues, ceiling, solid, 1, extended), _cohesion(photo))
+    votes = ceiling_votes(surfaces, shown, CEILINGS * STEP)
+    plan = found.best(CEILINGS, by_shift=GUESSED_CEILING * certainty * votes)
+    plan = found.best(shifts_around(plan.ceiling, 1))
     return Plan(_without_tears(plan.walls), plan.ceiling), found
 
 
-def _upright_edges(photo: Bytes) -> Floats:
-    """From 0 to 1 [COLUMNS]: how clearly an edge runs all the way across the horizon, just before each column."""
+def find_open_plan(photo: Bytes, usable: Mask, sky: Mask) -> tuple[Plan, WallScores]:
+    """The same under the `sky` [H, W]. Each plan teaches the next how this place's ground and walls look."""
+    cues, solid = find_cues(photo, usable), sphere.resize_mask(usable & ~sky, WIDTH)
+    slopes = np.tan(sphere.latitudes(np.arange(WIDTH / 2), WIDTH))[:, None]
+    weights = solid * sphere.solid_angles(WIDTH) ** 2 * (np.abs(slopes) < 2)  # the nadir shows the tripod
+    kinds, cohesion, plan = find_kinds(cues.looks), _cohesion(photo), Plan(skyline := _by_skyline(sky), 0)
+    for doubt in (0.6, 0.3, 0.2):
+        ground = _beyond(-slopes / np.repeat(plan.walls, WIDTH // COLUMNS), doubt)
+        # The horizon is wall whatever the plan says, which keeps a wrong plan from teaching itself.
+        wall = (1 - ground) * weights / (1 + (slopes / 0.6) ** 2)
+        lower, foot = _lower_scores(cues, solid * likeness(kinds, ground * weights, wall), solid, skyline)
+        plan = (found := WallScores(lower, foot, None, cohesion)).best(CEILINGS)
+    return Plan(_without_tears(plan.walls), 0), found
+
+
+def _lower_scores(cues: Cues, floor_likeness: Floats, solid: Mask, usual: Floats) -> tuple[Floats, Floats]:
+    """`WallScores.lower` and `foot`, where walls have the `usual` inverse distances [COLUMNS]."""
+    lower, foot = _line_scores(cues, floor_likeness, solid, -1, LOG_INVERSES)
+    lower = lower - PRIOR * (LOG_INVERSES - np.log(usual)[:, None, None]).astype(np.float32) ** 2
+    lower[:, 2] -= ROUND * min(1, float(cues.level[:2].mean()) / LINED)
+    return lower, foot.copy()
+
+
+def _cohesion(photo: Bytes) -> Floats:
+    """See `WallScores`. It is low where an edge runs all the way across the horizon."""
     band = to_lab(sphere.resize(photo, COLUMNS))[COLUMNS // 4 - 6 : COLUMNS // 4 + 12]
     steps = np.quantile(np.linalg.norm(band - np.roll(band, 1, 1), axis=-1), 0.3, 0)
-    return steps / (steps + 4)
+    return (1 - AT_EDGES * steps / (steps + 4)).astype(np.float32)
 
 
 def _by_skyline(sky: Mask) -> Floats:

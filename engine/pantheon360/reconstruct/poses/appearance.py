@@ -8,12 +8,14 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Array, Bytes, Floats, Ints, Mask
 from pantheon360.reconstruct.layout import Layout
+from pantheon360.reconstruct.layout.single_view import FLOOR
 
 WIDTH, CORNER_WIDTH = 96, 768  # of the samples, and of the picture in which corners are measured
 COLOUR_WIDTH = 256
 CORNER = 3e-4  # the Shi-Tomasi response of log brightness at which a cell is half likely to hold a feature
 MARGIN = 0.25  # the logarithm of the ratio by which two layouts may differ about one wall
 RIG = np.radians(55)  # below the horizon
+MAYBE = 0.3  # a chance
 SECTOR = np.radians(40)
 RECOGNISABLE = 0.45  # the parallax, as a share of the distance, at which a third of the features still match
 
@@ -27,6 +29,7 @@ def log_levels(picture: Array) -> Floats:
 class Appearance:
     layout: Layout
     brightness: Floats  # [h, w] its logarithm; NaN where masked
+    floor: Mask  # [h, w] small: what may be floor, and not a bed or a table
     rays: Floats  # [S, 3] samples of what has texture, in the camera's axes
     inverses: Floats  # [S] per camera height
     cells: Floats  # [S] how many cells' worth of features each holds
@@ -49,7 +52,10 @@ class Appearance:
         colours = log_levels(sphere.resize(photo, COLOUR_WIDTH))
         colours[~sphere.resize_mask(usable, COLOUR_WIDTH)] = np.nan
         walls = rays[horizon] / inverses[horizon, None]
-        return Appearance(layout, grey, rays[chosen], inverses[chosen], cells[chosen], walls, colours, photo, pixel)
+        guessed = layout.surfaces(sphere.ray_grid(COLOUR_WIDTH // 2))
+        floor = guessed.chances[..., FLOOR] > MAYBE if guessed else np.ones(rise.shape, bool)
+        samples = rays[chosen], inverses[chosen], cells[chosen]
+        return Appearance(layout, grey, floor, *samples, walls, colours, photo, pixel)
 
     def beyond(self, points: Floats) -> Floats:
         """The logarithm [...] of how much farther off `points` [..., 3] are than the layout."""

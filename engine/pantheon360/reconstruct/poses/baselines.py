@@ -16,7 +16,15 @@ from pantheon360 import sphere
 from pantheon360.arrays import Floats, Mask
 from pantheon360.reconstruct.poses.appearance import Appearance
 from pantheon360.reconstruct.poses.features import Features
-from pantheon360.reconstruct.poses.lengths import LENGTHS, STEP, log_likelihood, openness, photo_cues, point_cues
+from pantheon360.reconstruct.poses.lengths import (
+    LENGTHS,
+    STEP,
+    guess_cues,
+    log_likelihood,
+    openness,
+    photo_cues,
+    point_cues,
+)
 from pantheon360.reconstruct.poses.two_view import TOLERANCE, Matches, Motion, on_floors
 
 # Standard deviations of the logarithm of a layout's distances. With no ceiling to bear it out, a wall is a guess.
@@ -66,7 +74,11 @@ class Triangulation:
     def fit(self, first: Appearance, second: Appearance) -> Floats:
         """The log-likelihood [B] of each of LENGTHS, up to a constant."""
         drops, cells = self.drops(first, second), self.inliers.shares()
-        cues = point_cues(drops, self.beyond(first, second), self.distances, self.noise, cells, self.flat)
+        sides = list(zip((first, second), self.inliers.rays.swapaxes(0, 1), strict=True))
+        floors = np.array([sphere.look_up(look.floor, rays) for look, rays in sides])
+        cues = point_cues(drops, self.beyond(first, second), self.distances, self.noise, cells, self.flat, floors)
+        guesses = [look.layout.surfaces(rays) for look, rays in sides]
+        cues |= guess_cues(guesses, drops, self.distances, self.noise, cells)
         outdoors = openness(first, second, drops.min(0), self.noise, cells * ~self.flat)
         return log_likelihood(self.cues | cues, outdoors) - RULED_OUT * (self.shortest > LENGTHS)
 

@@ -40,6 +40,7 @@ def _from_above(look: Appearance, toward: Floats, side: int) -> tuple[Floats, Fl
     columns, rows = sphere.rays_to_pixels(points, look.brightness.shape[1])
     brightness, distance = sphere.fetch(look.brightness, columns, rows), np.sqrt(1 + x**2 + y**2)
     bare = sphere.sample(look.layout.inverse, points, cv2.INTER_NEAREST) * distance < 1.05
+    bare &= sphere.look_up(look.floor, points)
     shown = (bare | (np.abs(y) < PASSAGE) & (x > 0)) & (distance > 1 / np.sin(RIG)) & np.isfinite(brightness)
     brightness = np.nan_to_num(brightness, nan=4.5)
     texture = cv2.GaussianBlur(brightness, (0, 0), 0.8) - cv2.GaussianBlur(brightness, (0, 0), 3)

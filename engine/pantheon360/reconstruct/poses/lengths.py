@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Mask
+from pantheon360.reconstruct.layout.single_view import FLOOR, TOP, Surfaces
 from pantheon360.reconstruct.poses.appearance import Appearance
 from pantheon360.reconstruct.poses.floor import floor_correlation
 
@@ -23,6 +24,7 @@ STAIRS = np.sin(np.radians(5))  # the slope of a way from which its two ends hav
 WALL = 0.08  # a wall's thickness
 WALL_SPREAD = 0.1  # the logarithm of the ratio by which two layouts differ about one wall
 USEFUL = 0.1  # the standard deviation of a point's log distance from which it counts less
+GUESS_SPREAD = 0.15  # the same, of the single-view network's
 POINTING = 0.004  # radians by which a ray's height may be off
 TOWERING = 5.0  # times the points' median depth below the cameras: higher than a ceiling
 LEAST_LOW = 3.0  # cells below the horizon, by which to judge that
@@ -33,17 +35,20 @@ WEIGHTS = {
     "length": (1.65, 1.15),
     "unusual length": (-0.65, -0.2),
     "great length": (-2.0, -3.0),
-    "floors alike": (2.0, 1.3),
-    "floors clearly alike": (0.95, 1.3),
-    "walls coincide": (4.4, 1.0),
-    "party wall": (1.0, 0.0),
-    "on the floor": (3.1, 0.6),
+    "floors alike": (1.6, 1.3),
+    "floors clearly alike": (1.05, 1.3),
+    "walls coincide": (3.3, 1.0),
+    "party wall": (0.8, 0.0),
+    "on the floor": (2.8, 0.6),
     "just above the floor": (0.35, 2.3),
-    "just under the floor": (-1.05, -0.9),
-    "under the floor": (-1.25, 0.0),
-    "on the walls": (1.25, 1.05),
-    "just behind the walls": (0.3, 3.3),  # outdoors, a layout takes kerbs and shadows for walls
-    "length, given walls": (1.65, 5.2),  # the counts above fall with length, which this makes up for
+    "just under the floor": (-1.25, -0.9),
+    "under the floor": (-0.5, 0.0),
+    "on the walls": (0.9, 1.05),
+    "just behind the walls": (0.15, 3.3),  # outdoors, a layout takes kerbs and shadows for walls
+    "length, given walls": (2.2, 5.2),  # the counts above fall with length, which this makes up for
+    "near the guesses": (1.0, 0.0),
+    "share on the guesses": (2.3, 0.0),
+    "on the guessed floor": (0.6, 0.0),
 }
 
 
@@ -88,22 +93,22 @@ def _shared_walls(own: Appearance, other: Appearance, motion: Floats) -> Floats:
 
 
 def point_cues(
-    drops: Floats, beyond: Floats, distances: Floats, noise: Floats, cells: Floats, flat: Mask
+    drops: Floats, beyond: Floats, distances: Floats, noise: Floats, cells: Floats, flat: Mask, floors: Mask
 ) -> dict[str, Floats]:
     """Those [B] of matched points.
 
     `drops`, `beyond` and `distances` [2, M] are those of `Triangulation`, at a baseline of 1. `cells` [M] is what each
-    point counts for, and `flat` [M] says which were matched as parts of a floor or a ceiling.
+    point counts for, and `flat` [M] says which were matched as parts of a floor or a ceiling. `floors`
+    [2, M] is False where a photo shows no floor, such as on a lawn through a window.
     """
     # On stairs, the lower camera's floor is the lowest.
     drop = drops.min(0)
-    sure = cells * np.minimum(USEFUL / np.hypot(noise, POINTING * distances.min(0) / (np.abs(drop) + 1e-9)), 1) ** 2
+    sure = cells * _exactness(drop, distances.min(0), noise)
     upright = _votes(np.log(drop.clip(1e-9)), sure * ~flat * (drop > 0))
-    # A layout is best near its own camera; the other may be looking through a door that its layout has shut.
-    says = distances[::-1] ** 2 / (distances**2).sum(0)
+    says = _says(distances)
     # Across stairs, a point may lie on either camera's floor.
     stairs = _stairs(drops[0, 0] - drops[1, 0])
-    level = _votes(np.log(drops.clip(1e-9)), np.maximum(says >= 0.5, stairs) * sure * flat * (drops > 0))
+    level = _votes(np.log(drops.clip(1e-9)), np.maximum(says >= 0.5, stairs) * sure * flat * floors * (drops > 0))
     on_wall = ~flat & (np.exp(beyond) > 1.02 * drops)
     walls = _votes(beyond, says * on_wall * cells * np.minimum(USEFUL / noise, 1) ** 2)
     feet = _log_count(upright, -0.15, 0.12)
@@ -118,6 +123,37 @@ def point_cues(
         "just behind the walls": _log_count(walls, 0.4, 0.3),
         "length, given walls": LOGS * walls.sum() / (walls.sum() + 5),
     }
+
+
+def guess_cues(
+    guesses: list[Surfaces | None], drops: Floats, distances: Floats, noise: Floats, cells: Floats
+) -> dict[str, Floats]:
+    """Those [B] of where each photo's network `guesses` the points [M] to be. The rest is as in `point_cues`.
+
+    Unlike a layout, it knows the furniture, and tells a bed from the floor.
+    """
+    standing, lying = np.zeros((2, len(LOGS) + 2 * MARGIN))
+    for guess, drop, distance, say in zip(guesses, drops, distances, _says(distances), strict=True):
+        if guess:
+            exactness = np.minimum(GUESS_SPREAD / np.hypot(guess.spreads, noise[:, None]), 1) ** 2
+            weights, logs = (say * cells)[:, None] * guess.chances, np.log(distance)[:, None] + guess.log_inverses
+            standing += _votes(logs[:, TOP:], (weights * exactness)[:, TOP:])
+            lying += _votes(logs[:, FLOOR], weights[:, FLOOR] * _exactness(drop, distance, noise) * (drop > 0))
+    return {
+        "near the guesses": _log_count(standing, 0, 0.25),
+        "share on the guesses": np.exp(_log_count(standing, 0, GUESS_SPREAD)) / (standing.sum() + 2),
+        "on the guessed floor": _log_count(lying, 0, 0.03),
+    }
+
+
+def _says(distances: Floats) -> Floats:
+    """[2, M]. A layout is best near its own camera; the other may be looking through a door that it has shut."""
+    return distances[::-1] ** 2 / (distances**2).sum(0)
+
+
+def _exactness(drops: Floats, distances: Floats, noise: Floats) -> Floats:
+    """From 0 to 1 [M]: how well each point's height is known."""
+    return np.minimum(USEFUL / np.hypot(noise, POINTING * distances / (np.abs(drops) + 1e-9)), 1) ** 2
 
 
 def log_likelihood(cues: dict[str, Floats], outdoors: float) -> Floats:

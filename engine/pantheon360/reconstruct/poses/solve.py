@@ -1,5 +1,6 @@
 """Poses for a set of panoramas: which pairs to match, and how they join."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,8 +60,26 @@ def _worth_another_search(
     for part in np.unique(parts):
         theirs = -likeness[parts == part] * (parts != part)
         turns[parts == part] = np.argsort(np.argsort(theirs, None)).reshape(theirs.shape)
+    for pair, steps in ways_back(parts, list(assembly.links)):
+        turns[pair] = min(turns[pair], steps / 2)
     turns = np.minimum(turns, turns.T)
     more = sorted((pair for pair in apart if pair not in pairs.matches), key=lambda pair: turns[pair])
     again = [pair for pair in apart if pair in pairs.matches and pair not in freed]
     again.sort(key=lambda pair: (pair not in neighbours, turns[pair]))
     return more[: round(MORE_PAIRS * count)], again[: round(FREE_PAIRS * count)]
+
+
+def ways_back(parts: Ints, links: list[Pair]) -> Iterator[tuple[Pair, int]]:
+    """The first photo of each of the `parts` [N], with each on the way back from the one before it, and how far back.
+
+    From a dead end, people return by the way that they came. Through a doorway, photos are too unlike to be found by
+    their likeness.
+    """
+    came_from = np.arange(len(parts)) - 1
+    for earlier, later in sorted(links, reverse=True):
+        came_from[later] = earlier
+    for first in np.unique(parts, return_index=True)[1].tolist():
+        photo, steps = first - 1, 0
+        while photo >= 0:
+            yield (photo, first), steps
+            photo, steps = int(came_from[photo]), steps + 1

@@ -12,8 +12,11 @@ from pantheon360.reconstruct.layout import Layout
 from pantheon360.reconstruct.layout.cues import to_lab
 from pantheon360.reconstruct.layout.plan import COLUMNS, LOG_INVERSES, shifts_around
 from pantheon360.reconstruct.layout.plan import STEP as PLAN_STEP
+from pantheon360.reconstruct.layout.single_view import FLOOR, UNDERSIDE
 from pantheon360.reconstruct.stereo.orientation import edge_directions, log_brightness, tangent_planes
 from pantheon360.reconstruct.stereo.segments import find_segments
+from pantheon360.reconstruct.stereo.sweep.guesses import Guesses
+from pantheon360.reconstruct.stereo.sweep.shapes import bump, soft_sign
 from pantheon360.reconstruct.stereo.sweep.volume import BINS, Volume
 
 LOOK_SCALES = np.array([7, 2.5, 2.5, 0.7], np.float32)  # Lab, and the logarithm of roughness
@@ -23,14 +26,6 @@ EXAMPLES = 900  # the most segments that it is compared with
 STEEP = (0.78, 0.9)
 BLANK = (-0.45, -0.3)  # the busyness of a surface without even shading, such as a burnt-out one, and of any other
 POINT_REACH = np.radians(5)
-
-
-def soft_sign(values: Floats, scale: float) -> Floats:
-    return values / (np.abs(values) + np.float32(scale))
-
-
-def bump(values: Floats, scale: float) -> Floats:
-    return 1 / (1 + values * values * np.float32(scale**-2))
 
 
 def diffused(values: Floats, averaging: sparse.csr_array, steps: int) -> Floats:
@@ -135,11 +130,18 @@ class Priors:
         ceiling = drops < -0.6 * self.ceiling if self.ceiling else sphere.look_up(last, centres) < 0.01
         clearance = (self.log_walls - self.log_level - self.log_layout).clip(0, 1)
         say = appearance.segments.means(belief)[:, None] + 0.1
-        self.likeness = appearance.likeness(
-            say * np.column_stack([floor * (rise > -0.93) * clearance, ceiling, ~floor & ~ceiling])
-        )
-        self.log_feet = appearance.contacts(self.likeness[:, 0], -1)
-        self.log_heads = appearance.contacts(self.likeness[:, 1], 1) - np.log(self.ceiling or np.float32(0.1))
+        examples = say * np.column_stack([floor * (rise > -0.93) * clearance, ceiling, ~floor & ~ceiling])
+        self.guesses = None
+        if surfaces := layout.surfaces(centres):
+            found = np.log(sphere.look_up(last, centres) + np.float32(0.01))
+            self.guesses = Guesses(surfaces, volume.ways, found, say[:, 0].astype(np.float32))
+            guessed = self.guesses.chances[:, [FLOOR, UNDERSIDE]]
+            self.likeness = appearance.likeness(examples * np.column_stack([guessed, 1 - guessed.sum(1)]))
+            flats: Floats = (self.likeness[:, :2] + guessed) / 2
+        else:
+            self.likeness = flats = appearance.likeness(examples)
+        self.log_feet = appearance.contacts(flats[:, 0], -1)
+        self.log_heads = appearance.contacts(flats[:, 1], 1) - np.log(self.ceiling or np.float32(0.1))
         self.log_points, self.has_points = _nearest_points(centres, points)
         self.rows = self._of_rows()
 
@@ -153,6 +155,7 @@ class Priors:
             parts += [soft_sign(each, scale) for each in (directions, along_others, directions[:, 2:])]
         parts += [*self.likeness.T[:2, :, None], *diffused(self.likeness, appearance.smoothing, 6).T[:2, :, None]]
         parts += [appearance.looks[:, 3:] / 2 + 2, self.has_points[:, None], *appearance.context.T[..., None]]
+        parts += self.guesses.of_rows() if self.guesses else []
         return np.stack(np.broadcast_arrays(*parts), -1).reshape(-1, len(parts)).astype(np.float32)
 
     def of_cells(self, cells: Ints) -> Floats:
@@ -173,7 +176,7 @@ class Priors:
         own = [
             log_distance / 2,
             height.clip(-2, 2),
-            bump(height + 1, 0.012),
+            on_floor := bump(height + 1, 0.012),
             soft_sign(height + 1, 0.05),
             soft_sign(height + 0.45, 0.2),
             bump(past_ceiling, 0.025),
@@ -189,6 +192,7 @@ class Priors:
             has_points * bump(past_points, 0.04),
             has_points * soft_sign(past_points, 0.15),
         ]
+        own += self.guesses.of_cells(rows, log_distance, on_floor) if self.guesses else []
         return np.concatenate([self.rows.take(rows, 0), self.wall_cues.take(places, 0), np.array(own).T], 1)
 
     def of_borders(self, flipped: bool) -> Floats:
@@ -216,6 +220,7 @@ class Priors:
             *(part[each] for part in (self.aligned, self.likeness[:, :2]) for each in (first, second)),
             *(appearance.context[each] for each in (first, second)),
             *(soft_sign(appearance.wide_directions[each], 0.08) for each in (first, second)),
+            *(self.guesses.of_borders(first, second) if self.guesses else []),
         ]
         return np.column_stack(parts).astype(np.float32)
 

@@ -11,10 +11,11 @@ from pantheon360.geometry.visibility import sight
 from pantheon360.kernels.jit import spread
 from pantheon360.reconstruct.stereo.pyramid import Level, State
 from pantheon360.reconstruct.stereo.sweep.choice import CLOSE, Choice
-from pantheon360.reconstruct.stereo.sweep.features import Appearance, Priors, bump, diffused
+from pantheon360.reconstruct.stereo.sweep.features import Appearance, Priors, diffused
 from pantheon360.reconstruct.stereo.sweep.inference import FLIPPED
 from pantheon360.reconstruct.stereo.sweep.matching import Matcher
 from pantheon360.reconstruct.stereo.sweep.networks import run_network
+from pantheon360.reconstruct.stereo.sweep.shapes import bump
 from pantheon360.reconstruct.stereo.sweep.volume import Volume
 
 SOURCES = 3

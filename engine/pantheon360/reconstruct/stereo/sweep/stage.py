@@ -7,9 +7,10 @@ from scipy import special
 
 from pantheon360 import sphere
 from pantheon360.kernels.jit import in_parallel
+from pantheon360.reconstruct.layout.furnishing import furnished
 from pantheon360.reconstruct.stereo.model import best_prior
 from pantheon360.reconstruct.stereo.orientation import tangent_planes
-from pantheon360.reconstruct.stereo.pyramid import LOST, SURE, Level
+from pantheon360.reconstruct.stereo.pyramid import BEHIND, LOST, SURE, Level
 from pantheon360.reconstruct.stereo.sweep.ceilings import Overhead, with_shared_ceiling
 from pantheon360.reconstruct.stereo.sweep.choice import CLOSE
 from pantheon360.reconstruct.stereo.sweep.networks import run_network
@@ -33,10 +34,12 @@ def start_sweep(level: Level) -> None:
             inverse, sure = level.inverse_of(state.planes)[SPARSE], state.sureness[SPARSE] > SURE
             level.anchors[view] = np.vstack([panorama.points, level.rays[SPARSE][sure] / (inverse[sure, None] + 1e-3)])
             continue
-        if panorama.proposal and panorama.layout and level.doubts[view] > LOST:
-            inverse = best_prior(level, view) * np.float32(level.heights[view])
+        assert panorama.layout
+        height, inverse = np.float32(level.heights[view]), furnished(panorama.layout, state.photo)
+        if panorama.proposal and level.doubts[view] > LOST:
+            inverse = best_prior(level, view) * height
             panorama.layout = replace(panorama.layout, inverse=inverse)
-        state.published, state.belief = sphere.resize(level.layout_of(view), level.width), 0 * state.belief
+        state.published, state.belief = sphere.resize(inverse, level.width) / height, 0 * state.belief
 
 
 def sweep_planes(level: Level) -> None:
@@ -53,6 +56,8 @@ def refine_planes(level: Level) -> None:
         state, (planes, sure) = level.states[view], measured[view]
         agreed = sure & (np.abs(level.inverse_of(planes) - state.model) < 2 * CLOSE * state.model)
         state.planes = np.where(agreed[..., None], planes, state.planes)
+        # What one photo alone shows, such as a passer-by, matches least badly behind a wall that others have measured.
+        state.guessed = np.maximum(state.guessed, state.model < BEHIND * state.bound)
 
 
 def under_one_ceiling(level: Level, findings: list[Findings]) -> list[Findings]:
