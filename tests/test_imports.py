@@ -21,8 +21,9 @@ LAYERS = [
     {"render", "neural", "geometry"},
     {"cache"},
     {"media"},
-    {"depth_edges", "inpaint", "kernels"},
+    {"depth_edges", "inpaint"},
     {"files", "graphs", "limits", "pixels", "sphere"},
+    {"kernels"},
     {"", "arrays", "choices", "errors", "events", "memo", "parent"},
 ]
 

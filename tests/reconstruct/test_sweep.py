@@ -93,8 +93,8 @@ def swept():
     level = Level(tour.panoramas)
     level.start(MIDDLE)
     match_tones(level)
-    start_sweep(level)
     before = share_right(level, tour.truths)
+    start_sweep(level)
     sweep_planes(level)
     return level, tour.truths, before
 
@@ -108,7 +108,8 @@ def share_right(level, truths):
 
 
 def test_the_sweep_mends_the_layouts_and_knows_where_it_is_right(swept):
-    level, truths, before = swept
+    level, truths, before = pickle.loads(pickle.dumps(swept))
+    sweep_planes(level)
     assert 1 - share_right(level, truths) < 0.75 * (1 - before)
     belief, right = np.array([each.belief for each in level.states]), errors(level, truths) < 0.06
     assert belief[right].mean() > belief[~right].mean() + 0.15

@@ -10,7 +10,7 @@ from pantheon360.reconstruct.layout.cues import LAB_SCALES, find_kinds, likeness
 from pantheon360.reconstruct.layout.single_view import FLOOR, WIDTH
 
 FURNITURE = (0.1, 0.5)  # chances of being structure, under which a thing surely is furniture and over which it is not
-UNLIKE_FLOOR = (-0.6, 0.0)  # the same, of its `likeness` to the floor
+UNLIKE_FLOOR = (-0.9, -0.5)  # the same, of its `likeness` to the floor
 DOORS = 0.2  # the logarithm of how far beyond a wall a guess has to lie to open it
 BOLDNESS = 0.7  # the share of the way to a guess, since a flat thing that stands up looks worse than the reverse
 

@@ -21,6 +21,7 @@ from pantheon360.reconstruct.stereo.sweep.stage import refine_planes, start_swee
 from pantheon360.reconstruct.tripod import find_tripods
 
 CONFIRMED = 0.5  # a confidence
+FAMILIAR = 0.5  # a certainty
 GIVING_WAY = 0.9
 MOST_AT_ONCE = 16  # views at the FINE width, each of which takes about 60 MB
 
@@ -53,6 +54,12 @@ def indoors(level: Level, view: int) -> bool:
 
 def outdoors(level: Level, view: int) -> bool:
     return not indoors(level, view)
+
+
+def unfamiliar(level: Level, view: int) -> bool:
+    """Out of doors, or in a room that the single-view network makes little of."""
+    layout = level.panoramas[view].layout
+    return not (layout and layout.view and layout.view.certainty > FAMILIAR)
 
 
 def well_matched(level: Level, view: int) -> bool:
@@ -160,7 +167,7 @@ FIRST_STAGES: list[Stage] = [
     find_open_air,
     among(outdoors, match(SEARCH, 4, 8)),
     measure_heights,
-    among(outdoors, fit_layouts),
+    among(unfamiliar, fit_layouts),
     match_tones,
     partial(Level.resize, width=MIDDLE),
     among(outdoors, match(SEARCH, 0, 3), fit_layouts),

@@ -33,7 +33,10 @@ def follow_proposals(level: Level) -> None:
     confidences = level.confidences(mended, views)
     for view in views:
         state = level.states[view]
-        taken = (mended[view] != measured[view]) & (confidences[view] > AS_GOOD * trusts[view])
+        changed = mended[view] != measured[view]
+        # A sliver along an outline may only show that the network is the coarser, so it has to do better.
+        broad = sphere.dilate(sphere.erode(changed, 1), 1)
+        taken = changed & (confidences[view] > np.where(broad, AS_GOOD, 1) * trusts[view])
         state.planes = np.where(taken[..., None], tangent_planes(mended[view], level.rays), state.planes)
 
 

@@ -19,6 +19,6 @@ class Settings:
     # In the plane sweep, against 1 for what the other photos say.
     single_view: float = 0.5
     cohesion: float = 0.1
-    receding: float = 0.2  # against lying behind the layout: a false hole in a wall shows more than a shut window
+    receding: float = 0.3  # against lying behind the layout: a false hole in a wall shows more than a shut window
     unaided: float = 0.5  # for lying on the layout where no other photo can measure
     proposed: float = 0.6  # for lying on a network's depth
