@@ -12,6 +12,7 @@ AGREEMENT = 0.04  # the logarithm of the ratio within which two distances are on
 FAR = 0.02  # per camera height; beyond this, all distances are much alike
 BORNE_OUT = 0.75  # the share of the measured pixels around it that must agree with a network
 AS_GOOD = 0.7  # the share of a pixel's confidence that it must keep
+SLIVER = 3  # pixels to each side of its middle
 SURROUNDINGS = 3.0  # pixels, at the width below
 SMALL = 128
 
@@ -35,7 +36,7 @@ def follow_proposals(level: Level) -> None:
         state = level.states[view]
         changed = mended[view] != measured[view]
         # A sliver along an outline may only show that the network is the coarser, so it has to do better.
-        broad = sphere.dilate(sphere.erode(changed, 1), 1)
+        broad = sphere.dilate(sphere.erode(changed, SLIVER), SLIVER)
         taken = changed & (confidences[view] > np.where(broad, AS_GOOD, 1) * trusts[view])
         state.planes = np.where(taken[..., None], tangent_planes(mended[view], level.rays), state.planes)
 
