@@ -16,7 +16,7 @@ from ..quality.tracing import Scene, compile_scene
 from ..sweep_training.furnishings import any_colour
 from ..sweep_training.places import varied_interior
 from ..sweep_training.tours import in_harder_light
-from .fittings import add_fittings, bold_textures
+from .decor import add_fittings, bold_textures
 
 WIDTH, TRUTH_WIDTH = 384, 256
 FIRST_SEED = 21_000  # clear of the quality benchmark's and the sweep's

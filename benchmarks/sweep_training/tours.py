@@ -77,12 +77,12 @@ def add_changes(panoramas: list[Panorama], seed: int) -> None:
 
 def _misled(layout: Layout, rng: Generator) -> Layout:
     """The single-view network learned from places like these, and errs more in real ones."""
-    if not layout.view:
+    if not layout.single_view:
         return layout
     noise, deviations = _smooth_noise(rng, 8, OUTPUTS), np.zeros(OUTPUTS, np.float32)
     deviations[KINDS], deviations[MEANS], deviations[STRUCTURE] = 0.7, 0.08, 0.7
     errors = noise[::8, ::8] * deviations * np.float32(rng.uniform(0, 2))
-    return replace(layout, view=SingleView(layout.view.outputs + errors))
+    return replace(layout, single_view=SingleView(layout.single_view.outputs + errors))
 
 
 def in_harder_light(scene: Scene, rng: Generator) -> Scene:

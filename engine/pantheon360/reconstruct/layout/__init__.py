@@ -25,7 +25,7 @@ class Layout:
     squared: Floats  # [3, 3] the axes of a level camera that faces a wall, in the photo's
     sky: Mask | None  # [WIDTH/2, WIDTH] as that level camera sees it
     scores: WallScores
-    view: SingleView | None  # under a ceiling
+    single_view: SingleView | None  # under a ceiling
 
     @property
     def up(self) -> Floats:
@@ -34,7 +34,7 @@ class Layout:
 
     def surfaces(self, rays: Floats) -> Surfaces | None:
         """What the network guesses along unit `rays` [..., 3] in the photo's axes. It knows only rooms."""
-        return self.view.along(sphere.rotate(rays, self.squared.T)) if self.view else None
+        return self.single_view.along(sphere.rotate(rays, self.squared.T)) if self.single_view else None
 
     def with_plan(self, plan: Plan) -> "Layout":
         return replace(self, inverse=_inverse_distances(plan, self.sky, self.squared), plan=plan)

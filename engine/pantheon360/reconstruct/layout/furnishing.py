@@ -17,17 +17,19 @@ BOLDNESS = 0.7  # the share of the way to a guess, since a flat thing that stand
 
 def furnished(layout: Layout, photo: Bytes) -> Floats:
     """As `layout.inverse`. The surface bends to the guesses, and does not tear."""
-    if not layout.view:
+    if not layout.single_view:
         return layout.inverse
     rays = sphere.rotate(sphere.ray_grid(WIDTH), layout.squared.T)
-    guessed, in_view = layout.view.along(rays), np.abs(rays[..., 1]) < 0.9
+    guessed, in_view = layout.single_view.along(rays), np.abs(rays[..., 1]) < 0.9
     nearer = guessed.likeliest - np.log(sphere.resize(layout.inverse, WIDTH))
     standing = np.interp(guessed.structure, FURNITURE, (1, 0)) * in_view
     # The network may take part of a boldly patterned floor for a bed.
     floor = guessed.chances[..., FLOOR]
     alike = likeness(_kinds(photo), floor**2 * in_view, (1 - floor) ** 2 * in_view)
     standing *= np.interp(sphere.blur(alike, 2.0), UNLIKE_FLOOR, (1, 0))
-    change = BOLDNESS * layout.view.certainty**2 * (standing * nearer.clip(0, 0.8) + (nearer + DOORS).clip(-1, 0))
+    change = (
+        BOLDNESS * layout.single_view.certainty**2 * (standing * nearer.clip(0, 0.8) + (nearer + DOORS).clip(-1, 0))
+    )
     change = sphere.resize(sphere.blur(change.astype(np.float32), 1.5), layout.inverse.shape[1], cv2.INTER_LINEAR)
     rise = sphere.ray_grid(layout.inverse.shape[1]) @ layout.up.astype(np.float32)
     return np.maximum(layout.inverse * np.exp(change), np.maximum(-rise, rise * np.float32(layout.plan.ceiling)))

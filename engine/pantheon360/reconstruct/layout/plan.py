@@ -96,12 +96,11 @@ def find_plan(photo: Bytes, usable: Mask, view: SingleView) -> tuple[Plan, WallS
     cues, solid = find_cues(photo, usable), sphere.resize_mask(usable, WIDTH)
     surfaces, shown = view.along(sphere.ray_grid(COLUMNS)), sphere.resize_mask(usable, COLUMNS)
     upright, certainty = surfaces.chances[..., ACROSS_X:].sum(-1), view.certainty
+    slopes = sphere.ray_grid(COLUMNS)[..., 1] / sphere.solid_angles(COLUMNS)
 
     def likeness_to(kind: int, usual_height: float) -> Floats:
         """Where the network is lost, the room is taken to be of the usual size."""
-        usual = _beyond(
-            sphere.ray_grid(COLUMNS)[..., 1] / sphere.solid_angles(COLUMNS) * USUAL_ROOM / usual_height, 0.6
-        )
+        usual = _beyond(slopes * USUAL_ROOM / usual_height, 0.6)
         mixed = certainty * (surfaces.chances[..., kind] - upright) + (1 - certainty) * (2 * usual - 1)
         return sphere.resize(mixed.astype(np.float32), WIDTH, cv2.INTER_LINEAR) * solid
 

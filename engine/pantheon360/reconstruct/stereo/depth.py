@@ -59,7 +59,7 @@ def outdoors(level: Level, view: int) -> bool:
 def unfamiliar(level: Level, view: int) -> bool:
     """Out of doors, or in a room that the single-view network makes little of."""
     layout = level.panoramas[view].layout
-    return not (layout and layout.view and layout.view.certainty > FAMILIAR)
+    return not (layout and layout.single_view and layout.single_view.certainty > FAMILIAR)
 
 
 def well_matched(level: Level, view: int) -> bool:

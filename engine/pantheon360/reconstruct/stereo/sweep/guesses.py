@@ -26,9 +26,8 @@ class Guesses:
         some, structure = np.s_[:: len(ways) // EXAMPLES + 1], self.surfaces.structure
         errors = found[some, None] - self._log_inverses[some]
         weights = beliefs[some, None] ** 2 * self._chances[some] * bump(errors, 0.3) ** 2
-        nearby = np.exp((ways @ ways[some].T - 1) * np.float32(NEARBY**-2)) * bump(
-            structure[:, None] - structure[some], 0.3
-        )
+        nearby = np.exp((ways @ ways[some].T - 1) * np.float32(NEARBY**-2))
+        nearby *= bump(structure[:, None] - structure[some], 0.3)
         totals, sums = np.hsplit(nearby @ np.hstack([weights, weights * errors]), 2)
         return sums / (totals + 0.2), totals / (totals + 2)
 
