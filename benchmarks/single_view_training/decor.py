@@ -10,10 +10,9 @@ from numpy.random import Generator
 from pantheon360.arrays import Floats
 
 from ..quality import textures
+from ..quality.interiors import HALF_WALL
 from ..quality.place import Frame, Label, Material, Place
 from ..sweep_training.furnishings import any_colour
-
-WALL_FACE = 0.06  # metres from a room's bounds
 
 
 def bold_textures(place: Place, rng: Generator) -> list[int]:
@@ -61,7 +60,7 @@ def add_fittings(place: Place, patterns: list[int], rng: Generator) -> None:
                 pane, sill, glass = rng.uniform(0.3, 1.2), rng.uniform(0, 1), Material(glow=rng.uniform(1, 8))
                 for left in np.arange(start, length - pane, pane)[: rng.integers(1, 8)]:
                     if shut(left, left + pane):
-                        wall.add((left + 0.05, left + pane), (WALL_FACE, 0.07), (sill, top - 0.25), glass, Label.WALL)
+                        wall.add((left + 0.05, left + pane), (HALF_WALL, 0.07), (sill, top - 0.25), glass, Label.WALL)
             elif chance < 0.27:
                 edges = start + np.cumsum(rng.uniform(0.04, 0.16, rng.integers(12, 50)))
                 _curtain(wall, [each for each in edges if each < length - 0.1], top, rng)
@@ -90,7 +89,7 @@ def add_fittings(place: Place, patterns: list[int], rng: Generator) -> None:
 
 def _is_shut(wall: Frame, solids: Floats, start: float, end: float) -> bool:
     """Whether `wall` has no opening between two places along it. `solids` [2, N, 3] are the bounds of all walls."""
-    points = np.array([wall.to_world((x, WALL_FACE / 2, 1.5)) for x in np.linspace(start, end, 6)])[:, None]
+    points = np.array([wall.to_world((x, HALF_WALL / 2, 1.5)) for x in np.linspace(start, end, 6)])[:, None]
     return bool((points == points.clip(*solids)).all(-1).any(1).all())
 
 
@@ -99,7 +98,7 @@ def _bed(wall: Frame, patterns: list[int], rng: Generator) -> None:
     half, top, head = rng.uniform((0.45, 0.4, 0.7), (1, 0.7, 1.4))
     cover = Material(np.sqrt(any_colour(rng)), int(rng.choice(patterns)), rng.uniform(1, 4))
     wall.add((-half, half), (0.1, 2.1), (rng.uniform(0, 0.2), top), cover)
-    wall.add((-half, half), (WALL_FACE, 0.12), (0, head), Material(any_colour(rng)))
+    wall.add((-half, half), (HALF_WALL, 0.12), (0, head), Material(any_colour(rng)))
     for x in (-half / 2, half / 2):
         wall.ball((x, 0.35, top + 0.08), (0.45 * half, 0.2, rng.uniform(0.08, 0.2)), Material((0.9,) * 3))
 

@@ -126,12 +126,14 @@ def measure(scene: Scene) -> None:
             continue
         for panorama, pose in zip(group, poses, strict=True):
             assert panorama.layout and panorama.height
-            inverse, unit = furnished(panorama.layout, panorama.photo), 1.0
+            if panorama.inverse is not None:
+                continue
             weights = panorama.usable(WIDTH).astype(np.float32)
             if panorama.proposal and (floor := height_above_floor(panorama.proposal.inverse, pose, weights)):
                 inverse, unit = panorama.proposal.inverse, floor
-            if panorama.inverse is None:
-                panorama.inverse = inverse * np.float32(unit / panorama.height)
+            else:
+                inverse, unit = furnished(panorama.layout, panorama.photo), 1.0
+            panorama.inverse = inverse * np.float32(unit / panorama.height)
 
 
 def complete_scans(scene: Scene) -> None:

@@ -29,7 +29,7 @@ def log_levels(picture: Array) -> Floats:
 class Appearance:
     layout: Layout
     brightness: Floats  # [h, w] its logarithm; NaN where masked
-    floor: Mask  # [h, w] small: what may be floor, and not a bed or a table
+    floor: Mask  # [h, w] small: what the single-view network may take for floor; all, out of doors
     rays: Floats  # [S, 3] samples of what has texture, in the camera's axes
     inverses: Floats  # [S] per camera height
     cells: Floats  # [S] how many cells' worth of features each holds

@@ -24,6 +24,7 @@ from pantheon360.reconstruct.poses.lengths import (
     openness,
     photo_cues,
     point_cues,
+    says_by_nearness,
 )
 from pantheon360.reconstruct.poses.two_view import TOLERANCE, Matches, Motion, on_floors
 
@@ -110,8 +111,7 @@ class Triangulation:
         on_floor = np.exp(beyond) < 1.02 * drops
         errors = np.hypot(np.where(on_floor, FLOOR_ERROR, walls), self.noise)
         beyond -= np.log(OPEN_BIAS) * (~on_floor & (np.array(walls) == OPEN_ERROR))
-        # A layout is best near its own camera; the other may be looking through a door that its layout has shut.
-        says = self.distances[::-1] ** 2 / (self.distances**2).sum(0) * np.sqrt(WALL_ERROR / errors)
+        says = says_by_nearness(self.distances) * np.sqrt(WALL_ERROR / errors)
         residuals = np.add.outer(beyond, np.log(lengths), dtype="f") / errors[..., None].astype("f")
         on_layout = (says[..., None].astype("f") / (1 + residuals**2 / 2) ** 2).sum(0)
         # On stairs, the lower camera's floor is the lowest.

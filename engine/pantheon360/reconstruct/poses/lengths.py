@@ -105,7 +105,7 @@ def point_cues(
     drop = drops.min(0)
     sure = cells * _exactness(drop, distances.min(0), noise)
     upright = _votes(np.log(drop.clip(1e-9)), sure * ~flat * (drop > 0))
-    says = _says(distances)
+    says = says_by_nearness(distances)
     # Across stairs, a point may lie on either camera's floor.
     stairs = _stairs(drops[0, 0] - drops[1, 0])
     level = _votes(np.log(drops.clip(1e-9)), np.maximum(says >= 0.5, stairs) * sure * flat * floors * (drops > 0))
@@ -130,10 +130,10 @@ def guess_cues(
 ) -> dict[str, Floats]:
     """Those [B] of where each photo's network `guesses` the points [M] to be. The rest is as in `point_cues`.
 
-    Unlike a layout, it knows the furniture, and tells a bed from the floor.
+    Unlike a layout, it guesses the furniture too.
     """
     standing, lying = np.zeros((2, len(LOGS) + 2 * MARGIN))
-    for guess, drop, distance, say in zip(guesses, drops, distances, _says(distances), strict=True):
+    for guess, drop, distance, say in zip(guesses, drops, distances, says_by_nearness(distances), strict=True):
         if guess:
             exactness = np.minimum(GUESS_SPREAD / np.hypot(guess.spreads, noise[:, None]), 1) ** 2
             weights, logs = (say * cells)[:, None] * guess.chances, np.log(distance)[:, None] + guess.log_inverses
@@ -146,7 +146,7 @@ def guess_cues(
     }
 
 
-def _says(distances: Floats) -> Floats:
+def says_by_nearness(distances: Floats) -> Floats:
     """[2, M]. A layout is best near its own camera; the other may be looking through a door that it has shut."""
     return distances[::-1] ** 2 / (distances**2).sum(0)
 

@@ -35,10 +35,12 @@ def start_sweep(level: Level) -> None:
             level.anchors[view] = np.vstack([panorama.points, level.rays[SPARSE][sure] / (inverse[sure, None] + 1e-3)])
             continue
         assert panorama.layout
-        height, inverse = np.float32(level.heights[view]), furnished(panorama.layout, state.photo)
+        height = np.float32(level.heights[view])
         if panorama.proposal and level.doubts[view] > LOST:
             inverse = best_prior(level, view) * height
             panorama.layout = replace(panorama.layout, inverse=inverse)
+        else:
+            inverse = furnished(panorama.layout, state.photo)
         state.published, state.belief = sphere.resize(inverse, level.width) / height, 0 * state.belief
 
 
