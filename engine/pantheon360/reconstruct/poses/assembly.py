@@ -10,10 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints, Mask
 from pantheon360.geometry.pose_graph import PoseGraph
 from pantheon360.graphs import components
 from pantheon360.reconstruct.poses.hypotheses import LIKELY, Hypotheses, Hypothesis, Pair, objection
+from pantheon360.reconstruct.poses.lengths import GREAT_LENGTH
 from pantheon360.reconstruct.poses.pairs import Pairs
 
 LEAST_SCORE = 3.0  # of a merge; photos of unrelated places seldom reach -1
@@ -137,6 +139,14 @@ class Assembly:
         rough = int(self.rough[list(pair)].sum())
         return next((each for each in self.hypotheses.get(pair, []) if agrees(motion, each, rough=rough)), None)
 
+    def _aiming_alike(self, pair: Pair, motion: Floats) -> Hypothesis | None:
+        """Photos that stand far apart share no ground, and take themselves for nearer. Only their direction counts."""
+        if (gap := np.linalg.norm(motion[:3, 3])) > GREAT_LENGTH:
+            for each in self.hypotheses.get(pair, []):
+                if agrees(sphere.make_pose(motion[:3, :3], motion[:3, 3] * min(each.baseline / gap, 1)), each):
+                    return each
+        return None
+
     def _merge(self, pair: Pair, hypothesis: Hypothesis, clusters: Ints) -> Merge:
         transform = self.poses[pair[0]] @ np.linalg.inv(self.poses[pair[1]] @ hypothesis.motion)
         staying, moving = (clusters == clusters[photo] for photo in pair)
@@ -147,7 +157,7 @@ class Assembly:
 
     def _verdict(self, pair: Pair, motion: Floats) -> float:
         """What one pair says of standing so. A repeating floor misleads all pairs alike, and bears nothing out."""
-        found = self._agreeing(pair, motion)
+        found = self._aiming_alike(pair, motion) or self._agreeing(pair, motion)
         say, score = (found.distinct, max(found.total, 0)) if found else (0, 0)
         return say * score - (self._objection(pair, motion) * (1 - say) if say < 1 else 0)
 

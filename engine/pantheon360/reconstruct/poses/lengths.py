@@ -17,6 +17,7 @@ STEP = 0.02  # between the logarithms of neighbouring lengths
 LENGTHS = 0.05 * np.exp(STEP * np.arange(335))
 LOGS = np.log(LENGTHS)
 WALKS = (LENGTHS > 0.3) & (LENGTHS < 6)
+GREAT_LENGTH = 12.2  # from which two photos share too little ground to measure it
 MARGIN = 100  # steps of a histogram beyond each end of LENGTHS
 FLOOR_CHANCE = 3.5  # the standard deviation of unrelated floors' correlation
 CLEAR_FLOOR = 6.0  # in those: a peak from which a higher one says no more, since tiles are alike in many places
@@ -62,7 +63,7 @@ def photo_cues(first: Appearance, second: Appearance, motion: Floats) -> dict[st
     return {
         "length": LOGS,
         "unusual length": (LOGS - 1) ** 2,
-        "great length": (LOGS - 2.5).clip(0) ** 2,
+        "great length": (LOGS - np.log(GREAT_LENGTH)).clip(0) ** 2,
         "floors alike": 3 * np.tanh(floor / 3),
         "floors clearly alike": (floor - 2.5).clip(0),
         "walls coincide": np.sqrt(shared),
