@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 from datetime import datetime
+from itertools import combinations
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -231,3 +233,18 @@ def test_hints_are_read_from_exif_and_damaged_ones_are_left_out(tmp_path):
     assert saved("    :  :     :  :  ", (IFDRational(0, 0),) * 3) == Hints(heading=hints.heading)
     (tmp_path / "photo.exr").write_bytes(b"no picture")
     assert read_hints(tmp_path / "photo.exr") == Hints()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_far_pairs_that_agree_on_short_lengths_do_not_outvote_a_chain_of_near_ones(seed):
+    rng = np.random.default_rng(seed)
+    poses = [synthetic.pose_at(0, way, yaw=rng.uniform(-3, 3)) for way in np.cumsum(rng.uniform(6.5, 7.5, 7))]
+    found = {}
+    for i, j in combinations(range(7), 2):
+        motion = sphere.relative(poses[i], poses[j])
+        if i < 3 <= j and j - i > 1:
+            motion[:3, 3] *= 1 - 8 / np.linalg.norm(motion[:3, 3])
+        found[i, j] = [Hypothesis(motion, None, 0.03, 8 if j - i == 1 else 6)]
+    with mock.patch.object(Assembly, "_objection", return_value=0):
+        solved = Assembly(Pairs([], []), found, {}, np.zeros(7, bool)).poses
+    assert sphere.relative(solved[0], solved[6]) == pytest.approx(sphere.relative(poses[0], poses[6]), abs=1)

@@ -19,6 +19,7 @@ from pantheon360.reconstruct.stereo.pyramid import MIDDLE, Level
 from pantheon360.reconstruct.stereo.segments import find_segments
 from pantheon360.reconstruct.stereo.sweep import inference
 from pantheon360.reconstruct.stereo.sweep.ceilings import Overhead, with_shared_ceiling
+from pantheon360.reconstruct.stereo.sweep.scoring import Findings
 from pantheon360.reconstruct.stereo.sweep.stage import start_sweep, sweep_planes
 from pantheon360.reconstruct.stereo.sweep.volume import BINS, INFINITE, Volume, inverse_offsets, offset_numbers
 
@@ -173,7 +174,8 @@ def test_plain_ceilings_take_the_height_that_matching_pinned_and_a_lower_room_ke
         segments = find_segments(photo)
         planes = np.where(segments.centres[:, 1:2] > 0.3, [0, 1 / (top - camera), 0], segments.centres * [1, 0, 1])
         pose = sphere.make_pose(sphere.LEVEL, np.array([0, 0, camera]))
-        rooms.append((planes, Overhead.of(segments, planes, np.ones(len(planes)), pose)))
+        pinned = Findings(planes, np.ones((len(planes), 2))).pinned(segments)
+        rooms.append((planes, Overhead.of(segments, planes, pinned, pose)))
     shared = [with_shared_ceiling(*room, [each for _, each in rooms]) for room in rooms]
     tops = [own.camera + 1 / planes[own.plain, 1] for planes, (_, own) in zip(shared, rooms, strict=True)]
     assert tops[1] == pytest.approx(2.6, abs=0.01) and tops[2] == pytest.approx(2.3)

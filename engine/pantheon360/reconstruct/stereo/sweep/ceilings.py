@@ -9,8 +9,6 @@ from pantheon360.reconstruct.stereo.segments import Segments
 
 LEVEL = np.cos(np.radians(5))
 SAME = 0.12  # the share of its height above the camera within which a piece belongs to a ceiling
-OUTLINED = 5.0  # the Lab difference from which a border gives matching a hold
-PINNED = 0.3  # the chance, by matching alone, from which a segment's own distance stands
 PLAIN_SAY = 0.03  # what a piece counts for if nothing pins it
 
 
@@ -23,15 +21,13 @@ class Overhead(NamedTuple):
     weight: float
 
     @staticmethod
-    def of(segments: Segments, planes: Floats, chances: Floats, pose: Floats) -> "Overhead":
-        """`planes` [S, 3] are in the camera's axes, and `chances` [S] are theirs by matching alone."""
+    def of(segments: Segments, planes: Floats, pinned: Mask, pose: Floats) -> "Overhead":
+        """`planes` [S, 3] are in the camera's axes. Matching has placed those that are `pinned` [S]."""
         inverses = planes @ pose[2, :3]
         if not (level := inverses > LEVEL * np.linalg.norm(planes, axis=1)).any():
             return Overhead(level, pose[2, 3], 0, 0)
         usual = np.quantile(inverses[level], 0.5, weights=segments.areas[level], method="inverted_cdf")
         pieces = level & (np.abs(inverses - usual) < SAME * usual)
-        outlined = np.isin(np.arange(len(planes)), segments.borders[segments.border_contrasts > OUTLINED])
-        pinned = outlined & (chances > PINNED)
         weights = (segments.areas * np.where(pinned, 1, PLAIN_SAY))[pieces]
         return Overhead(pieces & ~pinned, pose[2, 3], np.average(1 / inverses[pieces], weights=weights), weights.sum())
 

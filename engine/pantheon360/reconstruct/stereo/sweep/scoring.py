@@ -6,10 +6,11 @@ import cv2
 import numpy as np
 
 from pantheon360 import sphere
-from pantheon360.arrays import Floats
+from pantheon360.arrays import Floats, Mask
 from pantheon360.geometry.visibility import sight
 from pantheon360.kernels.jit import spread
 from pantheon360.reconstruct.stereo.pyramid import Level, State
+from pantheon360.reconstruct.stereo.segments import Segments
 from pantheon360.reconstruct.stereo.sweep.choice import CLOSE, Choice
 from pantheon360.reconstruct.stereo.sweep.features import Appearance, Priors, diffused
 from pantheon360.reconstruct.stereo.sweep.inference import FLIPPED
@@ -30,16 +31,18 @@ RECEDING = (0.05, 0.15, 0.7, 1.7)  # log distances behind the layout, over which
 BORNE_OUT = (0.5, 0.8)
 AROUND = 14  # pixels within which the last round looks for distances to try
 LEAST_LEEWAY = 0.08
+OUTLINED = 5.0  # the Lab difference from which a border gives matching a hold
+PINNED = 0.3  # the chance, by matching alone, from which a segment's own distance stands
 
 
 class Findings(NamedTuple):
     planes: Floats  # [S, 3] see `stereo.cost`
     signs: Floats  # [S, F] of whether each is right
 
-    @property
-    def chances(self) -> Floats:
-        """[S]: how likely the other photos alone make each plane's distance."""
-        return self.signs[:, 1] ** 2
+    def pinned(self, segments: Segments) -> Mask:
+        """[S]: those whose distance the other photos have measured."""
+        outlined = np.isin(np.arange(len(self.planes)), segments.borders[segments.border_contrasts > OUTLINED])
+        return outlined & (self.signs[:, 1] ** 2 > PINNED)
 
 
 def scorers(level: Level, view: int) -> tuple[Priors, Matcher]:

@@ -6,13 +6,16 @@ import numpy as np
 from scipy import special
 
 from pantheon360 import sphere
+from pantheon360.arrays import Floats
 from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.layout.furnishing import furnished
 from pantheon360.reconstruct.stereo.model import best_prior
 from pantheon360.reconstruct.stereo.orientation import tangent_planes
 from pantheon360.reconstruct.stereo.pyramid import BEHIND, LOST, SURE, Level
+from pantheon360.reconstruct.stereo.sweep.adjustment import adjust_faces
 from pantheon360.reconstruct.stereo.sweep.ceilings import Overhead, with_shared_ceiling
 from pantheon360.reconstruct.stereo.sweep.choice import CLOSE
+from pantheon360.reconstruct.stereo.sweep.faces import Faces
 from pantheon360.reconstruct.stereo.sweep.networks import run_network
 from pantheon360.reconstruct.stereo.sweep.scoring import BELIEVED, Findings, find_planes
 
@@ -52,7 +55,7 @@ def refine_planes(level: Level) -> None:
     """A last round, for small segments. It keeps the curves and the precision of PatchMatch where the two agree."""
     measured = [(state.planes, state.sureness > SURE) for state in level.states]
     findings = in_parallel(lambda view: find_planes(level, view, LEEWAYS[view in level.well_matched]), level.active)
-    adopt(level, under_one_ceiling(level, findings))
+    adopt(level, findings, adjust_faces(level, find_faces(level, findings)))
     level.appearances.clear()
     for view in level.active:
         state, (planes, sure) = level.states[view], measured[view]
@@ -62,24 +65,28 @@ def refine_planes(level: Level) -> None:
         state.guessed = np.maximum(state.guessed, state.model < BEHIND * state.bound)
 
 
-def under_one_ceiling(level: Level, findings: list[Findings]) -> list[Findings]:
-    overheads = [
-        Overhead.of(level.appearances[view].segments, found.planes, found.chances, level.poses[view])
-        for view, found in zip(level.active, findings, strict=True)
-    ]
-    return [
-        found._replace(planes=with_shared_ceiling(found.planes, own, overheads))
-        for found, own in zip(findings, overheads, strict=True)
-    ]
+def find_faces(level: Level, findings: list[Findings]) -> dict[int, Faces]:
+    """Each active view's, under one ceiling."""
+    segments = {view: level.appearances[view].segments for view in level.active}
+    planes = {view: found.planes for view, found in zip(level.active, findings, strict=True)}
+    pinned = {view: found.pinned(segments[view]) for view, found in zip(level.active, findings, strict=True)}
+    overheads = {view: Overhead.of(segments[view], planes[view], pinned[view], level.poses[view]) for view in planes}
+
+    def faces_of(view: int) -> Faces:
+        shared = with_shared_ceiling(planes[view], overheads[view], list(overheads.values()))
+        return Faces(segments[view], shared, pinned[view], level.panoramas[view].axes, level.heights[view])
+
+    return {view: faces_of(view) for view in level.active}
 
 
-def adopt(level: Level, findings: list[Findings]) -> None:
-    for view, (planes, signs) in zip(level.active, findings, strict=True):
+def adopt(level: Level, findings: list[Findings], adjusted: list[Floats] | None = None) -> None:
+    """`adjusted` planes [H, W, 3] take the place of those that were found."""
+    for number, (view, (planes, signs)) in enumerate(zip(level.active, findings, strict=True)):
         state, indoors = level.states[view], level.panoramas[view].indoors
         labels = level.appearances[view].segments.labels
         belief = special.expit(run_network("belief", signs, indoors)[:, 0])[labels]
         if belief.mean() >= 0.5:
-            state.planes, state.belief = planes[labels], belief
+            state.planes, state.belief = adjusted[number] if adjusted else planes[labels], belief
             state.guessed = np.interp(belief, GUESSED, (1, 0)).astype(np.float32)
         elif indoors:
             # More likely wrong than right, as on a blank photo. The layout at least has its floor where the floor is.
