@@ -68,6 +68,15 @@ def test_a_photo_that_shows_no_crease_takes_its_walls_from_another():
     assert np.quantile(errors(helped, truth), 0.9) < 0.012 < 0.03 < np.median(errors(alone, truth))
 
 
+@pytest.mark.parametrize(("top", "found"), [(1.1, 1.15), (0.8, 0.8)])
+def test_a_plain_ceiling_takes_the_next_rooms_height_unless_it_is_clearly_another(top, found):
+    offsets = np.array([2, 2.5, HEIGHT, 3, 2, 1.1])
+    clear, planes = seen_from(np.zeros(3), offsets)
+    blank, off = seen_from(np.zeros(3), np.append(offsets[:5], found), 0 * PAINTS)
+    inverse = adjusted([clear, blank], [planes, off], np.array([[0, 0, 0], [20, 0, 0]]))[1]
+    assert 1 / inverse[0, 0] == pytest.approx(top, rel=0.012)
+
+
 def test_a_round_wall_is_not_flattened():
     def steps(rays):
         ways = rays @ AXES

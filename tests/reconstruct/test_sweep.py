@@ -18,8 +18,6 @@ from pantheon360.reconstruct.stereo.proposals import follow_proposals
 from pantheon360.reconstruct.stereo.pyramid import MIDDLE, Level
 from pantheon360.reconstruct.stereo.segments import find_segments
 from pantheon360.reconstruct.stereo.sweep import inference
-from pantheon360.reconstruct.stereo.sweep.ceilings import Overhead, with_shared_ceiling
-from pantheon360.reconstruct.stereo.sweep.scoring import Findings
 from pantheon360.reconstruct.stereo.sweep.stage import start_sweep, sweep_planes
 from pantheon360.reconstruct.stereo.sweep.volume import BINS, INFINITE, Volume, inverse_offsets, offset_numbers
 
@@ -164,19 +162,3 @@ def test_out_of_doors_the_sweep_finds_what_stands_in_the_street_unless_it_doubts
     sweep_planes(level)
     assert 1 - share_right(level, tour.truths) < 0.95 * (1 - before)
     assert (np.array([each.published for each in level.states])[np.array(tour.truths) == 0] < 0.01).mean() > 0.9
-
-
-def test_plain_ceilings_take_the_height_that_matching_pinned_and_a_lower_room_keeps_its_own():
-    plain, lamps = np.full((2, 64, 128, 3), 200, np.uint8)
-    lamps[8:24:4, ::8] = 0
-    rooms = []
-    for photo, camera, top in ((lamps, 1.6, 2.6), (plain, 1.5, 2.68), (plain, 1.6, 2.3)):
-        segments = find_segments(photo)
-        planes = np.where(segments.centres[:, 1:2] > 0.3, [0, 1 / (top - camera), 0], segments.centres * [1, 0, 1])
-        pose = sphere.make_pose(sphere.LEVEL, np.array([0, 0, camera]))
-        pinned = Findings(planes, np.ones((len(planes), 2))).pinned(segments)
-        rooms.append((planes, Overhead.of(segments, planes, pinned, pose)))
-    shared = [with_shared_ceiling(*room, [each for _, each in rooms]) for room in rooms]
-    tops = [own.camera + 1 / planes[own.plain, 1] for planes, (_, own) in zip(shared, rooms, strict=True)]
-    assert tops[1] == pytest.approx(2.6, abs=0.01) and tops[2] == pytest.approx(2.3)
-    assert (shared[1] == rooms[1][0])[~rooms[1][1].plain].all()

@@ -19,6 +19,7 @@ from pantheon360.reconstruct.stereo.sweep.shapes import bump
 
 PARALLEL = np.cos(np.radians(6))
 SAME_PLANE = 0.008  # the share of their two offsets by which two photos' faces of one plane differ
+ONE_CEILING = 10.0  # for two neighbours' ceilings being equally high, as most are
 PASSES = 25
 ECHO = 0.5  # the weight of a message; at 1, a room's faces would talk each other into their first guess
 
@@ -36,7 +37,9 @@ def adjust_faces(level: Level, faces: dict[int, Faces]) -> list[Floats]:
         tables = score_creases(faces[view], creases[view], level.states[view].photo)
         ties = [(firsts[view] + np.array(each.faces), table) for each, table in zip(creases[view], tables, strict=True)]
         for other in (b for a, b in pairs if a == view):
-            shared = _shared_faces(faces[view], faces[other], sphere.relative(level.poses[view], level.poses[other]))
+            both, to_other = (faces[view], faces[other]), sphere.relative(level.poses[view], level.poses[other])
+            rise = level.poses[other, 2, 3] - level.poses[view, 2, 3]
+            shared = [*_shared_faces(*both, to_other), *_shared_ceiling(*both, rise)]
             ties += [((firsts[view] + own, firsts[other] + theirs), table) for (own, theirs), table in shared]
         return ties
 
@@ -67,6 +70,14 @@ def _shared_faces(own: Faces, other: Faces, to_other: Floats) -> Iterator[Tie]:
         gaps = np.subtract.outer(offsets, other.offsets[second] * np.exp(SHIFTS))
         if normal @ own.normals[first] > PARALLEL and abs(gaps[len(SHIFTS) // 2, len(SHIFTS) // 2]) < FLAT * reach:
             yield (first, second), np.sqrt(weights.sum() / USUAL_AREA) * bump(gaps, SAME_PLANE * reach)
+
+
+def _shared_ceiling(own: Faces, other: Faces, rise: float) -> Iterator[Tie]:
+    """`rise` is how many metres higher the other camera stands."""
+    if own.ceiling is not None and other.ceiling is not None:
+        ours, theirs = own.offsets[own.ceiling], other.offsets[other.ceiling]
+        gaps = np.subtract.outer(ours * np.exp(SHIFTS), theirs * np.exp(SHIFTS) + rise)
+        yield (own.ceiling, other.ceiling), ONE_CEILING * bump(gaps, 1.5 * SAME_PLANE * (ours + theirs))
 
 
 def _best_labels(scores: Floats, ties: list[Tie]) -> Ints:

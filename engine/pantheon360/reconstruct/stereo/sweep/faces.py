@@ -29,7 +29,8 @@ class Faces:
         self._own_offsets = offsets = -np.log(np.abs(inverses) + 1e-6)
         facings = 2 * across + (inverses > 0)
         self.of_segment: Ints = np.full(len(planes), -1)  # [S] each one's face, or -1
-        found, scores = [], []
+        found: list[tuple[int, float]] = []
+        scores = []
         for members in _pieces(segments, facings, offsets):
             middle = np.quantile(offsets[members], 0.5, weights=segments.areas[members], method="inverted_cdf")
             gaps = np.abs(offsets[members] - middle)
@@ -50,6 +51,8 @@ class Faces:
         self.offsets = np.exp([middle for _, middle in found])  # [F] metres from the camera
         self.normals = axes.T[self.facings // 2] * (self.facings % 2 * 2 - 1)[:, None]  # [F, 3] away from the camera
         self.scores = np.reshape(scores, (-1, len(SHIFTS)))  # [F, K] of each shift, by the sweep alone
+        overhead = (self.facings == UP) * self.scores.max(1)
+        self.ceiling = int(overhead.argmax()) if overhead.any() else None  # the largest face overhead
 
     def shifted(self, shifts: Floats) -> tuple[Floats, Mask]:
         """The segments' planes [S, 3] with each face moved by `shifts` [F], and which [S] lie on their face."""

@@ -13,7 +13,6 @@ from pantheon360.reconstruct.stereo.model import best_prior
 from pantheon360.reconstruct.stereo.orientation import tangent_planes
 from pantheon360.reconstruct.stereo.pyramid import BEHIND, LOST, SURE, Level
 from pantheon360.reconstruct.stereo.sweep.adjustment import adjust_faces
-from pantheon360.reconstruct.stereo.sweep.ceilings import Overhead, with_shared_ceiling
 from pantheon360.reconstruct.stereo.sweep.choice import CLOSE
 from pantheon360.reconstruct.stereo.sweep.faces import Faces
 from pantheon360.reconstruct.stereo.sweep.networks import run_network
@@ -66,17 +65,11 @@ def refine_planes(level: Level) -> None:
 
 
 def find_faces(level: Level, findings: list[Findings]) -> dict[int, Faces]:
-    """Each active view's, under one ceiling."""
-    segments = {view: level.appearances[view].segments for view in level.active}
-    planes = {view: found.planes for view, found in zip(level.active, findings, strict=True)}
-    pinned = {view: found.pinned(segments[view]) for view, found in zip(level.active, findings, strict=True)}
-    overheads = {view: Overhead.of(segments[view], planes[view], pinned[view], level.poses[view]) for view in planes}
-
-    def faces_of(view: int) -> Faces:
-        shared = with_shared_ceiling(planes[view], overheads[view], list(overheads.values()))
-        return Faces(segments[view], shared, pinned[view], level.panoramas[view].axes, level.heights[view])
-
-    return {view: faces_of(view) for view in level.active}
+    faces = {}
+    for view, found in zip(level.active, findings, strict=True):
+        segments, axes = level.appearances[view].segments, level.panoramas[view].axes
+        faces[view] = Faces(segments, found.planes, found.pinned(segments), axes, level.heights[view])
+    return faces
 
 
 def adopt(level: Level, findings: list[Findings], adjusted: list[Floats] | None = None) -> None:
