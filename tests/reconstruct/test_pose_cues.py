@@ -235,6 +235,16 @@ def test_hints_are_read_from_exif_and_damaged_ones_are_left_out(tmp_path):
     assert read_hints(tmp_path / "photo.exr") == Hints()
 
 
+def test_a_chance_hypothesis_far_off_in_the_same_direction_is_no_rival_of_a_measured_pair():
+    poses = [synthetic.pose_at(0, way) for way in (0, 2, 4, 20)]
+    found = {
+        (i, j): [Hypothesis(sphere.relative(poses[i], poses[there]), None, 0.03, score)]
+        for i, j, there, score in ((0, 1, 1, 9), (1, 2, 2, 9), (0, 2, 3, -1))
+    }
+    with mock.patch.object(Assembly, "_objection", return_value=0):
+        assert set(Assembly(Pairs([], []), found, {}, np.zeros(3, bool)).joins) == {(0, 1), (1, 2)}
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_far_pairs_that_agree_on_short_lengths_do_not_outvote_a_chain_of_near_ones(seed):
     rng = np.random.default_rng(seed)
@@ -242,8 +252,8 @@ def test_far_pairs_that_agree_on_short_lengths_do_not_outvote_a_chain_of_near_on
     found = {}
     for i, j in combinations(range(7), 2):
         motion = sphere.relative(poses[i], poses[j])
-        if i < 3 <= j and j - i > 1:
-            motion[:3, 3] *= 1 - 8 / np.linalg.norm(motion[:3, 3])
+        if j - i > 2:
+            motion[:3, 3] *= 0.42
         found[i, j] = [Hypothesis(motion, None, 0.03, 8 if j - i == 1 else 6)]
     with mock.patch.object(Assembly, "_objection", return_value=0):
         solved = Assembly(Pairs([], []), found, {}, np.zeros(7, bool)).poses

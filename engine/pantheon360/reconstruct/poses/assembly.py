@@ -30,6 +30,7 @@ NEAR = 5.0  # farther apart, layouts have nothing to say
 TURN, DRIFT = np.radians(10), 0.2  # how far a pose that comes by way of others may be off: an angle, and a share
 ROTATION, DIRECTION = np.radians(1.5), np.radians(2.5)  # standard deviations of a hypothesis
 SAME_ROOMS = 0.6  # the share by which a length may change, and leave the photos in the rooms where they were
+MOST_SHORTENED = 3.0  # times, by a pair that stands far apart
 TRIED = 12  # hypotheses, for each merge
 
 
@@ -139,13 +140,14 @@ class Assembly:
         rough = int(self.rough[list(pair)].sum())
         return next((each for each in self.hypotheses.get(pair, []) if agrees(motion, each, rough=rough)), None)
 
-    def _aiming_alike(self, pair: Pair, motion: Floats) -> Hypothesis | None:
-        """Photos that stand far apart share no ground, and take themselves for nearer. Only their direction counts."""
-        if (gap := np.linalg.norm(motion[:3, 3])) > GREAT_LENGTH:
-            for each in self.hypotheses.get(pair, []):
-                if agrees(sphere.make_pose(motion[:3, :3], motion[:3, 3] * min(each.baseline / gap, 1)), each):
-                    return each
-        return None
+    def _by_direction(self, pair: Pair, motion: Floats) -> float:
+        """Photos that stand far apart share no ground, and take themselves for nearer. Their direction still counts."""
+        gap, scores = np.linalg.norm(motion[:3, 3]), [0.0]
+        for each in self.hypotheses.get(pair, []) if gap > GREAT_LENGTH else []:
+            shortened = sphere.make_pose(motion[:3, :3], motion[:3, 3] * each.baseline / gap)
+            if max(NEAR, gap / MOST_SHORTENED) < each.baseline < gap and agrees(shortened, each):
+                scores.append(each.distinct * each.total / 2)
+        return max(scores)
 
     def _merge(self, pair: Pair, hypothesis: Hypothesis, clusters: Ints) -> Merge:
         transform = self.poses[pair[0]] @ np.linalg.inv(self.poses[pair[1]] @ hypothesis.motion)
@@ -157,9 +159,10 @@ class Assembly:
 
     def _verdict(self, pair: Pair, motion: Floats) -> float:
         """What one pair says of standing so. A repeating floor misleads all pairs alike, and bears nothing out."""
-        found = self._aiming_alike(pair, motion) or self._agreeing(pair, motion)
+        found = self._agreeing(pair, motion)
         say, score = (found.distinct, max(found.total, 0)) if found else (0, 0)
-        return say * score - (self._objection(pair, motion) * (1 - say) if say < 1 else 0)
+        support = max(say * score, self._by_direction(pair, motion))
+        return support - (self._objection(pair, motion) * (1 - say) if say < 1 else 0)
 
     def _objection(self, pair: Pair, motion: Floats) -> float:
         if (gap := np.linalg.norm(motion[:3, 3])) > NEAR:
