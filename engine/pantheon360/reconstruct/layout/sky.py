@@ -13,6 +13,7 @@ STEEPEST = 1.3  # Lab units per pixel, at a width of 1024, that a cloud's shadin
 BLUE = -20  # Lab's b: no ceiling is this blue
 WARMEST = 3  # Lab's b of an overcast sky
 OUTSHINES = 20  # Lab's L by which an overcast sky is lighter than the ground
+SAME_SKY = 20  # Lab units from the colour overhead
 NIGHT = 30  # Lab's L
 GLOW, VIVID = 20, 45  # Lab's chroma of a sunset that outshines the ground, and of one that need not
 
@@ -30,7 +31,9 @@ def find_sky(photo: Bytes, usable: Mask, outdoors: bool = False) -> Mask | None:
     lightness, warmth = lab[..., 0], lab[..., 2]
     plausible = ((lightness > 0.75 * overhead[0]) | (warmth < min(BLUE, overhead[2]) / 2)) & usable
     smooth = plausible & (_slope(sphere.blur(lab, 1.0)) < STEEPEST)
-    region = sphere.joined_to(~sphere.dilate(~smooth, 1), top)
+    # A tall, plain facade reaches the top too.
+    seeds = top & (np.linalg.norm(lab - overhead, axis=-1) < SAME_SKY)
+    region = sphere.joined_to(~sphere.dilate(~smooth, 1), seeds)
     if not region.any() or not (outdoors or _looks_like_sky(lab, overhead, region, usable, degrees)):
         return None
     # Sky also shows between branches and past wires, in the colours of the open sky nearby.

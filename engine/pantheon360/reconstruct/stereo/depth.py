@@ -62,6 +62,16 @@ def unfamiliar(level: Level, view: int) -> bool:
     return not (layout and layout.single_view and layout.single_view.certainty > FAMILIAR)
 
 
+def unswept(level: Level, view: int) -> bool:
+    """Out of doors, where the sweep doubted its own planes, as in a wood."""
+    return outdoors(level, view) and view not in level.swept
+
+
+def planar(level: Level, view: int) -> bool:
+    """All but those that are `unswept`, and those out of doors that PatchMatch measures better."""
+    return indoors(level, view) or (view in level.swept and not well_matched(level, view))
+
+
 def well_matched(level: Level, view: int) -> bool:
     return view in level.well_matched
 
@@ -177,12 +187,12 @@ STAGES: list[Stage] = [
     *FIRST_STAGES,
     *[sweep_planes, match_tones] * 2,
     match(SEARCH, 0, 2),
-    among(outdoors, label_planes, match_tones),
+    among(unswept, label_planes, match_tones),
     restart,
     mask_photographer,
     in_parts(
         enlarge,
-        among(indoors, refine_planes),
+        among(planar, refine_planes),
         among(
             well_matched,
             among(indoors, match(POLISH, 0, 2), restart),

@@ -80,14 +80,18 @@ def best_prior(level: Level, view: int) -> Floats:
 def find_open_air(level: Level) -> None:
     """One photo may take a sunset for a ceiling, a white ceiling for clouds, or clutter for trees.
 
-    Stereo tells, by how high things rise.
+    Matching tells, by how high things rise.
     """
 
     def measured(view: int) -> tuple[float, float]:
         """The shares of the photo that are measured above the horizon, and that are towering."""
-        state, rise = level.states[view], level.rays @ level.poses[view][2, :3]
-        above = (rise > 0.1) & (state.sureness > SURE) & cornerness(state.photo)
-        return above.mean(), (above & (rise > TOWERING * level.inverse_of(state.planes) * level.heights[view])).mean()
+        state, up, points = level.states[view], level.poses[view][2, :3], level.panoramas[view].points
+        sure = (state.sureness > SURE) & cornerness(state.photo)
+        # Between far photos stereo measures little, and keeps to a false ceiling; matched features do not.
+        rises = np.append(level.rays[sure] @ up, sphere.normalized(points) @ up)
+        inverses = np.append(level.inverse_of(state.planes)[sure], 1 / np.linalg.norm(points, axis=1))
+        above = np.repeat([1 / sure.size, FEATURE_AREA / (4 * np.pi)], [sure.sum(), len(points)]) * (rises > 0.1)
+        return above.sum(), above @ (rises > TOWERING * inverses * level.heights[view])
 
     def check(view: int) -> None:
         # Neighbours vote too: in a corridor, one photo may match the next bay's lamps at infinity.

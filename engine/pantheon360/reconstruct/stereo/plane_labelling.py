@@ -31,7 +31,7 @@ IMPOSSIBLE = f32(5)
 STEP_PARALLAX, LEAP_PARALLAX = 3, 60  # pixels, at which a depth edge costs once and twice `Settings.edge`
 CONTRAST = 6.0  # the Lab difference at which a border becomes a likely place for an edge or a crease
 LEAST_COHESION = 0.1
-LEEWAY = 0.15  # in log distance, within which texture leaves the sweep's plane freely
+LEEWAY = 0.06  # in log distance, within which texture leaves the sweep's plane freely
 ROUGH = 30.0  # the variance of grey levels from which texture outweighs smooth shading
 
 

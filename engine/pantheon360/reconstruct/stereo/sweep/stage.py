@@ -16,7 +16,7 @@ from pantheon360.reconstruct.stereo.sweep.adjustment import adjust_faces
 from pantheon360.reconstruct.stereo.sweep.choice import CLOSE
 from pantheon360.reconstruct.stereo.sweep.faces import Faces
 from pantheon360.reconstruct.stereo.sweep.networks import run_network
-from pantheon360.reconstruct.stereo.sweep.scoring import BELIEVED, Findings, find_planes
+from pantheon360.reconstruct.stereo.sweep.scoring import BELIEVED, OUT_OF_REACH, Findings, find_planes
 
 GUESSED = (0.15, 0.35)  # beliefs, under which a plane is a mere guess and over which it is none
 LEEWAYS = {False: 0.7, True: 4.0}  # in the last round; only well-matched photos gain from a wide search
@@ -87,6 +87,9 @@ def adopt(level: Level, findings: list[Findings], adjusted: list[Floats] | None 
             state.belief = state.guessed = 0 * belief
         else:
             continue  # as in a wood, where nothing is square; what PatchMatch measured stands
+        # Clouds that drift would pass for something a few hundred metres off.
+        far = level.inverse_of(state.planes) * level.heights[view] < 2 * np.exp(-OUT_OF_REACH)
+        state.planes = state.planes * ~(far & (state.sky > 0.5))[..., None]
         state.published = state.model = state.prior = level.inverse_of(state.planes)
         state.sureness = state.belief * (state.belief > BELIEVED)
         level.swept.add(view)
