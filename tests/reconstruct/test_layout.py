@@ -92,3 +92,20 @@ def test_ceilings_are_told_from_skies(outside_data, name, outdoors):
     pixels = open_photo(outside_data / name).read()
     inverse = lay_out(sphere.resize(pixels.photo, 2048), mask=sphere.resize_mask(pixels.mask, 2048)).inverse
     assert (np.median(inverse[RAYS[..., 1] > 0.9]) < 0.04) == outdoors
+
+
+def test_a_plain_facade_that_reaches_overhead_is_not_sky():
+    rise, side = RAYS[..., 1], RAYS[..., 0]
+    photo = np.random.default_rng(0).integers(40, 120, (*rise.shape, 3), np.uint8)
+    sky, facade = (rise > 0.1) & (side < 0.25), (rise > -0.2) & (side >= 0.25)
+    photo[sky], photo[facade] = (110, 160, 240), (225, 205, 160)
+    found = find_sky(photo, np.ones(rise.shape, bool))
+    assert found[sky].mean() > 0.97 and found[facade].mean() < 0.02
+
+
+def test_a_narrow_strip_of_sky_between_patterned_walls_is_found():
+    photo = np.random.default_rng(0).integers(40, 120, (*RAYS.shape[:2], 3), np.uint8)
+    sky = (RAYS[..., 1] > 0.1) & (np.abs(RAYS[..., 0]) < 0.15)
+    photo[sky] = 240, 150, 90
+    found = find_sky(photo, np.ones(sky.shape, bool), outdoors=True)
+    assert found[sky].mean() > 0.9 and found[~sky].mean() < 0.03

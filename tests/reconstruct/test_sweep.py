@@ -12,10 +12,12 @@ from hypothesis import strategies as st
 
 from benchmarks.sweep_training import places, tours
 from pantheon360 import sphere
+from pantheon360.reconstruct.layout import estimate_layout
 from pantheon360.reconstruct.scene import Proposal
 from pantheon360.reconstruct.stereo.depth import FIRST_STAGES, match_tones
+from pantheon360.reconstruct.stereo.model import find_open_air
 from pantheon360.reconstruct.stereo.proposals import follow_proposals
-from pantheon360.reconstruct.stereo.pyramid import MIDDLE, Level
+from pantheon360.reconstruct.stereo.pyramid import COARSE, MIDDLE, Level
 from pantheon360.reconstruct.stereo.segments import find_segments
 from pantheon360.reconstruct.stereo.sweep import inference
 from pantheon360.reconstruct.stereo.sweep.stage import start_sweep, sweep_planes
@@ -162,3 +164,17 @@ def test_out_of_doors_the_sweep_finds_what_stands_in_the_street_unless_it_doubts
     sweep_planes(level)
     assert 1 - share_right(level, tour.truths) < 0.95 * (1 - before)
     assert (np.array([each.published for each in level.states])[np.array(tour.truths) == 0] < 0.01).mean() > 0.9
+
+
+def test_features_that_tower_over_a_street_take_its_false_ceiling_away():
+    tour = tours.make_tour(UNSEEN_TOUR, 2, places.varied_street)
+    for panorama, truth in zip(tour.panoramas, tour.truths, strict=True):
+        panorama.layout = estimate_layout(panorama.photo, None, None, panorama.axes, outdoors=False)
+        rays = sphere.ray_grid(MIDDLE)
+        high = (truth > 0) & (rays @ panorama.layout.up > 3 * truth * panorama.height)
+        panorama.points = (rays[high] / truth[high, None])[:: high.sum() // 150]
+    level = Level(tour.panoramas)
+    level.start(COARSE)
+    assert all(each.indoors for each in level.panoramas)
+    find_open_air(level)
+    assert not any(each.indoors for each in level.panoramas)

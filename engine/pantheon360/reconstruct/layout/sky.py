@@ -31,8 +31,10 @@ def find_sky(photo: Bytes, usable: Mask, outdoors: bool = False) -> Mask | None:
     lightness, warmth = lab[..., 0], lab[..., 2]
     plausible = ((lightness > 0.75 * overhead[0]) | (warmth < min(BLUE, overhead[2]) / 2)) & usable
     smooth = plausible & (_slope(sphere.blur(lab, 1.0)) < STEEPEST)
+    if not (seeds := top & smooth).any():
+        return None
     # A tall, plain facade reaches the top too.
-    seeds = top & (np.linalg.norm(lab - overhead, axis=-1) < SAME_SKY)
+    seeds &= np.linalg.norm(lab - np.median(lab[seeds], 0), axis=-1) < SAME_SKY
     region = sphere.joined_to(~sphere.dilate(~smooth, 1), seeds)
     if not region.any() or not (outdoors or _looks_like_sky(lab, overhead, region, usable, degrees)):
         return None
