@@ -2,6 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
 import synthetic
 from pantheon360 import sphere
@@ -10,6 +13,7 @@ from pantheon360.pixels import Pixels
 from pantheon360.surface import fusion, meshes
 from pantheon360.surface.fusion import fuse_surface
 from pantheon360.surface.rays import RayCaster
+from pantheon360.surface.samples import _least_axes
 
 BETWEEN = synthetic.pose_at(0.5, 0.0, 1.4)
 RAYS = sphere.rotate(sphere.ray_grid(128), BETWEEN[:3, :3])
@@ -107,3 +111,17 @@ def test_what_lies_far_outside_a_window_is_left_to_the_sky(roofed):
 
     mesh = fuse_surface(room_views(with_window)[:1])
     assert (np.linalg.norm(mesh.vertices - synthetic.POSES[0][:3, 3], axis=1).max() < 8) == roofed
+
+
+@given(st.integers(0, 999), st.floats(1e-3, 1e2), st.floats(0, 0.3), st.floats(0.5, 1))
+def test_a_block_s_plane_is_the_least_axis_of_its_points(seed, size, thickness, breadth):
+    axes = Rotation.random(random_state=seed).as_matrix()
+    variances = (size * np.array([thickness, breadth, 1])) ** 2
+    [[least]], [[normal]] = _least_axes((axes * variances @ axes.T)[None, None])
+    assert least == pytest.approx(variances[0], abs=1e-9 * size**2)
+    assert abs(normal @ axes[:, 0]) == pytest.approx(1)
+
+
+def test_a_block_of_one_point_or_one_line_still_has_a_normal():
+    least, normals = _least_axes(np.array([[np.zeros((3, 3)), np.outer([1, 2, 3.0], [1, 2, 3])]]))
+    assert np.abs(least).max() < 1e-6 and np.linalg.norm(normals, axis=-1) == pytest.approx(1)

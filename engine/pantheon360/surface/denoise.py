@@ -8,12 +8,14 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from pantheon360 import sphere
-from pantheon360.arrays import Floats
+from pantheon360.arrays import Floats, Ints
 from pantheon360.cache.model import Mesh
+from pantheon360.kernels.jit import ZERO, along, dot, f32, kernel, spread, unit
 from pantheon360.surface import meshes
+from pantheon360.surface.depth_maps import row
 
 NORMAL_ROUNDS, VERTEX_ROUNDS = 8, 10
-ALIKE = 0.6  # the cosine between two normals, under which they lie across a crease
+ALIKE = f32(0.6)  # the cosine between two normals, under which they lie across a crease
 
 
 def denoised(mesh: Mesh, leeway: Floats) -> Mesh:
@@ -22,14 +24,12 @@ def denoised(mesh: Mesh, leeway: Floats) -> Mesh:
     faces = np.arange(count).repeat(3)
     touching = coo_array((np.ones(3 * count), (mesh.triangles.ravel(), faces)), (len(mesh.vertices), count)).tocsr()
     near = (touching.T @ touching).tocsr()
-    rows = np.arange(count).repeat(np.diff(near.indptr))
     normals = meshes.area_normals(mesh)
     # Large faces lie where the depth was flat, and so are more reliable.
-    sizes, normals = np.sqrt(np.linalg.norm(normals, axis=1)), sphere.normalized(normals).astype(np.float32)
+    sizes = np.sqrt(np.linalg.norm(normals, axis=1)).astype(np.float32)
+    normals = sphere.normalized(normals).astype(np.float32)
     for _ in range(NORMAL_ROUNDS):
-        cosines = np.einsum("ij,ij->i", normals.take(rows, 0), normals.take(near.indices, 0))
-        near.data = (cosines - ALIKE).clip(0) ** 2 * sizes[near.indices]
-        normals = sphere.normalized(near @ normals).astype(np.float32)
+        spread(_average_normals, count, near.indptr, near.indices, sizes, normals.copy(), normals)
     vertices, valences = mesh.vertices, touching.sum(1).clip(1)[:, None]
     projectors = (touching @ (normals[:, :, None] * normals[:, None]).reshape(-1, 9)).reshape(-1, 3, 3)
     for _ in range(VERTEX_ROUNDS):
@@ -38,3 +38,16 @@ def denoised(mesh: Mesh, leeway: Floats) -> Mesh:
         moves = vertices + steps - mesh.vertices
         vertices = mesh.vertices + moves * np.minimum(leeway / (np.linalg.norm(moves, axis=1) + 1e-12), 1)[:, None]
     return Mesh(vertices, mesh.triangles)
+
+
+@kernel
+def _average_normals(
+    start: int, stop: int, firsts: Ints, near: Ints, sizes: Floats, normals: Floats, averaged: Floats
+) -> None:
+    """`firsts` and `near` are the compressed rows of the faces that touch each face."""
+    for face in range(start, stop):
+        own, total = row(normals, face), (ZERO, ZERO, ZERO)
+        for other in near[firsts[face] : firsts[face + 1]]:
+            likeness = max(dot(own, row(normals, other)) - ALIKE, ZERO)
+            total = along(total, row(normals, other), likeness * likeness * sizes[other])
+        averaged[face, 0], averaged[face, 1], averaged[face, 2] = unit(total)

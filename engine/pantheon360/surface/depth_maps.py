@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import KDTree
 
 from pantheon360 import sphere
@@ -60,8 +61,7 @@ def _out_of_the_window(inverse: Floats, pose: Floats, cameras: Floats, reach: fl
     rays = sphere.ray_grid(width := inverse.shape[1])
     if (inverse[rays @ pose[2, :3] > 0.7] == 0).mean() > 0.1:
         return np.zeros(inverse.shape, bool)
-    bar = np.ones((1, width // 4 + 1), np.uint8)
-    walls = sphere.seamless(lambda image: cv2.morphologyEx(image, cv2.MORPH_CLOSE, bar), inverse, bar.size)
+    walls = ndimage.grey_closing(inverse, (1, width // 4 + 1), mode="wrap")
     outside = (inverse > 0) & (inverse < np.minimum(walls / 2, 1 / reach))
     outside[outside] = KDTree(cameras).query(sphere.to_world(rays[outside] / inverse[outside, None], pose))[0] > reach
     return outside

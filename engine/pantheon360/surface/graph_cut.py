@@ -38,7 +38,10 @@ SMOOTHNESS = 0.15  # the cost of area, where contradicting a certain depth map c
 INSET = f32(0.015)  # of a probe from its facet
 NOISE = f32(0.004)  # of depth, within which a probe is neither in front nor behind
 BAND = f32(0.06)  # behind a surface, which is likely to be solid
+REACH = f32(4) * BAND  # behind a surface, past which its view has no say
 JITTER = 2e-5  # points on a plane or a circle slow Qhull down
+# SciPy's defaults, less the checks for near points (Q5, Q8), and depth first (Q7), which keeps to the processor's cache.
+QHULL_OPTIONS = "Qbb Qz Q12 Q5 Q7 Q8"
 
 PROBE_ANGLE = f32(0.002)  # steradians of a facet for each further probe
 MOST_PROBES = 12
@@ -52,6 +55,7 @@ class Cells(NamedTuple):
     points: Floats  # [N, 3] float32 metres
     ranges: Floats  # [N] float32 metres from each point to its view
     views: Ints  # [N] int64
+    watchers: Ints  # [N] int64: the bit of each view that may see the point
 
 
 def cut_surface(samples: Samples, maps: PackedMaps) -> Ints:
@@ -63,11 +67,12 @@ def cut_surface(samples: Samples, maps: PackedMaps) -> Ints:
     points = np.vstack([samples.positions, reach * np.array(list(product((-1.0, 1.0), repeat=3)))])
     ranges, views = np.append(ranges, [reach] * 8), np.append(samples.views, [0] * 8)
     points += JITTER * ranges[:, None] * np.random.default_rng(0).uniform(-1, 1, points.shape)
-    delaunay = Delaunay(points, qhull_options="Qbb Qc Qz Q12 Q5")
+    delaunay = Delaunay(points, qhull_options=QHULL_OPTIONS)
     corners, neighbours = delaunay.simplices, delaunay.neighbors
 
     emptiness, angles = np.empty(len(corners), np.float32), np.empty(corners.shape, np.float32)
-    cells = Cells(corners, points.astype(np.float32), ranges.astype(np.float32), views)
+    cells = Cells(corners, points.astype(np.float32), ranges.astype(np.float32), views, np.zeros_like(views))
+    spread(_find_watchers, len(points), cells, maps)
     spread(_weigh_cells, len(corners), cells, maps, emptiness, angles)
 
     graph = maxflow.Graph[float](len(corners), 2 * len(corners))
@@ -87,17 +92,34 @@ def cut_surface(samples: Samples, maps: PackedMaps) -> Ints:
 
 
 @inline
-def _vote(maps: PackedMaps, asked: int, point: Vector, distance: Any) -> Any:
+def _bit(view: int) -> int:
+    """In a large group, views share a bit, and some are then asked in vain."""
+    return 1 << view % 63
+
+
+@kernel
+def _find_watchers(start: int, stop: int, cells: Cells, maps: PackedMaps) -> None:
+    for number in range(start, stop):
+        for view in maps.neighbours[cells.views[number]]:
+            inverse, least, _, _, _ = observe(maps, view, row(cells.points, number))
+            if least < inverse * (ONE + REACH):
+                cells.watchers[number] |= _bit(view)
+
+
+@inline
+def _vote(maps: PackedMaps, asked: int, watchers: int, point: Vector, distance: Any) -> Any:
     """From -1, surely just behind a surface, to 1, surely in front of one. 0 is unseen."""
     votes, weights = ZERO, DOUBT / (distance * distance)
     for view in maps.neighbours[asked]:
+        if not watchers & _bit(view):
+            continue
         inverse, least, _, greatest, weight = observe(maps, view, point)
         weight *= inverse * inverse
         if inverse > greatest:
             votes += weight * min((ONE - greatest / inverse) / NOISE, ONE)
         elif inverse < least:
             behind = least / inverse - ONE
-            weight *= max(ONE - behind / (f32(4) * BAND), ZERO) / (ONE + behind * behind / (BAND * BAND))
+            weight *= max(ONE - behind / REACH, ZERO) / (ONE + behind * behind / (BAND * BAND))
             votes -= weight * min(behind / NOISE, ONE)
         elif greatest > least * (ONE + BAND):
             continue  # on an outline
@@ -126,12 +148,14 @@ def _weigh_cells(start: int, stop: int, cells: Cells, maps: PackedMaps, emptines
             height = abs(dot(minus(apex, origin), normal)) / (twice_area + TINY)
             inset = min(INSET * distance / (height + TINY), f32(0.25))
             probes = min(1 + int(angle / PROBE_ANGLE), MOST_PROBES)
-            asked = cells.views[min(i, j, k)]
+            # In a tour most views are behind a wall, and asking them would be most of the work.
+            asked, watchers = cells.views[min(i, j, k)], cells.watchers[i] | cells.watchers[j] | cells.watchers[k]
             for probe in range(probes):
                 # A low-discrepancy sequence that starts at the centroid, folded into the triangle.
                 u, v = f32((1 / 3 + 0.7548777 * probe) % 1), f32((1 / 3 + 0.5698403 * probe) % 1)
                 u, v = (ONE - u, ONE - v) if u + v > ONE else (u, v)
                 place = along(along(origin, first, u), second, v)
-                total += angle / f32(probes) * _vote(maps, asked, along(place, minus(apex, place), inset), distance)
+                place = along(place, minus(apex, place), inset)
+                total += angle / f32(probes) * _vote(maps, asked, watchers, place, distance)
             angles[cell, facet] = angle
         emptiness[cell] = total

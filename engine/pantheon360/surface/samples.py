@@ -7,7 +7,7 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Array, Floats, Ints, Mask
-from pantheon360.kernels.jit import ONE, TINY, ZERO, along, dot, f32, kernel, minus, scaled, spread
+from pantheon360.kernels.jit import ONE, TINY, ZERO, along, cross, dot, f32, kernel, minus, scaled, spread
 from pantheon360.surface.depth_maps import DepthMap, PackedMaps, observe, row
 
 # Lengths are shares of the distance from the camera.
@@ -17,6 +17,7 @@ OUTLINE = 0.06  # and on an outline
 THICKNESS = 0.03  # that is assumed behind an outline
 SAME_SURFACE = f32(0.05)  # how far apart two views may put one surface
 BETTER = f32(1.3)  # the factor in weight by which another view takes a place over
+NEWTON_STEPS = 8
 BLOCKS_AROUND = 32  # of the largest blocks, round the horizon
 
 
@@ -83,15 +84,37 @@ def _fit_planes(points: Floats, solid: Mask, sides: list[int]) -> list[_Planes]:
             moments = moments[::2, ::2] + moments[::2, 1::2] + moments[1::2, ::2] + moments[1::2, 1::2]
         means = moments / np.maximum(moments[..., 3:, 3:], 1)
         centres, filled = means[..., 3, :3], moments[..., 3, 3] / side**2
-        variances, axes = np.linalg.eigh(means[..., :3, :3] - centres[..., None] * centres[..., None, :])
+        variances, normals = _least_axes(means[..., :3, :3] - centres[..., None] * centres[..., None, :])
         ranges = np.linalg.norm(centres, axis=-1) + 1e-9
-        facing = (axes[..., 0] * centres).sum(-1) / ranges
+        facing = (normals * centres).sum(-1) / ranges
         # A plane that holds the ray fits any depth edge, so a plane seen edge on has to fit better.
-        roughness = np.sqrt(variances[..., 0].clip(0)) / ranges / np.clip(5 * np.abs(facing), 0.02, 1)
+        roughness = np.sqrt(variances.clip(0)) / ranges / np.clip(5 * np.abs(facing), 0.02, 1)
         # The rim of the sky or of a mask is as urgent as an outline of this size.
         roughness = np.where((filled > 0) & (filled < 1), np.maximum(roughness, 2 * np.pi * side / width), roughness)
-        fits.append(_Planes(centres, -np.sign(facing)[..., None] * axes[..., 0], roughness, filled))
+        fits.append(_Planes(centres, -np.sign(facing)[..., None] * normals, roughness, filled))
     return fits
+
+
+@kernel
+def _least_axes(covariances: Floats) -> tuple[Floats, Floats]:
+    """The least eigenvalues [h, w] of `covariances` [h, w, 3, 3] and their vectors, far faster than LAPACK's."""
+    values, axes = np.empty(covariances.shape[:2]), np.empty(covariances.shape[:3])
+    for at in np.ndindex(values.shape):
+        matrix = covariances[at]
+        a, b, c = row(matrix, 0), row(matrix, 1), row(matrix, 2)
+        trace, minors = a[0] + b[1] + c[2], cross(b, c)[0] + cross(c, a)[1] + cross(a, b)[2]
+        # From 0, Newton's method climbs to the characteristic polynomial's least root.
+        least, determinant = 0.0, dot(a, cross(b, c))
+        for _ in range(NEWTON_STEPS):
+            slope = (3 * least - 2 * trace) * least + minors
+            least -= (((least - trace) * least + minors) * least - determinant) / max(slope, 1e-9 * trace**2 + 1e-60)
+        a, b, c = (a[0] - least, a[1], a[2]), (b[0], b[1] - least, b[2]), (c[0], c[1], c[2] - least)
+        axis = (0.0, 1e-90, 0.0)
+        for each in (cross(a, b), cross(b, c), cross(c, a)):
+            axis = each if dot(each, each) > dot(axis, axis) else axis
+        values[at] = least
+        axes[at][0], axes[at][1], axes[at][2] = scaled(axis, dot(axis, axis) ** -0.5)
+    return values, axes
 
 
 def _thinned_at_poles(width: int) -> Mask:
