@@ -17,6 +17,7 @@ from pantheon360.render.fetch import INTEGER_SCRATCH, SCRATCH, SPAN
 from pantheon360.render.fill import complete_cell, complete_pixel, shrink_cells, shrink_pixels
 from pantheon360.render.floor_fill import lay_floor
 from pantheon360.render.footprints import SMALL, word
+from pantheon360.render.outlines import soften_pixel
 from pantheon360.render.raster import (
     SPARE,
     box_around,
@@ -208,6 +209,15 @@ def complete_image(rows: int, colour: DeviceArray, coarse: DeviceArray, coverage
     x, y = cuda.grid(2)
     if x < colour.shape[1]:
         complete_pixel(x, y, colour, coarse, coverage, grid)
+
+
+@twin(each_pixel)
+def soften_rows(rows: int, soft: DeviceArray, colour: DeviceArray, inverse: DeviceArray, settings: Any) -> None:
+    x, y = cuda.grid(2)
+    if x < soft.shape[1]:
+        for channel in range(3):
+            soft[y, x, channel] = colour[y, x, channel]
+        soften_pixel(x, y, soft, colour, inverse, settings)
 
 
 @twin(lambda bands, *_: (bands, SPAN))

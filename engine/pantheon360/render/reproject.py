@@ -20,4 +20,5 @@ class Reprojector(Renderer):
         smooth = fill_image(*maps, paint_hidden, backend, not camera.flat, cell_size(camera))
         if photos and placed:
             photos.paint_floor(placed, camera, drawing, smooth)
+            drawing = photos.softened(placed, camera, drawing)
         return drawing.as_frame(seen, backend, camera)

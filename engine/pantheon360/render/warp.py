@@ -20,6 +20,7 @@ from pantheon360.render.cutting import cut_drawing
 from pantheon360.render.drawing import Drawing
 from pantheon360.render.fill import cell_size
 from pantheon360.render.floor_fill import floor_weights, lay_floors
+from pantheon360.render.outlines import soften_rows, softening
 from pantheon360.render.raster import draw_patches, empty_layers
 from pantheon360.render.repairs import repair_strength, with_repairs
 from pantheon360.render.selection import ViewSelector
@@ -42,6 +43,11 @@ class Placed:
     nearness: Floats  # [K] blending weights that sum to 1
     presence: Floats  # [K] 0 to 1
     curves: Floats  # see `toning`
+
+    @property
+    def moves(self) -> Floats:
+        """[K] metres from each view."""
+        return np.linalg.norm(self.to_views[:, :3, 3], axis=1)
 
 
 class ViewWarper:
@@ -81,8 +87,7 @@ class ViewWarper:
         layers = self.layers[: len(sources)]
         for layer, source in enumerate(sources):
             draw_patches(source.patches, placed.to_frame[layer], angles, layers[layer], backend, camera)
-        moves = np.linalg.norm(placed.to_views[:, :3, 3], axis=1)
-        parallax = moves * [source.mean_inverse for source in sources] * camera.focal  # pixels
+        parallax = placed.moves * [source.mean_inverse for source in sources] * camera.focal  # pixels
         settings = np.column_stack([placed.nearness, placed.presence, np.exp(-0.25 * parallax**2)]).astype(np.float32)
         photos = (
             padded([source.texels for source in sources], MAX_LAYERS),
@@ -119,6 +124,15 @@ class ViewWarper:
         )
         view = self._angles(camera), (cell_size(camera), not camera.flat)
         self.backend.run(lay_floors, camera.height, drawing.colour, drawing.coverage, smooth, held, view)
+
+    def softened(self, placed: Placed, camera: Camera, drawing: Drawing) -> Drawing:
+        """`drawing` without the steps of the distance maps on its outlines."""
+        map_pixels = [2 * np.pi * camera.focal / each.source.opacity.shape[1] for each in placed.views]
+        map_pixel, move = np.array([map_pixels, placed.moves]) @ placed.nearness
+        soft = self.backend.empty(drawing.colour.shape, np.uint8)
+        settings = softening(map_pixel, move * camera.focal, not camera.flat)
+        self.backend.run(soften_rows, camera.height, soft, drawing.colour, drawing.inverse, settings)
+        return replace(drawing, colour=soft)
 
     def _angles(self, camera: Camera) -> DeviceArray:
         return self.angles if camera == self.camera else camera.ray_table()
