@@ -14,6 +14,7 @@ from pantheon360 import sphere
 from pantheon360.arrays import Array, Bytes, Floats, Mask
 from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.scene import Panorama
+from pantheon360.reconstruct.shapes import log_levels
 
 WIDTH = 1024  # of the photos that are searched, and of the masks
 REACH = 65  # degrees from the nadir to the view's sides; every angle below is from the nadir too
@@ -78,7 +79,7 @@ def _partners(panoramas: list[Panorama], number: int) -> list[int]:
 
 def _logo_radius(photo: Bytes) -> float:
     """Degrees to the widest edge that runs along one parallel nearly all the way round, or 0."""
-    levels = cv2.blur(np.log(photo[-REACH * WIDTH // 360 :].astype(np.float32) + 20), (9, 1))
+    levels = cv2.blur(log_levels(photo[-REACH * WIDTH // 360 :]), (9, 1))
     steps = np.abs(levels[3:] - levels[:-3]).max(-1)
     weakest = np.quantile(steps, 0.15, axis=1)  # of each parallel
     around = ndimage.median_filter(np.median(steps, 1), 31, mode="mirror")
@@ -107,7 +108,7 @@ def _feet_radius(contrasts: list[Floats]) -> float:
 
 def _edges(photo: Bytes, rays: Floats = RAYS) -> Floats:
     """Colour gradients [SIZE, SIZE, 6], of about unit length wherever there is a clear edge."""
-    view = cv2.GaussianBlur(np.log(sphere.sample(photo, rays) + np.float32(20)), (0, 0), 0.8)
+    view = cv2.GaussianBlur(log_levels(sphere.sample(photo, rays)), (0, 0), 0.8)
     gradients: Array = np.dstack([cv2.Sobel(view, -1, *way, scale=1 / 8) for way in ((1, 0), (0, 1))])
     return gradients / np.sqrt(_agreement(gradients, gradients, 1.2) + 3 * FAINT**2)[..., None]
 

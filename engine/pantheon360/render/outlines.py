@@ -11,7 +11,6 @@ from pantheon360.render.drawing import to_byte
 from pantheon360.render.fill import column_at
 
 EDGE = f32(0.04)  # the share by which inverse distance jumps at an outline
-SOFTNESS = 0.8  # pixels of a distance map by which the filter reaches to each side
 WIDEST = 12  # pixels of the frame
 RUN = 32  # pixels
 
@@ -22,7 +21,7 @@ Softening = tuple[int, Any, Any, bool]
 
 def softening(map_pixel: float, parallax: float, wraps: bool) -> Softening:
     """`map_pixel` is in pixels of the frame, and so is the `parallax` of a point 1 m away."""
-    widest = min(SOFTNESS * map_pixel, WIDEST)
+    widest = min(max(map_pixel - 1, 0), WIDEST)  # the filter's weight ends one pixel of the map away
     return max(1, round(widest)), f32(widest), f32(parallax), wraps
 
 

@@ -40,7 +40,7 @@ NOISE = f32(0.004)  # of depth, within which a probe is neither in front nor beh
 BAND = f32(0.06)  # behind a surface, which is likely to be solid
 REACH = f32(4) * BAND  # behind a surface, past which its view has no say
 JITTER = 2e-5  # points on a plane or a circle slow Qhull down
-# SciPy's defaults, less the checks for near points (Q5, Q8), and depth first (Q7), which keeps to the processor's cache.
+# Without the checks for near points (Q5, Q8), and depth first (Q7), which keeps to the processor's cache.
 QHULL_OPTIONS = "Qbb Qz Q12 Q5 Q7 Q8"
 
 PROBE_ANGLE = f32(0.002)  # steradians of a facet for each further probe

@@ -15,6 +15,7 @@ from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats
 from pantheon360.files import read_arrays
 from pantheon360.reconstruct.layout import unet
+from pantheon360.reconstruct.shapes import log_levels
 
 # Kinds of surface. A top faces up and is not the floor; the last two are upright, across one of the room's axes.
 FLOOR, TOP, UNDERSIDE, ACROSS_X, ACROSS_Y = range(5)
@@ -96,7 +97,7 @@ def window_rays(start: int) -> Floats:
 
 def network_inputs(window: Bytes, rays: Floats) -> Floats:
     """[h, w, 12] from part of a photo [h, w, 3] and its `rays` [h, w, 3]."""
-    logs = np.log(window.astype(np.float32) + 20)
+    logs = log_levels(window)
     grey = logs @ np.full(3, 1 / 3, np.float32)
     tint = logs[..., ::2] - logs[..., 1:2]
     # White on white has to count nearly as much as black on white.

@@ -5,6 +5,7 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Mask
 from pantheon360.reconstruct.layout.single_view import ACROSS_X, ACROSS_Y, UNDERSIDE, Surfaces
+from pantheon360.reconstruct.shapes import bump
 
 
 def wall_votes(surfaces: Surfaces, shown: Mask, log_inverses: Floats) -> Floats:
@@ -32,5 +33,4 @@ def ceiling_votes(surfaces: Surfaces, shown: Mask, log_heights: Floats) -> Float
 
 def _nearness(guesses: Floats, spreads: Floats, values: Floats) -> Floats:
     """From 0 to 1 [..., K], of `guesses` [...] to each of `values` [K]."""
-    errors = (guesses[..., None] - values.astype(np.float32)) / spreads[..., None]
-    return 1 / (1 + errors * errors / 3)
+    return bump((guesses[..., None] - values.astype(np.float32)) / spreads[..., None], 3**0.5)

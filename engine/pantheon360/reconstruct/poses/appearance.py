@@ -6,9 +6,10 @@ import cv2
 import numpy as np
 
 from pantheon360 import sphere
-from pantheon360.arrays import Array, Bytes, Floats, Ints, Mask
+from pantheon360.arrays import Bytes, Floats, Ints, Mask
 from pantheon360.reconstruct.layout import Layout
 from pantheon360.reconstruct.layout.single_view import FLOOR
+from pantheon360.reconstruct.shapes import log_levels
 
 WIDTH, CORNER_WIDTH = 96, 768  # of the samples, and of the picture in which corners are measured
 COLOUR_WIDTH = 256
@@ -18,11 +19,6 @@ RIG = np.radians(55)  # below the horizon
 MAYBE = 0.3  # a chance
 SECTOR = np.radians(40)
 RECOGNISABLE = 0.45  # the parallax, as a share of the distance, at which a third of the features still match
-
-
-def log_levels(picture: Array) -> Floats:
-    """On this scale a change of exposure is nearly an offset, and noise in the shadows stays small."""
-    return np.log(picture.astype(np.float32) + 20)
 
 
 @dataclass(frozen=True)

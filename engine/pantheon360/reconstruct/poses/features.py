@@ -15,7 +15,7 @@ from pantheon360 import sphere
 from pantheon360.arrays import Array, Bytes, Floats, Mask
 from pantheon360.kernels.jit import HALF, ONE, along, f32, kernel, project
 from pantheon360.reconstruct.poses import sift
-from pantheon360.reconstruct.poses.appearance import log_levels
+from pantheon360.reconstruct.shapes import log_levels
 from pantheon360.reconstruct.upright import CUBE_VIEWS, Lines, shows_up
 
 WIDTH = 2048  # of the panorama in which features are found

@@ -9,7 +9,8 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats
-from pantheon360.reconstruct.poses.appearance import Appearance, log_levels
+from pantheon360.reconstruct.poses.appearance import Appearance
+from pantheon360.reconstruct.shapes import log_levels
 
 STEP = 0.01  # between the strip's pixels, as tangents
 ACROSS, RISE = np.meshgrid(np.arange(-8, 9, dtype="f") * STEP, np.arange(14, -27, -1, dtype="f") * STEP)

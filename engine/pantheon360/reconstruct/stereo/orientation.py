@@ -5,7 +5,7 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
-from pantheon360.reconstruct.poses.appearance import log_levels
+from pantheon360.reconstruct.shapes import log_levels
 
 FAINT = 0.012  # the gradient of log brightness, for each pixel, at which an edge counts a quarter
 CORNER = 1e-3  # the smaller eigenvalue of the structure tensor of log brightness

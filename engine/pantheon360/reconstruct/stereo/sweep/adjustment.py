@@ -12,10 +12,10 @@ from scipy import sparse
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints
 from pantheon360.kernels.jit import in_parallel
+from pantheon360.reconstruct.shapes import bump
 from pantheon360.reconstruct.stereo.pyramid import Level
 from pantheon360.reconstruct.stereo.sweep.creases import Crease, find_creases, mitred, score_creases
 from pantheon360.reconstruct.stereo.sweep.faces import FLAT, LEAST_AREA, SHIFTS, USUAL_AREA, Faces
-from pantheon360.reconstruct.stereo.sweep.shapes import bump
 
 PARALLEL = np.cos(np.radians(6))
 SAME_PLANE = 0.008  # the share of their two offsets by which two photos' faces of one plane differ

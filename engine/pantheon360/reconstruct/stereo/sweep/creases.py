@@ -8,13 +8,13 @@ from scipy import ndimage
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Ints, Mask
+from pantheon360.reconstruct.shapes import log_levels
 from pantheon360.reconstruct.stereo.sweep.faces import DOWN, SHIFTS, Faces
 
 MEETING = 0.15  # the logarithm of the ratio within which two faces are equally far at their border
 LEAST_LENGTH, USUAL_LENGTH = 20, 25  # pixels
 ACROSS = np.arange(-40, 41) / 2  # pixels from the sweep's crease, at which the photo is read
 ALONG = np.array([-2, 0, 2])  # pixels from the middle of each border
-BLACK = 12  # levels, added before taking logarithms
 FAINT = 0.002  # the strength of a line that is as good as none
 MOST_SAY = 3.0  # against a crease that the photo does not show, since furniture may hide it
 SKIRTING = 0.012  # camera heights by which a wall stands behind the floor's edge
@@ -40,7 +40,7 @@ def find_creases(faces: Faces) -> Iterator[Crease]:
 
 def score_creases(faces: Faces, creases: list[Crease], photo: Bytes) -> list[Floats]:
     """For each crease, how well the photo shows it [K, K] at each of the first face's SHIFTS and the second's."""
-    logs, pixel, tables = np.log(photo + np.float32(BLACK)), 2 * np.pi / photo.shape[1], []
+    logs, pixel, tables = log_levels(photo), 2 * np.pi / photo.shape[1], []
     for pair, borders in creases:
         (first, second), offsets = faces.normals[list(pair)], faces.offsets[list(pair)]
         # Each line that the crease may be has one angle around its own direction.

@@ -4,8 +4,8 @@ import numpy as np
 
 from pantheon360.arrays import Floats, Ints, Mask
 from pantheon360.graphs import components
+from pantheon360.reconstruct.shapes import bump
 from pantheon360.reconstruct.stereo.segments import Segments
-from pantheon360.reconstruct.stereo.sweep.shapes import bump
 from pantheon360.reconstruct.stereo.sweep.volume import STEP
 
 SHIFTS = np.linspace(-0.1, 0.1, 41, dtype=np.float32)  # by which the logarithm of a face's offset may change

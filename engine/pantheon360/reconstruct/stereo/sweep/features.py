@@ -13,10 +13,10 @@ from pantheon360.reconstruct.layout.cues import to_lab
 from pantheon360.reconstruct.layout.plan import COLUMNS, LOG_INVERSES, shifts_around
 from pantheon360.reconstruct.layout.plan import STEP as PLAN_STEP
 from pantheon360.reconstruct.layout.single_view import FLOOR, UNDERSIDE
+from pantheon360.reconstruct.shapes import bump, soft_sign
 from pantheon360.reconstruct.stereo.orientation import edge_directions, log_brightness, tangent_planes
 from pantheon360.reconstruct.stereo.segments import find_segments
 from pantheon360.reconstruct.stereo.sweep.guesses import Guesses
-from pantheon360.reconstruct.stereo.sweep.shapes import bump, soft_sign
 from pantheon360.reconstruct.stereo.sweep.volume import BINS, Volume
 
 LOOK_SCALES = np.array([7, 2.5, 2.5, 0.7], np.float32)  # Lab, and the logarithm of roughness

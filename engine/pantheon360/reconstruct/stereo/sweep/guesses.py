@@ -4,7 +4,7 @@ import numpy as np
 
 from pantheon360.arrays import Floats, Ints
 from pantheon360.reconstruct.layout.single_view import ACROSS_X, ACROSS_Y, FLOOR, TOP, UNDERSIDE, Surfaces
-from pantheon360.reconstruct.stereo.sweep.shapes import bump, soft_sign
+from pantheon360.reconstruct.shapes import bump, soft_sign
 
 EXAMPLES = 600  # the most segments by which guesses are corrected
 NEARBY = 0.4  # radians

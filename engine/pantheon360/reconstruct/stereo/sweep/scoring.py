@@ -9,6 +9,7 @@ from pantheon360 import sphere
 from pantheon360.arrays import Floats, Mask
 from pantheon360.geometry.visibility import sight
 from pantheon360.kernels.jit import spread
+from pantheon360.reconstruct.shapes import bump
 from pantheon360.reconstruct.stereo.pyramid import Level, State
 from pantheon360.reconstruct.stereo.segments import Segments
 from pantheon360.reconstruct.stereo.sweep.choice import CLOSE, Choice
@@ -16,7 +17,6 @@ from pantheon360.reconstruct.stereo.sweep.features import Appearance, Priors, di
 from pantheon360.reconstruct.stereo.sweep.inference import FLIPPED
 from pantheon360.reconstruct.stereo.sweep.matching import Matcher
 from pantheon360.reconstruct.stereo.sweep.networks import run_network
-from pantheon360.reconstruct.stereo.sweep.shapes import bump
 from pantheon360.reconstruct.stereo.sweep.volume import Volume
 
 SOURCES = 3
