@@ -24,6 +24,7 @@ from pantheon360.render import backdrop
 from pantheon360.render.drawing import Drawing
 from pantheon360.render.eyes import stereo_pair
 from pantheon360.render.frame import Frame
+from pantheon360.render.outlines import soften_rows, softening
 from pantheon360.render.reproject import Reprojector
 from pantheon360.render.scaffold import Scaffold
 
@@ -57,7 +58,16 @@ def frames(backend, width):
             f"{name} {part}": image
             for part, image in vars(renderer.render(TOWARDS_HOLE if name == "flat" else POSE)).items()
         }
+    results["outlines"] = outlines(backend, width)
     return results | {f"stereo {part}": image for part, image in vars(eyes(backend, width)).items()}
+
+
+def outlines(backend, width):
+    random, shape = np.random.default_rng(0), (width // 2, width)
+    colour, soft = random.integers(0, 256, (*shape, 3), np.uint8), backend.empty((*shape, 3), np.uint8)
+    inverse = np.where(random.random(shape) < 0.1, 1, 0.3).astype(np.float32)
+    backend.run(soften_rows, len(colour), soft, colour, inverse, softening(3.5, 6, True))
+    return backend.get(soft)
 
 
 def eyes(backend, width):

@@ -195,7 +195,7 @@ STAGES: list[Stage] = [
         among(planar, refine_planes),
         among(
             well_matched,
-            among(indoors, match(POLISH, 0, 2), restart),
+            among(indoors, match(POLISH, 0, 4), restart),
             among(outdoors, match(SEARCH, 0, 2), match(POLISH, 2, 4), trust_model, label_planes),
             *[sharpen_edges] * 2,
         ),
