@@ -10,6 +10,7 @@ from pantheon360.events import Reporter
 from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.exposure import match_exposures
 from pantheon360.reconstruct.scene import Panorama
+from pantheon360.reconstruct.stereo.consensus import agree_on_surfaces
 from pantheon360.reconstruct.stereo.edges import snap_edges
 from pantheon360.reconstruct.stereo.filters import without_specks, without_tears
 from pantheon360.reconstruct.stereo.model import find_open_air, fit_layouts, label_planes, measure_heights
@@ -199,6 +200,7 @@ STAGES: list[Stage] = [
             among(outdoors, match(SEARCH, 0, 2), match(POLISH, 2, 4), trust_model, label_planes),
             *[sharpen_edges] * 2,
         ),
+        *[agree_on_surfaces] * 2,
         *[sharpen_edges] * 2,
         follow_proposals,
         finish,
