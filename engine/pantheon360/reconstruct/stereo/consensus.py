@@ -45,8 +45,8 @@ def agree_on_surfaces(level: Level) -> None:
             pixel = 2 * np.pi / (level.width * np.linalg.norm(motion[:3, 3]))
             theirs = level.states[other].planes, says[other]
             _add_opinions(sums, own, leeway + f32(PARALLAX * pixel), theirs, motion, sphere.angle_table(level.width))
-        sums[1] *= own
-        return state.planes * np.divide(*sums, out=np.ones_like(own), where=sums[1] > 0)[..., None]
+        unchanged = sums[1] * own  # 0 in the sky, which stays
+        return state.planes * np.divide(sums[0], unchanged, out=np.ones_like(own), where=unchanged > 0)[..., None]
 
     for view, planes in zip(level.active, in_parallel(agreed, level.active), strict=True):
         level.states[view].planes = planes
