@@ -53,8 +53,8 @@ def in_parallel(
     function: Callable[[Item], Result], items: Collection[Item], report: Reporter = SILENT, stage: str = ""
 ) -> list[Result]:
     """`function` of each item, on all cores. For work that releases the GIL; it may itself call `spread`."""
-    # The items left over share the cores with the first ones, or cores would idle through a last round.
-    with ThreadPoolExecutor(CORES + len(items) % CORES) as threads:
+    # One item left over would have a last round to itself. More threads than this would cost too much memory.
+    with ThreadPoolExecutor(CORES + (len(items) % CORES == 1)) as threads:
         return list(report.track(stage, threads.map(function, items), len(items)))
 
 
