@@ -80,7 +80,7 @@ def outdoor_depth() -> None:
 
 
 def frames() -> None:
-    Reprojector(_cache(), WIDTH).render(POSES.mean(0))
+    Reprojector(_cache(), 2 * WIDTH).render(POSES.mean(0))  # finer than the maps, so that outlines are softened
 
 
 def fills() -> None:

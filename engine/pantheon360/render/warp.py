@@ -129,6 +129,8 @@ class ViewWarper:
         """`drawing` without the steps of the distance maps on its outlines."""
         map_pixels = [2 * np.pi * camera.focal / each.source.opacity.shape[1] for each in placed.views]
         map_pixel, move = np.array([map_pixels, placed.moves]) @ placed.nearness
+        if map_pixel < 1 + 1e-5:  # the filter would only copy the frame
+            return drawing
         soft = self.backend.empty(drawing.colour.shape, np.uint8)
         settings = softening(map_pixel, move * camera.focal, not camera.flat)
         self.backend.run(soften_rows, camera.height, soft, drawing.colour, drawing.inverse, settings)
