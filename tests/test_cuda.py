@@ -13,7 +13,7 @@ import pytest
 import gpu_work
 from pantheon360.kernels.backend import CPU, Backend, best_backend
 from pantheon360.kernels.cuda import BLOCK, Twin
-from pantheon360.render import backdrop
+from pantheon360.render import backdrop, levelling
 from pantheon360.render.fetch import SPAN
 
 PACKAGES = ("pantheon360.render", "pantheon360.reconstruct.stereo")
@@ -48,6 +48,7 @@ def simulated(tmp_path_factory):
 
 def test_the_simulator_gives_the_cores_results(simulated, monkeypatch):
     monkeypatch.setattr(backdrop, "WIDTH", 16)
+    monkeypatch.setattr(levelling, "WIDTH", 32)
     assert_equal_but_for_rounding(dict(np.load(simulated / "made.npz")), gpu_work.everything(CPU))
 
 

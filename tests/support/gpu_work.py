@@ -20,7 +20,7 @@ from pantheon360.reconstruct.stereo.segments import find_segments
 from pantheon360.reconstruct.stereo.settings import Settings
 from pantheon360.reconstruct.stereo.sweep.matching import Matcher
 from pantheon360.reconstruct.stereo.sweep.volume import Volume
-from pantheon360.render import backdrop
+from pantheon360.render import backdrop, fetch, levelling
 from pantheon360.render.drawing import Drawing
 from pantheon360.render.eyes import stereo_pair
 from pantheon360.render.frame import Frame
@@ -128,6 +128,8 @@ if __name__ == "__main__":
     from pantheon360.render import cuda
 
     # The simulator starts a Python thread for each of the GPU's.
-    backdrop.WIDTH, cuda.TILE_WIDTH, cuda.TILE_HEIGHT = int(sys.argv[2]), 2, 1
+    backdrop.WIDTH, levelling.WIDTH = int(sys.argv[2]), 2 * int(sys.argv[2])
+    cuda.TILE_WIDTH, cuda.TILE_HEIGHT = 2, 1
+    fetch.prefetch = lambda *_: None  # seams are levelled on the cores, here without compiling
     np.savez(sys.argv[1], **everything(CudaBackend()))
     np.savez(sys.argv[3], **reuse(CudaBackend()))

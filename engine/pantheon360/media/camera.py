@@ -80,10 +80,14 @@ class Camera:
         (x, y), ones = self.principal_point, np.ones_like(places)
         return np.array([(places - x) / self.focal, ones, (y - places) / self.focal, ones], np.float32)
 
-    def rays(self) -> Floats:
-        """Float32 [H, W, 3] through each pixel of a mono view, as long as `ray_table` has them."""
-        table = self.ray_table()
-        (across, ahead), (up, level) = table[:2, : self.width], table[2:, : self.height, None]
+    def rays(self, grid: tuple[int, int] | None = None) -> Floats:
+        """Float32 [H, W, 3] through each pixel of a mono view, as long as `ray_table` has them.
+
+        A `grid` takes only so many rows and columns, spread evenly from the first to the last.
+        """
+        table, counts = self.ray_table(), zip(self.shape, grid or self.shape, strict=True)
+        rows, columns = (np.linspace(0, size - 1, count).round().astype(int) for size, count in counts)
+        (across, ahead), (up, level) = table[:2, columns], table[2:, rows, None]
         return np.stack(np.broadcast_arrays(level * across, up, -level * ahead), -1)
 
     def ray_lengths(self) -> Floats:

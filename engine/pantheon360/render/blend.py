@@ -113,7 +113,7 @@ def blend_span(
     place: Any,  # the span's first column and its row
     work: Any,  # each layer's scratch array, one for the sums, and the integer one
     layers: Floats,  # [K, H, W + SPARE] inverse distance in 1/m, 0 where empty; the nearest photo's first
-    photos: Any,  # K of `Source.texels`, K of `Source.opacity`, and [K, 2, LEVELS] of `Source.levels`
+    photos: Any,  # K of `Source.texels`, K of `Source.opacity`, [K, 2, LEVELS] of `Source.levels`, and seam offsets
     to_sources: Floats,  # [K, 4, 4] from the frame's axes to each photo's
     settings: Floats,  # [K, 3]
     curves: Floats,  # see `toning`
@@ -121,7 +121,7 @@ def blend_span(
     wraps: bool,  # the frame is a sphere, whose sides meet
     drawing: Any,  # out: the colour, inverse and coverage of a `Drawing`
 ) -> None:
-    (scratch, sums, taps), (texels, opacities, levels) = work, photos
+    (scratch, sums, taps), (texels, opacities, levels, offsets) = work, photos
     for i in lanes(lane, SPAN):
         sums[RED + i] = sums[GREEN + i] = sums[BLUE + i] = sums[TRUST + i] = sums[INVERSE + i] = ZERO
         sums[WEIGHT + i] = sums[STRONGEST + i] = sums[FRONT + i] = sums[ASSURED + i] = ZERO
@@ -141,6 +141,8 @@ def blend_span(
             fetch.gather(lane, own, taps, texels[k], levels[k], opacities[k])
             fetch.interpolate(lane, own, taps)
             fetch.retouch(lane, own, curves[k])
+            if len(offsets) > 1:
+                fetch.add_offsets(lane, own, offsets[k], place, layers.shape[1])
             _admit(lane, own, sums, settings[k])
             for other in range(k):
                 if shown >> other & 1:

@@ -43,6 +43,7 @@ PAIRS = ((1, 0), (0, 1), (2, 1), (0, 2), (2, 2), (1, 3))  # right, down
 CORNER, STRIDE, CELL, INTEGER_SCRATCH = range(12 * SPAN, 16 * SPAN, SPAN)
 
 LEAST_TRUST = f32(0.004)
+NO_OFFSET = 128  # as a byte
 ALMOST_ONE = f32(1 - 2e-7)
 # For each level but the largest, how much more of the photo than of the frame a surface covers when it is read there.
 LEAST_SHRINK = tuple(f32(2.0 ** (OUTPUT_LEVEL - n) * (1 if n < OUTPUT_LEVEL else 0.7)) for n in range(LEVELS - 1))
@@ -191,3 +192,21 @@ def retouch(lane: Lane, scratch: Floats, curves: Floats) -> None:
     for i in lanes(lane, SPAN):
         scratch[RED + i], scratch[GREEN + i] = toned(scratch[RED + i], red), toned(scratch[GREEN + i], green)
         scratch[BLUE + i] = toned(scratch[BLUE + i], blue)
+
+
+@inline
+def _offset(above: Any, below: Any, channel: int, down: Any) -> Any:
+    return byte(above, channel) + down * (byte(below, channel) - byte(above, channel)) - f32(NO_OFFSET)
+
+
+@inline
+def add_offsets(lane: Lane, scratch: Floats, offsets: Ints, place: Any, height: int) -> None:
+    """`offsets` [n, W + SPAN] are packed colours, for rows spread evenly from the first of `height` to the last."""
+    at = f32(place[1] * (len(offsets) - 1)) / f32(max(height - 1, 1))
+    row = min(np.int32(at), len(offsets) - 2)
+    down = at - f32(row)
+    for i in lanes(lane, SPAN):
+        above, below = offsets[index(row), index(place[0] + i)], offsets[index(row + 1), index(place[0] + i)]
+        scratch[RED + i] += _offset(above, below, 0, down)
+        scratch[GREEN + i] += _offset(above, below, 1, down)
+        scratch[BLUE + i] += _offset(above, below, 2, down)

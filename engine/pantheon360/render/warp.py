@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from pantheon360 import sphere
 from pantheon360.arrays import Floats
 from pantheon360.cache.model import Cache, View
 from pantheon360.cache.tone import tone_curve
@@ -15,13 +14,13 @@ from pantheon360.kernels.backend import CPU, Backend, DeviceArray, RecyclingBack
 from pantheon360.media.camera import Camera
 from pantheon360.memo import kept
 from pantheon360.render.backdrop import lay_backdrops
-from pantheon360.render.blend import blend_rows
+from pantheon360.render.canvas import NO_OFFSETS, Canvas, Placed
 from pantheon360.render.cutting import cut_drawing
 from pantheon360.render.drawing import Drawing
 from pantheon360.render.fill import cell_size
 from pantheon360.render.floor_fill import floor_weights, lay_floors
+from pantheon360.render.levelling import seam_offsets
 from pantheon360.render.outlines import soften_rows, softening
-from pantheon360.render.raster import draw_patches, empty_layers
 from pantheon360.render.repairs import repair_strength, with_repairs
 from pantheon360.render.selection import ViewSelector
 from pantheon360.render.source import MAX_LAYERS
@@ -34,20 +33,8 @@ MOST_POINT_WIDTH = 4096  # pixels around the sphere that a flat view of loose po
 
 
 @dataclass(frozen=True)
-class Placed:
-    """The K views that one pose draws, the strongest first."""
-
+class Chosen(Placed):
     views: list[PreparedView]
-    to_views: Floats  # [K, 4, 4] from the frame's axes to each view's
-    to_frame: Floats  # [K, 4, 4] the way back
-    nearness: Floats  # [K] blending weights that sum to 1
-    presence: Floats  # [K] 0 to 1
-    curves: Floats  # see `toning`
-
-    @property
-    def moves(self) -> Floats:
-        """[K] metres from each view."""
-        return np.linalg.norm(self.to_views[:, :3, 3], axis=1)
 
 
 class ViewWarper:
@@ -62,44 +49,25 @@ class ViewWarper:
         self.selector = ViewSelector(views, by_sight=not views[0].invented)
         self.poses = np.array([view.pose for view in views])
         self.tones = np.array([tone_curve(view.exposure) for view in views])
-        self.angles = backend.put(self.camera.ray_table())
-        self.layers = empty_layers(min(len(views), MAX_LAYERS), camera, backend)
+        self.canvas = Canvas(self.camera, min(len(views), MAX_LAYERS), backend)
         self.view_cache = kept(f"views, invented {views[0].invented}, repairs {views[0].repairs}", ViewCache)
 
     def draw(self, pose: Floats) -> Drawing:
         return self.draw_held(self.place(pose, self.camera), self.camera).fetched(self.backend)
 
-    def place(self, pose: Floats, camera: Camera) -> Placed:
+    def place(self, pose: Floats, camera: Camera) -> Chosen:
         chosen, nearness, presence = self.selector.select(pose[:3, 3])
-        return Placed(
-            self.view_cache.fetch(self._requests(chosen, camera)),
-            sphere.relative(pose, self.poses[chosen]),
-            sphere.relative(self.poses[chosen], pose),
-            nearness.astype(np.float32),
-            presence,
-            curves_to_frame(self.tones[chosen], nearness),
-        )
+        views = self.view_cache.fetch(self._requests(chosen, camera))
+        curves = curves_to_frame(self.tones[chosen], nearness)
+        return Chosen(pose, self.poses[chosen], nearness.astype(np.float32), presence, curves, views)
 
-    def draw_held(self, placed: Placed, camera: Camera) -> Drawing:
+    def draw_held(self, placed: Chosen, camera: Camera) -> Drawing:
         """The drawing, left with the backend."""
-        sources, backend = [each.source for each in placed.views], self.backend
-        angles = self._angles(camera)
-        layers = self.layers[: len(sources)]
-        for layer, source in enumerate(sources):
-            draw_patches(source.patches, placed.to_frame[layer], angles, layers[layer], backend, camera)
-        parallax = placed.moves * [source.mean_inverse for source in sources] * camera.focal  # pixels
-        settings = np.column_stack([placed.nearness, placed.presence, np.exp(-0.25 * parallax**2)]).astype(np.float32)
-        photos = (
-            padded([source.texels for source in sources], MAX_LAYERS),
-            padded([source.opacity for source in sources], MAX_LAYERS),
-            np.array([source.levels for source in sources]),
-        )
-        drawing = Drawing.empty(camera.shape, backend)
-        blending = placed.to_views, settings, placed.curves
-        backend.run(blend_rows, camera.height, layers, photos, *blending, angles, not camera.flat, drawing.maps)
-        return drawing
+        thumbnails = [each.thumbnail for each in placed.views if each.thumbnail]
+        offsets = seam_offsets(thumbnails, placed, camera) if len(thumbnails) > 1 else NO_OFFSETS
+        return self.canvas.draw([each.source for each in placed.views], placed, camera, offsets)
 
-    def paint_hidden(self, placed: Placed, camera: Camera, cells: DeviceArray) -> None:
+    def paint_hidden(self, placed: Chosen, camera: Camera, cells: DeviceArray) -> None:
         """Paint the holes among the `cells` of `fill_image` from the views' backdrops."""
         backdrops = [each.backdrop for each in placed.views if each.backdrop]
         shells, inverses = (
@@ -110,7 +78,7 @@ class ViewWarper:
         step = 2 ** round(math.log2(max(camera.shape) / max(cells.shape[:2])))
         self.backend.run(lay_backdrops, len(cells), cells, held, camera.ray_table(step))
 
-    def paint_floor(self, placed: Placed, camera: Camera, drawing: Drawing, smooth: DeviceArray) -> None:
+    def paint_floor(self, placed: Chosen, camera: Camera, drawing: Drawing, smooth: DeviceArray) -> None:
         """Paint the holes that lie on the floor, after `fill_image` has filled them with `smooth`."""
         floors, sources = [each.floor for each in placed.views if each.floor], [each.source for each in placed.views]
         to_grids = np.array([floor.to_grid for floor in floors])
@@ -122,10 +90,10 @@ class ViewWarper:
             floor_weights(placed.nearness),
             placed.curves,
         )
-        view = self._angles(camera), (cell_size(camera), not camera.flat)
+        view = self.canvas.angles(camera), (cell_size(camera), not camera.flat)
         self.backend.run(lay_floors, camera.height, drawing.colour, drawing.coverage, smooth, held, view)
 
-    def softened(self, placed: Placed, camera: Camera, drawing: Drawing) -> Drawing:
+    def softened(self, placed: Chosen, camera: Camera, drawing: Drawing) -> Drawing:
         """`drawing` without the steps of the distance maps on its outlines."""
         map_pixels = [2 * np.pi * camera.focal / each.source.opacity.shape[1] for each in placed.views]
         map_pixel, move = np.array([map_pixels, placed.moves]) @ placed.nearness
@@ -135,9 +103,6 @@ class ViewWarper:
         settings = softening(map_pixel, move * camera.focal, not camera.flat)
         self.backend.run(soften_rows, camera.height, soft, drawing.colour, drawing.inverse, settings)
         return replace(drawing, colour=soft)
-
-    def _angles(self, camera: Camera) -> DeviceArray:
-        return self.angles if camera == self.camera else camera.ray_table()
 
     def requests_for(self, shots: Iterable[tuple[Floats, Camera]]) -> list[ViewRequest]:
         """The views that each pose [4, 4] draws through its camera, in that order."""
@@ -207,7 +172,7 @@ class CacheWarper:
         drawing, seen, _ = self.draw_held(pose, self.camera)
         return drawing.fetched(self.backend), self.backend.get(seen)
 
-    def draw_held(self, pose: Floats, camera: Camera) -> tuple[Drawing, DeviceArray, Placed | None]:
+    def draw_held(self, pose: Floats, camera: Camera) -> tuple[Drawing, DeviceArray, Chosen | None]:
         """`draw`, left with the backend, and the photos that it drew."""
         drawing: Any = None
         placed = self.photos.place(pose, camera) if self.photos else None
