@@ -203,7 +203,7 @@ def _offset(above: Any, below: Any, channel: int, down: Any) -> Any:
 def add_offsets(lane: Lane, scratch: Floats, offsets: Ints, place: Any, height: int) -> None:
     """`offsets` [n, W + SPAN] are packed colours, for rows spread evenly from the first of `height` to the last."""
     at = f32(place[1] * (len(offsets) - 1)) / f32(max(height - 1, 1))
-    row = min(np.int32(at), len(offsets) - 2)
+    row = min(int(at), len(offsets) - 2)
     down = at - f32(row)
     for i in lanes(lane, SPAN):
         above, below = offsets[index(row), index(place[0] + i)], offsets[index(row + 1), index(place[0] + i)]

@@ -91,8 +91,8 @@ def _blurred(values: Floats, degrees: float) -> Floats:
 def _gaussian(degrees: float, width: int) -> tuple[Floats, Floats]:
     """Each row's frequency response [h, w/2 + 1], and the matrix [h, h] that blurs the columns."""
     sigma, areas = np.radians(degrees), sphere.solid_angles(width)
-    latitudes = sphere.latitudes(np.arange(len(areas)), width)
+    latitudes = sphere.latitudes(np.arange(len(areas), dtype=float), width)
     turns = np.minimum(steps := np.arange(width), width - steps) * (2 * np.pi / width)
     across, down = (np.exp(-0.5 * (each / sigma) ** 2) for each in (turns * areas, latitudes[:, None] - latitudes))
     across, down = (each / each.sum(1, keepdims=True) for each in (across, down * areas.T))
-    return np.float32(fft.rfft(across).real), np.float32(down * (down > 1e-9))
+    return fft.rfft(across).real.astype(np.float32), (down * (down > 1e-9)).astype(np.float32)

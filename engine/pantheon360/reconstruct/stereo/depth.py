@@ -24,7 +24,7 @@ from pantheon360.reconstruct.tripod import find_tripods
 CONFIRMED = 0.5  # a confidence
 FAMILIAR = 0.5  # a certainty
 GIVING_WAY = 0.9
-MOST_AT_ONCE = 16  # views at the FINE width, each of which takes about 60 MB
+MOST_AT_ONCE = 12  # views at the FINE width, each of which takes about 60 MB
 
 Stage = Callable[[Level], None]
 
