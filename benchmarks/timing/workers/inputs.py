@@ -7,11 +7,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 from plyfile import PlyData, PlyElement
-from quality.scenes import make_place, write_place
 
 import clips
 import pantheon360 as engine
 import synthetic
+from benchmarks.quality.scenes import make_place, write_place
 from pantheon360 import sphere
 from pantheon360.cache.ply import COLOUR, POSITION
 from pantheon360.media.transforms import FILE_NAME, frame_entry, write_transforms
