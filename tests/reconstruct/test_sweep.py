@@ -178,3 +178,15 @@ def test_features_that_tower_over_a_street_take_its_false_ceiling_away():
     assert all(each.indoors for each in level.panoramas)
     find_open_air(level)
     assert not any(each.indoors for each in level.panoramas)
+
+
+def test_a_ceiling_that_repeats_from_bay_to_bay_is_not_taken_for_sky():
+    tour = tours.make_tour(UNSEEN_TOUR, 2)
+    for panorama in tour.panoramas:
+        rays = sphere.ray_grid(MIDDLE)
+        overhead = rays[rays @ panorama.layout.up > 0.3]
+        panorama.points = 1000 * overhead[:: len(overhead) // 150]
+    level = Level(tour.panoramas)
+    level.start(COARSE)
+    find_open_air(level)
+    assert all(each.indoors for each in level.panoramas)

@@ -58,6 +58,11 @@ class Panorama:
     def indoors(self) -> bool:
         return bool(self.layout and self.layout.plan.ceiling)
 
+    @property
+    def familiarity(self) -> float:
+        """From 0 to 1: how much it is like the rooms that the single-view network knows."""
+        return self.layout.single_view.certainty if self.layout and self.layout.single_view else 0.0
+
     def usable(self, width: int) -> Mask:
         """True [width/2, width] where neither the mask nor the tripod hides the scene."""
         clear = None if self.tripod is None else ~self.tripod

@@ -22,7 +22,7 @@ from pantheon360.reconstruct.stereo.sweep.stage import refine_planes, start_swee
 from pantheon360.reconstruct.tripod import find_tripods
 
 CONFIRMED = 0.5  # a confidence
-FAMILIAR = 0.5  # a certainty
+FAMILIAR = 0.5
 GIVING_WAY = 0.9
 MOST_AT_ONCE = 12  # views at the FINE width, each of which takes about 60 MB
 
@@ -59,8 +59,7 @@ def outdoors(level: Level, view: int) -> bool:
 
 def unfamiliar(level: Level, view: int) -> bool:
     """Out of doors, or in a room that the single-view network makes little of."""
-    layout = level.panoramas[view].layout
-    return not (layout and layout.single_view and layout.single_view.certainty > FAMILIAR)
+    return level.panoramas[view].familiarity <= FAMILIAR
 
 
 def unswept(level: Level, view: int) -> bool:

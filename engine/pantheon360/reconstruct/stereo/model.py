@@ -24,6 +24,7 @@ FEATURE_AREA = 0.001  # steradians that one matched feature stands for
 AGREEMENT = 0.06  # the logarithm of the ratio within which a network's distance agrees with a measured one
 LEAST_MEASURED = 0.005  # the share of a photo's pixels from which stereo judges a proposal
 TOWERING = 2.5  # camera heights above the camera, which few rooms reach
+SKY_HIGH = 25.0  # and which few houses and trees do
 REGIONS = (3, 6, 12, 24, 8) * 5  # in segments: how far one proposal spreads a plane
 
 
@@ -91,10 +92,13 @@ def find_open_air(level: Level) -> None:
         rises = np.append(level.rays[sure] @ up, sphere.normalized(points) @ up)
         inverses = np.append(level.inverse_of(state.planes)[sure], 1 / np.linalg.norm(points, axis=1))
         above = np.repeat([1 / sure.size, FEATURE_AREA / (4 * np.pi)], [sure.sum(), len(points)]) * (rises > 0.1)
-        return above.sum(), above @ (rises > TOWERING * inverses * level.heights[view])
+        heights = rises / (inverses * level.heights[view] + 1e-6)
+        # What lies at infinity is a cloud, or in a room the same lamp in the next bay.
+        cloudy = 1 - level.panoramas[view].familiarity
+        return above.sum(), above @ np.where(heights > SKY_HIGH, cloudy, heights > TOWERING)
 
     def check(view: int) -> None:
-        # Neighbours vote too: in a corridor, one photo may match the next bay's lamps at infinity.
+        # Neighbours vote too, since one photo may measure little.
         panorama, (above, towering) = level.panoramas[view], shares[[view, *level.sources[view]]].sum(0)
         if not (layout := panorama.layout) or above < LEAST_MEASURED:
             return
