@@ -35,7 +35,7 @@ class Examples(NamedTuple):
 
 def errors_of(volume: Volume, truth: Floats) -> Floats:
     """[S, 3 * BINS]: each plane's mean error in log distance. `truth` [H, W] is inverse distance per camera height."""
-    facing = np.abs(volume.sample_rays @ volume.axes) + 1e-6
+    facing = np.abs(volume.sample_rays @ volume.frames) + 1e-6
     true = offset_numbers(truth.ravel()[volume.samples][..., None] * volume.unit / facing) - volume.firsts[:, None]
     gaps = STEP * np.abs(true.astype(np.float32)[..., None] - np.arange(BINS, dtype=np.float32))
     errors = (np.minimum(gaps, 0.15) + 0.05 * gaps).mean(1)

@@ -37,7 +37,7 @@ def adjusted(photos, planes, positions, pinned=None):
         segments = find_segments(photo)
         chosen = own(segments.centres) if callable(own) else own[(segments.centres @ own.T).argmax(1)]
         held = pinned(segments.centres) if pinned else np.zeros(len(chosen), bool)
-        faces[view] = Faces(segments, chosen, held, AXES, HEIGHT)
+        faces[view] = Faces(segments, chosen, held, np.tile(AXES, (len(chosen), 1, 1)), HEIGHT)
     level = SimpleNamespace(
         states=[SimpleNamespace(photo=each) for each in photos],
         poses=np.array([sphere.make_pose(sphere.LEVEL, each) for each in positions]),

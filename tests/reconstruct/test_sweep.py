@@ -35,7 +35,8 @@ def test_offset_numbers_undo_offsets(number):
 def test_segments_are_alike_in_area_and_their_planes_lie_at_their_distances(indoors):
     segments = find_segments(np.full((128, 256, 3), 100, np.uint8))
     assert np.quantile(segments.areas, 0.95) < 1.6 * np.quantile(segments.areas, 0.05)
-    volume = Volume(segments, sphere.look(0.4, 0.1) @ sphere.LEVEL.T, indoors)
+    skews = np.random.default_rng(0).uniform(-0.7, 0.7, (4, 8)).astype(np.float32)
+    volume = Volume(segments, sphere.look(0.4, 0.1) @ sphere.LEVEL.T, skews, indoors)
     cells = volume.cells(np.arange(len(segments.areas)))
     inverses = (volume.planes(cells) * segments.centres[cells // (3 * BINS)]).sum(1)
     assert np.median(np.abs(inverses * np.exp(volume.log_distances.ravel()[cells]) - 1)) < 1e-5
@@ -43,7 +44,7 @@ def test_segments_are_alike_in_area_and_their_planes_lie_at_their_distances(indo
 
 
 def test_narrowing_keeps_the_planes_in_range_and_leaves_no_segment_without_one():
-    volume = Volume(find_segments(np.full((64, 128, 3), 100, np.uint8)), sphere.LEVEL.T, True)
+    volume = Volume(find_segments(np.full((64, 128, 3), 100, np.uint8)), sphere.LEVEL.T, np.zeros((1, 2)), True)
     before, nearest = volume.possible, np.random.default_rng(0).uniform(-1, 3, volume.shape[0])
     volume.narrow(nearest, nearest + 0.3)
     in_range = before & (np.abs(volume.log_distances - nearest[:, None, None] - 0.15) <= 0.15)

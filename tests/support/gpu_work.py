@@ -107,11 +107,13 @@ def stereo(backend, width):
     state = State(
         own.photo, usable, planes.copy(), inverse, inverse, zero, zero, zero + 0.3, zero, zero, inverse, zero, zero
     )
-    site = Site(sphere.LEVEL.T, 0.6)
+    site = Site(sphere.LEVEL.T, np.zeros((1, 2), np.float32), 0.6)
     segments = find_segments(own.photo)
     results = {
         "segment costs": Labelling(rig, state, segments, site, Settings()).costs,
-        "window features": Matcher(Volume(segments, site.axes, True), own.photo, rig, 1.6).features(np.array([1])),
+        "window features": Matcher(Volume(segments, site.axes, site.skews, True), own.photo, rig, 1.6).features(
+            np.array([1])
+        ),
         "snapped": snap_edges(planes, inverse * (np.arange(width) == 3), own.photo, zero, zero + 1, rig, True),
     }
     for turn in (2, 3):

@@ -66,7 +66,7 @@ def survey(scene: Scene) -> None:
     for each in outdoors if 2 * len(outdoors) < len(scene.panoramas) else []:
         assert each.layout
         if not is_blue_overhead(each.photo, each.layout.up):
-            each.layout = estimate_layout(each.photo, each.mask, None, each.axes, outdoors=False)
+            each.layout = each.layout.redone(each.photo, each.mask, outdoors=False)
 
 
 def _trust_pose(scene: Scene, panorama: Panorama, upright: bool) -> bool:

@@ -7,8 +7,9 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
-from pantheon360.reconstruct.layout.plan import Plan, WallScores, find_open_plan, find_plan
+from pantheon360.reconstruct.layout.plan import COLUMNS, Plan, WallScores, find_open_plan, find_plan
 from pantheon360.reconstruct.layout.single_view import SingleView, Surfaces
+from pantheon360.reconstruct.layout.skews import find_skews
 from pantheon360.reconstruct.layout.sky import find_sky, is_canopy
 from pantheon360.reconstruct.upright import Lines
 
@@ -36,6 +37,16 @@ class Layout:
         """What the network guesses along unit `rays` [..., 3] in the photo's axes. It knows only rooms."""
         return self.single_view.along(sphere.rotate(rays, self.squared.T)) if self.single_view else None
 
+    @property
+    def skews(self) -> Floats:
+        """[COLUMNS/2, COLUMNS] float32: that of the walls in each direction, as the photo sees it; see `skews`."""
+        rays = sphere.rotate(sphere.ray_grid(COLUMNS), self.squared.T)
+        return sphere.look_up(self.scores.skews[None], rays).astype(np.float32)
+
+    def redone(self, photo: Bytes, usable: Mask | None, outdoors: bool) -> "Layout":
+        """The layout of the same `photo`, once it is known whether that was taken `outdoors`."""
+        return _fit(photo, usable, self.squared, self.scores.skews, outdoors)
+
     def with_plan(self, plan: Plan) -> "Layout":
         return replace(self, inverse=_inverse_distances(plan, self.sky, self.squared), plan=plan)
 
@@ -53,16 +64,25 @@ def estimate_layout(
     up = axes[:, 2]
     back = sphere.normalized(np.cross(axes[:, 0], up))
     squared = np.column_stack([np.cross(up, back), up, back])
+    if lines is None:
+        return _fit(photo, usable, squared, np.zeros(COLUMNS), outdoors)
+    lines = lines.rotated(squared.T)
+    return _fit(photo, usable, squared, find_skews(lines, COLUMNS), outdoors, is_canopy(lines))
+
+
+def _fit(
+    photo: Bytes, usable: Mask | None, squared: Floats, skews: Floats, outdoors: bool | None, canopy: bool = False
+) -> Layout:
     rays = sphere.rotate(sphere.ray_grid(WIDTH), squared)
     photo = sphere.sample(sphere.resize(photo, min(WIDTH, photo.shape[1])), rays, cv2.INTER_CUBIC)
     shown = sphere.look_up(sphere.resize_mask(usable, WIDTH), rays)
     sky = None if outdoors is False else find_sky(photo, shown, bool(outdoors))
-    if sky is None and (outdoors or (lines and is_canopy(lines.rotated(squared.T)))):
+    if sky is None and (outdoors or canopy):
         sky = np.zeros_like(shown)
     if sky is None:
-        plan, scores = find_plan(photo, shown, view := SingleView.of(photo))
+        plan, scores = find_plan(photo, shown, skews, view := SingleView.of(photo))
     else:
-        (plan, scores), view = find_open_plan(photo, shown, sky), None
+        (plan, scores), view = find_open_plan(photo, shown, skews, sky), None
     return Layout(_inverse_distances(plan, sky, squared), plan, squared, sky, scores, view)
 
 

@@ -37,7 +37,8 @@ def wall_nearness(longitudes: Floats) -> Floats:
     return np.abs([np.cos(longitudes), np.sin(longitudes), np.ones_like(longitudes)])
 
 
-def find_cues(photo: Bytes, usable: Mask) -> Cues:
+def find_cues(photo: Bytes, usable: Mask, skews: Floats) -> Cues:
+    """`skews` has one for each of some even columns."""
     lab = to_lab(photo)
     down, across = np.gradient(sphere.blur(lab, 0.8), axis=(0, 1))
     inside = ~sphere.dilate(~usable, 4)
@@ -50,6 +51,7 @@ def find_cues(photo: Bytes, usable: Mask) -> Cues:
         return straightness * np.exp(-((np.cos(normal - direction) / ALIGNED) ** 2))
 
     lon = sphere.longitudes(np.arange(WIDTH, dtype=np.float32), WIDTH)
+    lon -= np.repeat(skews, WIDTH // len(skews))
     lat = sphere.latitudes(np.arange(WIDTH // 2, dtype=np.float32), WIDTH)[:, None]
     # How far a level line along each type of wall drops for each column.
     drops = [each * np.sin(lat) * np.cos(lat) for each in (np.tan(lon), -1 / np.tan(lon), 0 * lon)]

@@ -58,6 +58,7 @@ class WallScores:
     upper: Floats | None  # [2, COLUMNS, 3, S + more] the same two from above, for all CEILINGS; None under the sky
 
     cohesion: Floats  # [COLUMNS] 0 to 1: the share of its cost that a change of wall has before each column
+    skews: Floats  # [COLUMNS] of the first two types
 
     def under(self, shift: int) -> tuple[Floats, Floats, Floats, Floats]:
         """[COLUMNS, 3, S] each: the edges at a wall's foot and head, and its two scores, under one of the CEILINGS."""
@@ -77,10 +78,10 @@ class WallScores:
         lower = self.lower + evidence
         if self.upper is None:
             # One line has to pay for the corners that two would share.
-            return Plan(_best_walls(2 * lower, *costs)[1], 0)
+            return Plan(_best_walls(2 * lower, self.skews, *costs)[1], 0)
         offsets = by_shift - 0.7 * PRIOR * (shifts * STEP - np.log(USUAL_CEILING)) ** 2
         rivals = [
-            _best_walls(lower + upper + PAIRED * np.minimum(foot, head) + np.float32(offset), *costs)
+            _best_walls(lower + upper + PAIRED * np.minimum(foot, head) + np.float32(offset), self.skews, *costs)
             for (foot, head, _, upper), offset in zip(map(self.under, shifts), offsets, strict=True)
         ]
         best = int(np.argmax([total for total, _ in rivals]))
@@ -91,9 +92,9 @@ def shifts_around(ceiling: float, reach: int) -> Ints:
     return np.unique((round(-np.log(ceiling) / STEP) + np.arange(-reach, reach + 1)).clip(CEILINGS[0], CEILINGS[-1]))
 
 
-def find_plan(photo: Bytes, usable: Mask, view: SingleView) -> tuple[Plan, WallScores]:
+def find_plan(photo: Bytes, usable: Mask, skews: Floats, view: SingleView) -> tuple[Plan, WallScores]:
     """Of a room. `photo` [H, W, 3] is level and faces a wall."""
-    cues, solid = find_cues(photo, usable), sphere.resize_mask(usable, WIDTH)
+    cues, solid = find_cues(photo, usable, skews), sphere.resize_mask(usable, WIDTH)
     surfaces, shown = view.along(sphere.ray_grid(COLUMNS)), sphere.resize_mask(usable, COLUMNS)
     upright, certainty = surfaces.chances[..., ACROSS_X:].sum(-1), view.certainty
     slopes = sphere.ray_grid(COLUMNS)[..., 1] / sphere.solid_angles(COLUMNS)
@@ -108,16 +109,16 @@ def find_plan(photo: Bytes, usable: Mask, view: SingleView) -> tuple[Plan, WallS
     lower, foot = _lower_scores(cues, floor, solid, np.full(COLUMNS, 1 / USUAL_ROOM))
     extended = LOG_INVERSES[0] + STEP * np.arange(CEILINGS[0], len(LOG_INVERSES) + CEILINGS[-1])
     lower += GUESSED_WALL * certainty * wall_votes(surfaces, shown, LOG_INVERSES)
-    found = WallScores(lower, foot, _line_scores(cues, ceiling, solid, 1, extended), _cohesion(photo))
+    found = WallScores(lower, foot, _line_scores(cues, ceiling, solid, 1, extended), _cohesion(photo), skews)
     votes = ceiling_votes(surfaces, shown, CEILINGS * STEP)
     plan = found.best(CEILINGS, by_shift=GUESSED_CEILING * certainty * votes)
     plan = found.best(shifts_around(plan.ceiling, 1))
     return Plan(_without_tears(plan.walls), plan.ceiling), found
 
 
-def find_open_plan(photo: Bytes, usable: Mask, sky: Mask) -> tuple[Plan, WallScores]:
+def find_open_plan(photo: Bytes, usable: Mask, skews: Floats, sky: Mask) -> tuple[Plan, WallScores]:
     """The same under the `sky` [H, W]. Each plan teaches the next how this place's ground and walls look."""
-    cues, solid = find_cues(photo, usable), sphere.resize_mask(usable & ~sky, WIDTH)
+    cues, solid = find_cues(photo, usable, skews), sphere.resize_mask(usable & ~sky, WIDTH)
     slopes = np.tan(sphere.latitudes(np.arange(WIDTH / 2), WIDTH))[:, None]
     weights = solid * sphere.solid_angles(WIDTH) ** 2 * (np.abs(slopes) < 2)  # the nadir shows the tripod
     kinds, cohesion, plan = find_kinds(cues.looks), _cohesion(photo), Plan(skyline := _by_skyline(sky), 0)
@@ -126,7 +127,7 @@ def find_open_plan(photo: Bytes, usable: Mask, sky: Mask) -> tuple[Plan, WallSco
         # The horizon is wall whatever the plan says, which keeps a wrong plan from teaching itself.
         wall = (1 - ground) * weights / (1 + (slopes / 0.6) ** 2)
         lower, foot = _lower_scores(cues, solid * likeness(kinds, ground * weights, wall), solid, skyline)
-        plan = (found := WallScores(lower, foot, None, cohesion)).best(CEILINGS)
+        plan = (found := WallScores(lower, foot, None, cohesion, skews)).best(CEILINGS)
     return Plan(_without_tears(plan.walls), 0), found
 
 
@@ -189,9 +190,10 @@ def _line_scores(cues: Cues, flat_likeness: Floats, solid: Mask, side: int, log_
     )
 
 
-def _best_walls(scores: Floats, jump: float, cohesion: Floats) -> tuple[float, Floats]:
+def _best_walls(scores: Floats, skews: Floats, jump: float, cohesion: Floats) -> tuple[float, Floats]:
     """The greatest total of `scores` [COLUMNS, 3, S], and the inverse distances [COLUMNS] that give it."""
-    nearness = np.log(wall_nearness(sphere.longitudes(np.arange(COLUMNS, dtype=float), COLUMNS))).T / STEP
+    longitudes = sphere.longitudes(np.arange(COLUMNS, dtype=float), COLUMNS) - skews
+    nearness = np.log(wall_nearness(longitudes) + 1e-9).T / STEP
     whole: Ints = np.rint(nearness).astype(int, "C")
     # A straight wall's distance moves by a known number of steps from one column to the next.
     moves, states = whole - np.roll(whole, 1, 0), np.empty((COLUMNS, 2), int)

@@ -11,7 +11,7 @@ from pantheon360 import sphere
 from pantheon360.arrays import Floats
 from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.ground import height_above_floor
-from pantheon360.reconstruct.layout import Layout, estimate_layout
+from pantheon360.reconstruct.layout import Layout
 from pantheon360.reconstruct.layout.joint import Station, refit
 from pantheon360.reconstruct.layout.sky import is_blue_overhead
 from pantheon360.reconstruct.stereo.orientation import cornerness, tangent_planes
@@ -109,7 +109,7 @@ def find_open_air(level: Level) -> None:
         # A yard may have little that is tall in it.
         elif (outdoors := bool(towering > above / 10)) or is_blue_overhead(panorama.photo, layout.up):
             return
-        panorama.layout = estimate_layout(panorama.photo, panorama.mask, None, panorama.axes, outdoors)
+        panorama.layout = layout.redone(panorama.photo, panorama.mask, outdoors)
 
     shares = np.array(in_parallel(measured, range(len(level.states))))
     in_parallel(check, level.views)
@@ -130,7 +130,8 @@ def label_planes(level: Level) -> None:
 
     def label(view: int) -> Floats:
         state, pose, panorama = level.states[view], level.poses[view], level.panoramas[view]
-        site = Site(panorama.axes, 1 / level.heights[view])
+        assert panorama.layout
+        site = Site(panorama.axes, panorama.layout.skews, 1 / level.heights[view])
         segments = find_segments(state.photo)
         settings = level.settings if view in level.swept else replace(level.settings, leaving=0)
         labelling = Labelling(level.rig(view), state, segments, site, settings)

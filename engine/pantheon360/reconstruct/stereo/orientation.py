@@ -5,6 +5,7 @@ import numpy as np
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
+from pantheon360.reconstruct.layout.skews import unskewed
 from pantheon360.reconstruct.shapes import log_levels
 
 FAINT = 0.012  # the gradient of log brightness, for each pixel, at which an edge counts a quarter
@@ -17,8 +18,11 @@ def log_brightness(photo: Bytes) -> Floats:
     return log_levels(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY))
 
 
-def edge_directions(photo: Bytes, axes: Floats) -> Floats:
-    """From 0 to 1 [H, W, 3]: whether an edge runs along each of the scene's `axes` [3, 3], and along no other."""
+def edge_directions(photo: Bytes, axes: Floats, skews: Floats) -> Floats:
+    """From 0 to 1 [H, W, 3]: whether an edge runs along each of the scene's `axes` [3, 3], and along no other.
+
+    `skews` [h, w] turn those; see `layout.skews`.
+    """
     width = photo.shape[1]
     down, across = np.gradient(sphere.blur(log_brightness(photo), 0.7))
     across /= np.maximum(sphere.solid_angles(width), 0.2)
@@ -27,7 +31,9 @@ def edge_directions(photo: Bytes, axes: Floats) -> Floats:
     rays, axes = sphere.ray_grid(width), axes.astype(np.float32)
     east = sphere.normalized(np.cross(rays, np.array([0, 1, 0], np.float32)))
     normals = np.cos(angle)[..., None] * east + np.sin(angle)[..., None] * np.cross(rays, east)
-    along = np.exp(-((normals @ axes) ** 2) / (1.001 - (rays @ axes) ** 2) / ALIGNED**2)
+    skews = sphere.resize(skews, width, cv2.INTER_NEAREST)
+    normals, rays = (unskewed(each @ axes, skews) for each in (normals, rays))
+    along = np.exp(-(normals**2) / (1.001 - rays**2) / ALIGNED**2)
     return straightness[..., None] * np.clip(2 * along - along.sum(-1, keepdims=True), 0, 1)
 
 

@@ -14,6 +14,7 @@ from scipy.spatial import KDTree
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints
 from pantheon360.kernels.jit import ONE, ZERO, byte, dot, f32, inline, kernel
+from pantheon360.reconstruct.layout.skews import unskewed
 from pantheon360.reconstruct.stereo.cost import SAMPLES as WINDOW_SAMPLES
 from pantheon360.reconstruct.stereo.cost import new_scratch, open_window
 from pantheon360.reconstruct.stereo.orientation import edge_directions, tangent_planes
@@ -39,6 +40,7 @@ class Site(NamedTuple):
     """Where a camera stands."""
 
     axes: Floats  # [3, 3] along its walls and up, in its own axes
+    skews: Floats  # [h, w] see `Layout.skews`
     floor: float  # its inverse height in 1/m
 
 
@@ -62,7 +64,8 @@ class Labelling:
         self.support, self.sky = segments.means(state.sureness), segments.means(state.sky)
         self.rough = segments.means(state.variance / (state.variance + ROUGH)) * (1 - self.support) * (1 - self.sky)
         self.doubt = state.doubt * (1 - self.support)
-        directions = edge_directions(state.photo, site.axes)
+        directions = edge_directions(state.photo, site.axes, site.skews)
+        self.skews = sphere.look_up(site.skews, segments.centres)
         self.directions = np.column_stack([segments.means(directions[..., axis]) for axis in range(3)])
         self.matched = planes[np.arange(len(rays)), sure.argmax(1)]
         self.prior, model = (tangent_planes(each, segments.centres[None])[0] for each in (state.prior, state.model))
@@ -78,7 +81,7 @@ class Labelling:
         backend.run(match_segments, len(chosen), chosen, planes, *self.held, held, pieces=1 + len(chosen) // 4000)
         planes, centres, doubt = planes[chosen], self.segments.centres[chosen], self.doubt[chosen]
         finite, normals = planes.any(1), sphere.normalized(planes)
-        squareness, rise = np.abs(normals @ site.axes), centres @ self.rig.up
+        squareness, rise = np.abs(unskewed(normals @ site.axes, self.skews[chosen])), centres @ self.rig.up
         # Carried past an object's rim, a plane seen edge-on becomes a long sail. Only floors are often seen so.
         shape = settings.grazing * np.clip(1 - _dots(normals, centres) / 0.25, 0, 1) * (squareness[:, 2] < 0.98)
         shape += doubt * settings.crossing * _dots(self.directions[chosen], np.minimum(2 * squareness, 1))
@@ -146,7 +149,8 @@ class Labelling:
                 else np.where(self.support[seeds, None] > 0.1, self.matched[seeds], self.planes[seeds])
             )
             if number % 2:
-                normals = self.site.axes.T[random.integers(3, size=count)]
+                frames = unskewed(self.site.axes, self.skews[seeds, None])
+                normals = frames[np.arange(count), :, random.integers(3, size=count)]
                 facing = _dots(normals, centres[seeds])
                 usable = np.abs(facing) > STEEPEST
                 planes[usable] = (normals * _dots(planes, centres[seeds])[:, None])[usable] / facing[usable, None]

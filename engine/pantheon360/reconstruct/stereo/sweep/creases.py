@@ -32,7 +32,8 @@ def find_creases(faces: Faces) -> Iterator[Crease]:
     ends = ends[borders]
     inverses = np.einsum("bki,bi->kb", faces.normals[ends], segments.border_rays[borders]).clip(1e-4)
     inverses /= faces.offsets[ends.T]
-    meet = (np.ptp(faces.facings[ends] // 2, axis=1) > 0) & (np.abs(np.log(inverses[0] / inverses[1])) < MEETING)
+    square = np.abs(faces.normals[ends].prod(1).sum(1)) < 1e-3
+    meet = square & (np.abs(np.log(inverses[0] / inverses[1])) < MEETING)
     pairs, numbers = np.unique(ends[meet], axis=0, return_inverse=True)
     for number in np.flatnonzero(np.bincount(numbers, segments.border_lengths[borders[meet]]) > LEAST_LENGTH):
         yield Crease(tuple(pairs[number]), borders[meet][numbers == number])

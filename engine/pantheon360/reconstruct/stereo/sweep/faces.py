@@ -21,17 +21,19 @@ FLOOR_SAY, FLOOR_SPREAD = 150, 0.005  # the poses have measured the floor
 
 
 class Faces:
-    def __init__(self, segments: Segments, planes: Floats, pinned: Mask, axes: Floats, height: float) -> None:
-        """`planes` [S, 3] lie across the room's `axes` [3, 3]. `height` is the camera's, in metres."""
+    def __init__(self, segments: Segments, planes: Floats, pinned: Mask, frames: Floats, height: float) -> None:
+        """`planes` [S, 3] lie across one axis of their `frames` [S, 3, 3]. `height` is the camera's, in metres."""
         self.segments, self.planes, self.pinned = segments, planes, pinned
-        across = np.abs(planes @ axes).argmax(1)
-        inverses = np.einsum("si,si->s", planes, axes.T[across])
+        across = np.abs(np.einsum("si,sij->sj", planes, frames)).argmax(1)
+        axes = frames[np.arange(len(planes)), :, across]
+        inverses = np.einsum("si,si->s", planes, axes)
+        normals = axes * np.where(inverses > 0, 1, -1)[:, None]
         self._own_offsets = offsets = -np.log(np.abs(inverses) + 1e-6)
         facings = 2 * across + (inverses > 0)
         self.of_segment: Ints = np.full(len(planes), -1)  # [S] each one's face, or -1
         found: list[tuple[int, float]] = []
         scores = []
-        for members in _pieces(segments, facings, offsets):
+        for members in _pieces(segments, normals, offsets):
             middle = np.quantile(offsets[members], 0.5, weights=segments.areas[members], method="inverted_cdf")
             gaps = np.abs(offsets[members] - middle)
             if np.average(gaps < FLAT, weights=segments.areas[members]) < FLAT_SHARE or middle > np.log(
@@ -45,11 +47,12 @@ class Faces:
             else:
                 fit = says @ bump(offsets[members, None] - middle - SHIFTS, STEP) / says.sum()
             self.of_segment[members] = len(found)
-            found.append((facings[members[0]], middle))
+            found.append((members[0], middle))
             scores.append(fit * np.sqrt(says.sum() / USUAL_AREA))
-        self.facings: Ints = np.array([facing for facing, _ in found], int)  # [F]
+        firsts = [first for first, _ in found]
+        self.facings: Ints = facings[firsts]  # [F]
         self.offsets = np.exp([middle for _, middle in found])  # [F] metres from the camera
-        self.normals = axes.T[self.facings // 2] * (self.facings % 2 * 2 - 1)[:, None]  # [F, 3] away from the camera
+        self.normals = normals[firsts]  # [F, 3] away from the camera
         self.scores = np.reshape(scores, (-1, len(SHIFTS)))  # [F, K] of each shift, by the sweep alone
         overhead = (self.facings == UP) * self.scores.max(1)
         self.ceiling = int(overhead.argmax()) if overhead.any() else None  # the largest face overhead
@@ -65,10 +68,10 @@ class Faces:
         return planes, on
 
 
-def _pieces(segments: Segments, facings: Ints, offsets: Floats) -> list[Ints]:
+def _pieces(segments: Segments, normals: Floats, offsets: Floats) -> list[Ints]:
     """The segments of each large connected set that lies on one plane, or steps only where the photo shows no edge."""
     first, second = segments.borders.T
     most = np.where(segments.border_contrasts < PLAIN, SHIFTS[-1], 0.4 * STEP)
-    joined = (facings[first] == facings[second]) & (np.abs(offsets[first] - offsets[second]) < most)
-    pieces = components(len(facings), segments.borders[joined])
+    joined = (normals[first] == normals[second]).all(1) & (np.abs(offsets[first] - offsets[second]) < most)
+    pieces = components(len(normals), segments.borders[joined])
     return [np.flatnonzero(pieces == each) for each in np.flatnonzero(np.bincount(pieces, segments.areas) > LEAST_AREA)]

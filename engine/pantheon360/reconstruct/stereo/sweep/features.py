@@ -13,6 +13,7 @@ from pantheon360.reconstruct.layout.cues import to_lab
 from pantheon360.reconstruct.layout.plan import COLUMNS, LOG_INVERSES, shifts_around
 from pantheon360.reconstruct.layout.plan import STEP as PLAN_STEP
 from pantheon360.reconstruct.layout.single_view import FLOOR, UNDERSIDE
+from pantheon360.reconstruct.layout.skews import unskewed
 from pantheon360.reconstruct.shapes import bump, soft_sign
 from pantheon360.reconstruct.stereo.orientation import edge_directions, log_brightness, tangent_planes
 from pantheon360.reconstruct.stereo.segments import find_segments
@@ -38,13 +39,13 @@ def diffused(values: Floats, averaging: sparse.csr_array, steps: int) -> Floats:
 class Appearance:
     """What does not depend on the layout."""
 
-    def __init__(self, photo: Bytes, axes: Floats, indoors: bool) -> None:
+    def __init__(self, photo: Bytes, axes: Floats, skews: Floats, indoors: bool) -> None:
         self.segments = segments = find_segments(photo)
-        self.volume = Volume(segments, axes, indoors)
+        self.volume = Volume(segments, axes, skews, indoors)
         grey = log_brightness(photo)
         roughness = np.log(segments.means(np.abs(grey - sphere.blur(grey, 1.5))) + 0.003)
         self.looks = np.column_stack([segments.means(to_lab(photo)), roughness]).astype(np.float32)
-        directions = edge_directions(photo, axes)
+        directions = edge_directions(photo, axes, skews)
         self.directions, self.border_directions = segments.means(directions), segments.border_means(directions)
         self.smoothing = self.averaging(segments.border_lengths * np.exp(-segments.border_contrasts / 6))
         self.wide_directions = diffused(self.directions, self.smoothing, 12)
@@ -123,7 +124,7 @@ class Priors:
         self.log_level = np.log(np.hypot(*volume.ways.T[:2]) + np.float32(1e-3))
         self.columns, self.log_walls = columns, -np.log(layout.plan.walls[columns]).astype(np.float32)
         self.wall_cues = _wall_cues(layout)
-        self.aligned = np.abs(sphere.normalized(self.planes) @ volume.axes)
+        self.aligned = np.abs(unskewed(sphere.normalized(self.planes) @ volume.axes, volume.skews))
         drops = tangent_planes(last, centres[None])[0] @ -volume.axes[:, 2]
         # Out of doors, the sky takes the ceiling's place in every feature.
         floor = np.abs(drops - 1) < 0.08
@@ -199,8 +200,9 @@ class Priors:
         """[B, F] from the first segment of each border to the second, or `flipped`."""
         appearance, volume, segments = self.appearance, self.volume, self.appearance.segments
         first, second = segments.borders.T[:: -1 if flipped else 1]
-        ways = segments.border_rays @ volume.axes
-        heading = sphere.normalized(volume.ways[second] - volume.ways[first]) * np.sign(ways)
+        both = np.array([segments.border_rays @ volume.axes, volume.ways[second] - volume.ways[first]])
+        ways, heading = unskewed(both, volume.skews[first])
+        heading = sphere.normalized(heading) * np.sign(ways)
         looks = (appearance.looks[second] - appearance.looks[first]) / LOOK_SCALES
         inverses = [
             np.einsum("bi,bi->b", self.planes[each], segments.border_rays).clip(0.02) for each in (first, second)

@@ -28,7 +28,7 @@ class Matcher:
         self.offsets = np.concatenate(offsets, -1).reshape(len(rays), -1)
         colours = volume.segments.means(photo)
         self.rarities = np.column_stack([_rarity(colours, rig.backend.get(each[COLOUR])) for each in rig.sources])
-        self.normals, self.height = volume.axes.T * volume.signs[..., None], height
+        self.normals, self.height = volume.normals, height
 
     def features(self, segments: Ints) -> Floats:
         """[K, C, FEATURES] by each source, for `Volume.cells` of `segments`."""

@@ -49,7 +49,7 @@ def scorers(level: Level, view: int) -> tuple[Priors, Matcher]:
     state, panorama, height = level.states[view], level.panoramas[view], float(level.heights[view])
     assert panorama.layout
     if view not in level.appearances or level.appearances[view].segments.labels.shape != state.usable.shape:
-        level.appearances[view] = new = Appearance(state.photo, panorama.axes, panorama.indoors)
+        level.appearances[view] = new = Appearance(state.photo, panorama.axes, panorama.layout.skews, panorama.indoors)
         new.volume.narrow(np.where(new.segments.means(state.sky) > SKY, OUT_OF_REACH, -np.inf))
     appearance, points = level.appearances[view], level.anchors.get(view, panorama.points)
     priors = Priors(appearance, panorama.layout, points / height, state.published * height, state.belief)

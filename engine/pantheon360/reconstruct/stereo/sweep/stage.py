@@ -67,8 +67,8 @@ def refine_planes(level: Level) -> None:
 def find_faces(level: Level, findings: list[Findings]) -> dict[int, Faces]:
     faces = {}
     for view, found in zip(level.active, findings, strict=True):
-        segments, axes = level.appearances[view].segments, level.panoramas[view].axes
-        faces[view] = Faces(segments, found.planes, found.pinned(segments), axes, level.heights[view])
+        segments, frames = level.appearances[view].segments, level.appearances[view].volume.frames
+        faces[view] = Faces(segments, found.planes, found.pinned(segments), frames, level.heights[view])
     return faces
 
 

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Ints, Mask
+from pantheon360.reconstruct.layout.skews import unskewed
 from pantheon360.reconstruct.stereo.segments import Segments
 
 STEP = 0.03
@@ -34,15 +35,19 @@ def offset_numbers(inverses: Floats) -> Floats:
 
 
 class Volume:
-    def __init__(self, segments: Segments, axes: Floats, indoors: bool) -> None:
-        """`axes` [3, 3] run along the walls and up, in the camera's axes."""
+    def __init__(self, segments: Segments, axes: Floats, skews: Floats, indoors: bool) -> None:
+        """`axes` [3, 3] run along the walls and up, in the camera's axes. `skews` [h, w] turn some of the walls."""
         self.segments, self.axes, self.indoors = segments, axes.astype(np.float32), indoors
         self.unit = np.float32(1 if indoors else OPEN_AIR)  # of offsets, in camera heights
         self.samples = segments.samples(SAMPLES)
         self.sample_rays = sphere.ray_grid(segments.labels.shape[1]).reshape(-1, 3)[self.samples]
         self.ways = segments.centres.astype(np.float32) @ self.axes  # [S, 3] each centre in the room's axes
-        self.signs = np.where(self.ways < 0, np.float32(-1), np.float32(1))
-        self.facing = np.maximum(np.abs(self.ways), np.float32(GRAZING))
+        self.skews = sphere.look_up(skews, segments.centres)  # [S]
+        self.frames = unskewed(self.axes, self.skews[:, None])  # [S, 3, 3] each segment's own axes
+        along = unskewed(self.ways, self.skews)
+        signs = np.where(along < 0, np.float32(-1), np.float32(1))
+        self.normals = (self.frames * signs[:, None]).transpose(0, 2, 1).copy()  # [S, 3, 3] away from the camera
+        self.facing = np.maximum(np.abs(along), np.float32(GRAZING))
         self.firsts: Ints = NEAREST + np.rint(np.log(self.facing) / STEP).astype(np.int32)  # [S, 3] offset numbers
         numbers = np.arange(lowest := self.firsts.min(), self.firsts.max() + BINS)
         log_offsets = sliding_window_view(-np.log(inverse_offsets(numbers) / self.unit).astype(np.float32), BINS)
@@ -50,7 +55,7 @@ class Volume:
         heights = np.exp(self.log_distances) * self.ways[:, 2, None, None]
         outside = (np.abs(self.ways[:, 2:]) < WINDOWS) & (self.facing == self.facing.max(1, keepdims=True))
         counts = np.where(outside, BINS, ((heights > LOWEST) & (heights < (HIGHEST if indoors else np.inf))).sum(-1))
-        ahead = ((self.sample_rays @ self.axes) * self.signs[:, None]).min(1) > GRAZING / 2
+        ahead = ((self.sample_rays @ self.frames) * signs[:, None]).min(1) > GRAZING / 2
         ahead |= self.facing == self.facing.max(1, keepdims=True)
         self.counts: Ints = np.minimum(counts, INFINITE + 1 - self.firsts) * ahead  # [S, 3] of possible planes
         self.possible: Mask = np.arange(BINS) < self.counts[..., None]  # [S, 3, BINS]
@@ -73,10 +78,11 @@ class Volume:
     def planes(self, cells: Ints, nudges: Floats | float = 0.0) -> Floats:
         """[C, 3] as `stereo.cost` has planes, per camera height. `nudges` [C] move them by parts of a step."""
         rows, places = np.divmod(cells, BINS)
-        inverse = self.signs.ravel()[rows] * inverse_offsets(self.firsts.ravel()[rows] + places + nudges) / self.unit
-        return (self.axes.T[rows % 3] * inverse[:, None]).astype(np.float32)
+        inverse = inverse_offsets(self.firsts.ravel()[rows] + places + nudges) / self.unit
+        return (self.normals.reshape(-1, 3)[rows] * inverse[:, None]).astype(np.float32)
 
     def border_shifts(self) -> Ints:
         """[B, 2, 3]: added to a bin of either segment, the distance in steps at which that plane meets the border."""
-        facing = np.maximum(np.abs(self.segments.border_rays @ self.axes), GRAZING)
-        return self.firsts[self.segments.borders] - NEAREST - np.rint(np.log(facing) / STEP).astype(np.int32)[:, None]
+        borders = self.segments.borders
+        facing = np.abs(unskewed((self.segments.border_rays @ self.axes)[:, None], self.skews[borders])).clip(GRAZING)
+        return self.firsts[borders] - NEAREST - np.rint(np.log(facing) / STEP).astype(np.int32)
