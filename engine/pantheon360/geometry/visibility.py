@@ -26,6 +26,7 @@ from pantheon360.kernels.jit import (
 )
 
 UNSEEN = 0.4  # the confidence of a point that no other photo sees
+LEEWAY = 0.05  # the share of its distance by which a point may be too near, before another photo counts against it
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,12 @@ class Reprojection:
     rows: Floats
     gap: Floats  # pixels of parallax by which it stands in front of (positive) or behind the second's surface
     leverage: Floats  # 1 where its distance shows best from the second; 0 along the line between the two
+    nearness: Floats  # its distance from the first over that from the second
 
 
 def sight(inverse: Floats, pose: Floats, other_inverse: Floats, other_pose: Floats) -> Reprojection:
     """Inverse distances are [h, w] in 1/m, of one size."""
-    maps = np.empty((4, *inverse.shape), np.float32)
+    maps = np.empty((5, *inverse.shape), np.float32)
     _sight(inverse, other_inverse, sphere.relative(pose, other_pose), sphere.angle_table(inverse.shape[1]), maps)
     return Reprojection(*maps)
 
@@ -52,7 +54,7 @@ def _sight(inverse: Floats, other: Floats, to_other: Floats, angles: Floats, map
     baseline = math.sqrt(dot(motion[3], motion[3])) + TINY
     pixel = f32(2 * math.pi / width) / baseline
     for y in range(height):
-        columns, rows, gaps, leverages = maps[0, y], maps[1, y], maps[2, y], maps[3, y]
+        columns, rows, gaps, leverages, nearnesses = maps[0, y], maps[1, y], maps[2, y], maps[3, y], maps[4, y]
         # Apart from the loop that reads the other map, this one vectorises.
         for x in range(width):
             point = move(motion, pixel_ray(angles, x, y), inverse[y, x])
@@ -61,6 +63,7 @@ def _sight(inverse: Floats, other: Floats, to_other: Floats, angles: Floats, map
             ahead = dot(point, motion[3]) / (length * baseline)
             columns[x], rows[x] = u * f32(width) - HALF, v * f32(height) - HALF
             gaps[x], leverages[x] = inverse[y, x] / length, math.sqrt(abs(ONE - ahead * ahead))
+            nearnesses[x] = ONE / length
         for x in range(width):
             # The nearest of the four distances around, since a slanted surface changes within a pixel.
             right, bottom, own = np.int32(columns[x] + ONE), np.int32(rows[x] + ONE), gaps[x]
@@ -99,14 +102,16 @@ def confidences(
 
     def of(view: int) -> Floats:
         support, clashes, alike, opposed = np.zeros((4, *inverses[view].shape), np.float32)
-        soft = cv2.blur(photos[view], (7, 7))
+        soft, farther = cv2.blur(photos[view], (7, 7)), inverses[view] * np.float32(1 - LEEWAY)
         for other in nearby[view]:
             seen = sight(inverses[view], poses[view], inverses[other], poses[other])
             visible = sphere.fetch(usable[other].view(np.uint8), seen.columns, seen.rows, cv2.INTER_NEAREST)
             theirs = sphere.fetch(photos[other], seen.columns, seen.rows)
             unlike = np.clip((colour_difference(photos[view], theirs) - 12) / 25, 0, 1)
             support = np.maximum(support, visible * (np.abs(seen.gap) < 1.5) * (1 - unlike / 2))
-            clashes += visible * np.clip(seen.gap - 1.5, 0, 1) * (0.3 + 0.7 * unlike)
+            # To a photo that sees a wall at a glancing angle, a finger's breadth is a long way.
+            gap = np.minimum(seen.gap, sight(farther, poses[view], inverses[other], poses[other]).gap)
+            clashes += visible * np.clip(gap - 1.5, 0, 1) * (0.3 + 0.7 * unlike)
             # Blurred, a texture that is slightly out of place still matches, and a passer-by does not.
             changed = np.clip(colour_difference(soft, cv2.blur(theirs, (7, 7))) / 30 - 1, 0, 1)
             in_view = visible * (seen.gap > -1.5)

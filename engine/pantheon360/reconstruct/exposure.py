@@ -13,7 +13,7 @@ KNOTS = 9
 DARKEST, BRIGHTEST = 12, 252  # levels outside these are clipped, and say nothing of exposure
 LEAST_PIXELS = 200
 AMPLE = 0.25  # the share of the sphere in common that gives a pair full weight
-STIFFNESS, NEUTRAL_PULL = 0.7, 0.02
+STIFFNESS, NEUTRAL_PULL = 3.0, 0.02
 QUANTILES = (np.arange(100) + 0.5) / 100
 
 
@@ -39,10 +39,12 @@ def match_exposures(photos: list[Bytes], inverses: list[Floats], usable: list[Ma
             shared = alike & (np.abs(seen.gap) < np.where(_is_blank(both[0]) & _is_blank(both[1]), 3, 1))
             if shared.sum() < LEAST_PIXELS:
                 continue
+            # What the other photo saw from afar is a few of its pixels, and often glare.
+            shares = (areas * np.minimum(seen.nearness, 1) ** 2)[shared]
             # Comparing ranks, not pixels, keeps noise in the match from flattening the curve.
-            tones = np.quantile(both[:, shared], QUANTILES, axis=1, weights=areas[shared], method="inverted_cdf")
+            tones = np.quantile(both[:, shared], QUANTILES, axis=1, weights=shares, method="inverted_cdf")
             unknowns = np.concatenate([np.arange(KNOTS) + i * KNOTS, np.arange(KNOTS) + j * KNOTS])
-            block, weight = np.zeros((3, 2 * KNOTS, 2 * KNOTS)), min(areas[shared].sum() / areas.sum() / AMPLE, 1) ** 2
+            block, weight = np.zeros((3, 2 * KNOTS, 2 * KNOTS)), min(shares.sum() / areas.sum() / AMPLE, 1) ** 2
             for channel, pairs in enumerate(tones.transpose(2, 0, 1)):
                 own, theirs = pairs[((pairs > DARKEST) & (pairs < BRIGHTEST)).all(1)].T
                 hats = np.maximum(1 - np.abs(np.sqrt(own * theirs)[:, None] / 255 * (KNOTS - 1) - np.arange(KNOTS)), 0)

@@ -67,12 +67,13 @@ def prepare_source(pixels: Pixels, width: int, backend: Backend) -> Source:
 def _trust(confidence: Floats | None, inverse: Floats, usable: Mask) -> tuple[Bytes, Bytes]:
     """How far each pixel [h, w] is to be believed against other photos, and its opacity, both 0 to 255."""
     width = inverse.shape[1]
-    opacity = np.ones_like(inverse) if confidence is None else sphere.resize(confidence, width).copy()
+    opacity = np.ones_like(inverse) if confidence is None else sphere.resize(confidence, width)
     steps = DepthSteps(inverse)
     trust = opacity / (1 + 0.2 * np.minimum(steps.slant(), 10) ** 2)
     trust[steps.behind(EDGE)] *= BEHIND_EDGE
     rim = steps.in_front(EDGE)
     trust[rim] *= ON_EDGE
+    opacity = np.sqrt(opacity)  # a doubtful wall is better than the room behind it
     opacity[rim] *= RIM_OPACITY
     trust = np.maximum(trust, 1.2 * LEAST_CONFIDENCE)
     # Beside a deep edge the mixed pixels would be left behind as an outline, so they are not shown if clean
