@@ -118,6 +118,7 @@ def _load(photo: Photo, settled: bool) -> Panorama:
     panorama = Panorama(photo.name, sphere.resize(pixels.photo, width), mask, photo.pose, width=photo.width)
     panorama.recorded_up, panorama.tracked = photo.recorded_up, photo.tracked
     panorama.approximate, panorama.group, panorama.hints = photo.approximate, photo.group, photo.hints
+    panorama.read_photo = lambda: photo.read().photo
     if pixels.distance is None:
         return panorama
     width = min(pixels.distance.shape[1], WORK_WIDTH)

@@ -52,6 +52,7 @@ class Panorama:
     scan: Floats | None = None  # float32 inverse distances as they were given, at most WORK_WIDTH wide; 0 in holes
     repair: Callable[[Pixels], Pixels] | None = None  # mends the given depth at its own size
     complete: Callable[[Floats], Callable[[Pixels], Pixels]] | None = None  # that repair, from measured distances
+    read_photo: Callable[[], Bytes] | None = None  # the original
     brackets: list[tuple["Panorama", Floats]] = field(default_factory=list)  # each with its rotation [3, 3] from this
 
     @property
@@ -62,6 +63,11 @@ class Panorama:
     def familiarity(self) -> float:
         """From 0 to 1: how much it is like the rooms that the single-view network knows."""
         return self.layout.single_view.certainty if self.layout and self.layout.single_view else 0.0
+
+    def photo_at(self, width: int) -> Bytes:
+        """[width/2, width, 3], from the original if `photo` has been reduced to less."""
+        reduced = self.photo.shape[1] < min(width, self.width)
+        return sphere.resize(self.read_photo() if reduced and self.read_photo else self.photo, width)
 
     def usable(self, width: int) -> Mask:
         """True [width/2, width] where neither the mask nor the tripod hides the scene."""

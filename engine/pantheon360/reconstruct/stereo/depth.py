@@ -12,7 +12,8 @@ from pantheon360.reconstruct.exposure import match_exposures
 from pantheon360.reconstruct.scene import Panorama
 from pantheon360.reconstruct.stereo.consensus import agree_on_surfaces
 from pantheon360.reconstruct.stereo.edges import snap_edges
-from pantheon360.reconstruct.stereo.filters import without_specks, without_tears
+from pantheon360.reconstruct.stereo.filters import tidied
+from pantheon360.reconstruct.stereo.finest import measure_finest, shows_more
 from pantheon360.reconstruct.stereo.model import find_open_air, fit_layouts, label_planes, measure_heights
 from pantheon360.reconstruct.stereo.orientation import tangent_planes
 from pantheon360.reconstruct.stereo.patchmatch import POLISH, SEARCH
@@ -154,12 +155,7 @@ def finish(level: Level) -> None:
     inverses = level.inverses()
 
     def tidy(view: int) -> None:
-        state, pose = level.states[view], level.poses[view]
-        gap = np.linalg.norm(level.poses[level.sources[view], :3, 3] - pose[:3, 3], axis=1).min()
-        pixel = float(2 * np.pi / (level.width * gap))
-        # What shifts by under a quarter of a pixel from photo to photo is as good as sky.
-        inverse = without_specks(inverses[view] * (inverses[view] > pixel / 4), state.sky, pixel)
-        inverses[view] = without_tears(inverse, state.photo, pixel)
+        inverses[view] = tidied(inverses[view], level.states[view].photo, level.states[view].sky, level.least_gap(view))
 
     in_parallel(tidy, level.views)
     for view, confidence in level.confidences(inverses, level.views).items():
@@ -203,5 +199,6 @@ STAGES: list[Stage] = [
         *[sharpen_edges] * 2,
         follow_proposals,
         finish,
+        among(shows_more, measure_finest),
     ),
 ]

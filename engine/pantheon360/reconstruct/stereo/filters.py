@@ -15,6 +15,13 @@ SMOOTHING = 1 / 128  # of the width
 NO_EDGE = 14  # the range of levels among neighbouring pixels under which the photo shows no outline
 
 
+def tidied(inverse: Floats, photo: Bytes, sky: Floats, gap: float) -> Floats:
+    """`inverse` [H, W] in 1/m, ready to be drawn. The nearest other photo is `gap` metres off."""
+    pixel = 2 * np.pi / (inverse.shape[1] * gap)
+    # What shifts by under a quarter of a pixel from photo to photo is as good as sky.
+    return without_tears(without_specks(inverse * (inverse > pixel / 4), sky, pixel), photo, pixel)
+
+
 def without_specks(inverse: Floats, sky: Floats, pixel: float) -> Floats:
     """`inverse` [H, W] in 1/m, tidied. `sky` is its likeness, and `pixel` the inverse distance of one of parallax."""
     # Even steps of this are a pixel of parallax far away, and a few per cent of the distance nearby.

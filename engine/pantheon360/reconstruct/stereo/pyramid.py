@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, field
+from functools import partial
 
 import cv2
 import numpy as np
@@ -119,7 +120,7 @@ class Level:
 
     def resize(self, width: int) -> None:
         self.width, self.rays = width, sphere.ray_grid(width)
-        self._faces: dict[int, tuple[Bytes, Bytes]] = {}
+        self._faces: dict[tuple[int, int], tuple[Bytes, Bytes]] = {}
         for view, (state, panorama) in enumerate(zip(self.states, self.panoramas, strict=True)):
             maps = {name: each for name, each in vars(state).items() if name not in ("photo", "usable")}
             self.states[view] = state = State(
@@ -145,7 +146,12 @@ class Level:
         return [self.inverse_of(state.planes) for state in self.states]
 
     def inverse_of(self, planes: Floats) -> Floats:
-        return np.einsum("hwi,hwi->hw", planes, self.rays).clip(0, self.nearest)
+        rays = self.rays if planes.shape == self.rays.shape else sphere.ray_grid(planes.shape[1])
+        return np.einsum("hwi,hwi->hw", planes, rays).clip(0, self.nearest)
+
+    def least_gap(self, view: int) -> float:
+        """Metres to its nearest source."""
+        return float(np.linalg.norm(self.poses[self.sources[view], :3, 3] - self.poses[view, :3, 3], axis=1).min())
 
     def in_common_tones(self) -> list[Bytes]:
         return [to_common(state.photo, each.exposure) for state, each in zip(self.states, self.panoramas, strict=True)]
@@ -155,26 +161,29 @@ class Level:
         usable, nearby = [each.usable for each in self.states], {view: self.sources[view] for view in views}
         return confidences(self.in_common_tones(), inverses, usable, self.poses, nearby)
 
-    def rig(self, view: int, count: int = MAX_SOURCES, measured_only: bool = False) -> Rig:
+    def rig(self, view: int, count: int = MAX_SOURCES, measured_only: bool = False, width: int = 0) -> Rig:
         """Sources come in the photo's own tones: along a whole tour, common tones drift and clip.
 
-        Matching goes by `measured_only` surfaces, or the model would hide from it whatever the model lacks.
+        Matching goes by `measured_only` surfaces, or the model would hide from it whatever the model lacks. The cubes
+        may have another `width` than the level.
         """
         others, pose, state = self.sources[view][:count], self.poses[view], self.states[view]
-        backend, sources = best_backend(self.width), []
+        backend, sources = best_backend(width := width or self.width), []
+        sized = partial(sphere.resize, width=width, interpolation=cv2.INTER_NEAREST)
         for other in others:
             theirs = self.states[other]
-            colour, usable = self._faces_of(other)
+            colour, usable = self._faces_of(other, width)
             colour = in_tones_of(colour, self.panoramas[other].exposure, self.panoramas[view].exposure)
             belief = theirs.belief * (theirs.sureness > SURE) if measured_only else theirs.belief
-            sources.append(backend.put(make_cube(colour, usable, theirs.published, belief)))
-        cube = backend.put(make_cube(*self._faces_of(view), state.bound))
+            sources.append(backend.put(make_cube(colour, usable, *map(sized, (theirs.published, belief)))))
+        cube = backend.put(make_cube(*self._faces_of(view, width), sized(state.bound)))
         return Rig(cube, sources, sphere.relative(pose, self.poses[others]), pose[2, :3], self.nearest, backend)
 
-    def _faces_of(self, view: int) -> tuple[Bytes, Bytes]:
-        if view not in self._faces:
-            self._faces[view] = cut_faces(self.states[view].photo, self.states[view].usable)
-        return self._faces[view]
+    def _faces_of(self, view: int, width: int) -> tuple[Bytes, Bytes]:
+        if (view, width) not in self._faces:
+            usable = sphere.resize_mask(self.states[view].usable, width)
+            self._faces[view, width] = cut_faces(self.panoramas[view].photo_at(width), usable)
+        return self._faces[view, width]
 
     def match(self, moves: Ints, turns: range) -> None:
         def match(view: int) -> None:

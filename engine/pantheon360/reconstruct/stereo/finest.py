@@ -1,0 +1,36 @@
+"""A last pass at twice the FINE width, for photos that match well. Each is done alone, since its maps are large."""
+
+import cv2
+import numpy as np
+
+from pantheon360 import sphere
+from pantheon360.kernels.jit import in_parallel
+from pantheon360.reconstruct.stereo.edges import snap_edges
+from pantheon360.reconstruct.stereo.filters import tidied
+from pantheon360.reconstruct.stereo.patchmatch import POLISH, sweep
+from pantheon360.reconstruct.stereo.pyramid import FINE, GOOD_MATCH, RADIUS, TEXTURED, Level
+
+FINEST = 2 * FINE
+SOURCES, SNAPS = 2, 2
+
+
+def shows_more(level: Level, view: int) -> bool:
+    return view in level.well_matched and level.panoramas[view].width >= FINEST
+
+
+def measure_finest(level: Level) -> None:
+    """Replaces the panoramas' finished distances."""
+
+    def measure(view: int) -> None:
+        state, panorama = level.states[view], level.panoramas[view]
+        assert panorama.confidence is not None
+        photo, rig = panorama.photo_at(FINEST), level.rig(view, SOURCES, measured_only=True, width=FINEST)
+        start, sky = (sphere.resize(each, FINEST, cv2.INTER_NEAREST) for each in (state.planes, state.sky))
+        panorama.confidence = trust = sphere.resize(panorama.confidence, FINEST, cv2.INTER_LINEAR)
+        cost, variance = sweep(planes := start.copy(), rig, RADIUS, POLISH, 0)
+        np.copyto(planes, start, where=((cost > GOOD_MATCH) | (variance < TEXTURED))[..., None])
+        for _ in range(SNAPS):
+            planes = snap_edges(planes, level.inverse_of(planes), photo, sky, trust, rig, panorama.indoors)
+        panorama.inverse = tidied(level.inverse_of(planes), photo, sky, level.least_gap(view))
+
+    in_parallel(measure, level.active)
