@@ -103,9 +103,12 @@ def place(scene: Scene) -> None:
 
 
 def reduce_photos(scene: Scene) -> None:
-    """Only lines and features need the full working width, and a large tour needs the memory."""
+    """Only lines and features need the full working width, and a large tour needs the memory.
+
+    Stereo's last pass reads a photo again, which would lose its fused brackets.
+    """
     for each in scene.panoramas:
-        if each.photo.shape[1] >= 2 * FINE:
+        if each.photo.shape[1] >= 2 * FINE and not each.brackets:
             each.photo = sphere.resize(each.photo, FINE)
 
 

@@ -1,4 +1,4 @@
-"""A last pass at twice the FINE width, for photos that match well. Each is done alone, since its maps are large."""
+"""A last pass at twice the FINE width, for photos that match well. The level stays as it is, to spare memory."""
 
 import cv2
 import numpy as np
@@ -8,10 +8,12 @@ from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.stereo.edges import snap_edges
 from pantheon360.reconstruct.stereo.filters import tidied
 from pantheon360.reconstruct.stereo.patchmatch import POLISH, sweep
-from pantheon360.reconstruct.stereo.pyramid import FINE, GOOD_MATCH, RADIUS, TEXTURED, Level
+from pantheon360.reconstruct.stereo.pyramid import FINE, RADIUS, Level
 
 FINEST = 2 * FINE
 SOURCES, SNAPS = 2, 2
+MISMATCH, BLANK = 0.65, 3.0  # the cost and the variance of grey levels past which a pixel keeps its coarser plane
+MOST_AT_ONCE = 4  # photos, each of which takes about 400 MB
 
 
 def shows_more(level: Level, view: int) -> bool:
@@ -28,9 +30,10 @@ def measure_finest(level: Level) -> None:
         start, sky = (sphere.resize(each, FINEST, cv2.INTER_NEAREST) for each in (state.planes, state.sky))
         panorama.confidence = trust = sphere.resize(panorama.confidence, FINEST, cv2.INTER_LINEAR)
         cost, variance = sweep(planes := start.copy(), rig, RADIUS, POLISH, 0)
-        np.copyto(planes, start, where=((cost > GOOD_MATCH) | (variance < TEXTURED))[..., None])
+        np.copyto(planes, start, where=((cost > MISMATCH) | (variance < BLANK))[..., None])
         for _ in range(SNAPS):
             planes = snap_edges(planes, level.inverse_of(planes), photo, sky, trust, rig, panorama.indoors)
         panorama.inverse = tidied(level.inverse_of(planes), photo, sky, level.least_gap(view))
 
-    in_parallel(measure, level.active)
+    for first in range(0, len(level.active), MOST_AT_ONCE):
+        in_parallel(measure, level.active[first : first + MOST_AT_ONCE])
