@@ -23,7 +23,6 @@ from pantheon360.reconstruct.stereo.sweep.stage import refine_planes, start_swee
 from pantheon360.reconstruct.tripod import find_tripods
 
 CONFIRMED = 0.5  # a confidence
-FAMILIAR = 0.5
 GIVING_WAY = 0.9
 MOST_AT_ONCE = 12  # views at the FINE width, each of which takes about 60 MB
 
@@ -56,11 +55,6 @@ def indoors(level: Level, view: int) -> bool:
 
 def outdoors(level: Level, view: int) -> bool:
     return not indoors(level, view)
-
-
-def unfamiliar(level: Level, view: int) -> bool:
-    """Out of doors, or in a room that the single-view network makes little of."""
-    return level.panoramas[view].familiarity <= FAMILIAR
 
 
 def unswept(level: Level, view: int) -> bool:
@@ -171,17 +165,15 @@ FIRST_STAGES: list[Stage] = [
     match_tones,
     match(SEARCH, 0, 4),
     find_open_air,
-    among(outdoors, match(SEARCH, 4, 8)),
     measure_heights,
-    among(unfamiliar, fit_layouts),
-    match_tones,
     partial(Level.resize, width=MIDDLE),
     among(outdoors, match(SEARCH, 0, 3), fit_layouts),
     start_sweep,
 ]
 STAGES: list[Stage] = [
     *FIRST_STAGES,
-    *[sweep_planes, match_tones] * 2,
+    *[sweep_planes] * 2,
+    match_tones,
     match(SEARCH, 0, 2),
     among(unswept, label_planes, match_tones),
     restart,
