@@ -277,8 +277,8 @@ def _save(cache: Cache, folder: Path, report: Reporter) -> None:
 def _stage(cache: Cache, staging: Path, report: Reporter) -> None:
     stage_view = partial(_stage_view, staging, DISPLAY_POINTS // max(1, len(cache.photos)))
     entries, clouds = [], []
-    # Two at a time: encoding a PNG takes one core, and each photo in flight takes memory.
-    with ThreadPoolExecutor(2) as pool:
+    # Each photo in flight takes memory and a core, and fusing the surface is not to wait for one.
+    with ThreadPoolExecutor(2 if (os.cpu_count() or 1) > 2 else 1) as pool:
         staged = pool.map(stage_view, range(len(cache.views)), cache.views)
         for entry, cloud in report.track("Saving the cache", staged, len(cache.views)):
             entries.append(entry)

@@ -28,7 +28,9 @@ def concealed(picture: Array, shown: Mask | None) -> Array:
     sums = cv2.resize(np.dstack([planes, known]), (FILL_WIDTH, FILL_WIDTH // 2), interpolation=cv2.INTER_AREA)
     fill = inpaint(sums[..., :-1] / np.maximum(sums[..., -1:], 1e-6), sums[..., -1] > 1e-3)
     fill = fill.round().clip(0, 255) if picture.dtype == np.uint8 else fill
-    enlarged = cv2.resize(fill.astype(picture.dtype), size, interpolation=cv2.INTER_LINEAR)
     result, band = picture.copy(), slice(rows[0], rows[-1] + 1)
-    cv2.copyTo(enlarged[band], (~shown[band]).view(np.uint8), result[band])
+    # For a tripod the band is a small part, so only that is widened.
+    tall = cv2.resize(fill.astype(picture.dtype), (FILL_WIDTH, size[1]), interpolation=cv2.INTER_LINEAR)[band]
+    enlarged = cv2.resize(tall, (size[0], len(tall)), interpolation=cv2.INTER_LINEAR)
+    cv2.copyTo(enlarged, (~shown[band]).view(np.uint8), result[band])
     return result

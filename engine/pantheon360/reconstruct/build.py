@@ -7,6 +7,7 @@ from importlib import import_module
 
 import cv2
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from pantheon360 import sphere
 from pantheon360.cache.model import Cache, View
@@ -70,10 +71,12 @@ def build_cache(
         report.note(f"Reconstructing with {reconstructor}.")
         scene.network = _network(reconstructor, optional=automatic)
     stages = stages_for_update(panoramas, {panoramas[number] for number in settled}) if settled else STAGES
-    for stage in STAGES_FOR_SCANS if given else stages:
-        stage(scene)
-        if stage is place and show_first_look and not settled:
-            show_first_look(first_look(scene))
+    # In a caller's process OpenBLAS has threads of its own, which would only spin beside ours.
+    with ThreadpoolController().select(internal_api="openblas").limit(limits=1):
+        for stage in STAGES_FOR_SCANS if given else stages:
+            stage(scene)
+            if stage is place and show_first_look and not settled:
+                show_first_look(first_look(scene))
     if scene.network and not any(each.proposal for each in scene.panoramas):
         reconstructor = plain
     sources = dict(zip(panoramas, photos, strict=True))
