@@ -17,7 +17,6 @@ SKY = f32(1e-6)  # 1/m: the sky is drawn this far away
 SAME_SURFACE = f32(0.06)  # neighbours whose inverse distances differ by a larger share lie across a depth edge
 # Merging may shift a point by this many map pixels, seen from as far to the side as the point is distant.
 FLATNESS = 0.5
-FINEST = 1024  # the width past which a map's finer ripples are noise, and would only make more patches
 # Patch sides are straight and a map's rows are not; up to this share of the width they part by under half a pixel.
 LARGEST_SHARE = 1 / 64
 GROWTH = 0.2  # map pixels
@@ -29,7 +28,7 @@ def make_patches(distance: Floats, usable: Mask) -> Floats:
     width = distance.shape[1]
     inverse = sphere.pad(np.maximum(sphere.inverted(distance), SKY), 2)
     largest = 2 ** int(math.log2(max(1, min(32, width * LARGEST_SHARE))))
-    tolerance = f32(FLATNESS * 2 * np.pi / min(width, FINEST))
+    tolerance = f32(FLATNESS * 2 * np.pi / width)
     squares, corner_inverse = _split(
         inverse, np.ascontiguousarray(usable), sphere.angle_table(width), largest, tolerance
     )
