@@ -12,7 +12,7 @@ from pantheon360.reconstruct.stereo.pyramid import FINE, RADIUS, Level
 
 FINEST = 2 * FINE
 SOURCES, SNAPS = 2, 2
-MISMATCH, BLANK = 0.65, 3.0  # the cost and the variance of grey levels past which a pixel keeps its coarser plane
+MISMATCH = 0.65  # the cost past which a pixel keeps its coarser plane
 MOST_AT_ONCE = 4  # photos, each of which takes about 400 MB
 
 
@@ -29,8 +29,8 @@ def measure_finest(level: Level) -> None:
         photo, rig = panorama.photo_at(FINEST), level.rig(view, SOURCES, measured_only=True, width=FINEST)
         start, sky = (sphere.resize(each, FINEST, cv2.INTER_NEAREST) for each in (state.planes, state.sky))
         panorama.confidence = trust = sphere.resize(panorama.confidence, FINEST, cv2.INTER_LINEAR)
-        cost, variance = sweep(planes := start.copy(), rig, RADIUS, POLISH, 0)
-        np.copyto(planes, start, where=((cost > MISMATCH) | (variance < BLANK))[..., None])
+        cost = sweep(planes := start.copy(), rig, RADIUS, POLISH, 0, sparing=True)[0]
+        np.copyto(planes, start, where=cost[..., None] > MISMATCH)
         for _ in range(SNAPS):
             planes = snap_edges(planes, level.inverse_of(planes), photo, sky, trust, rig, panorama.indoors)
         panorama.inverse = tidied(level.inverse_of(planes), photo, sky, level.least_gap(view))

@@ -40,6 +40,8 @@ SMOOTHNESS = f32(0.03)  # the cost of a depth edge against each of four neighbou
 MOST_MISMATCH = f32(0.7)
 PIERCING = f32(0.45)  # the cost of lying beyond the bound; more than a mismatch, or a passer-by would hide there
 SETTLED = f32(0.3)  # a pixel that matches this well stops searching widely
+BLANK = 3.0  # the variance of grey levels in a window
+POLAR = 0.55  # the cosine of the latitude; beyond it lie a third of the pixels, and mostly floor and ceiling
 STEEPEST = f32(0.06)  # cosine between a ray and the normal of the most slanted plane
 # The planes that a pixel tries: its own, the last in the sweep, a near one, nudged ones, a far one, a random one.
 KEEP, ADOPT, NEAR, SHIFT, TILT, FAR, GUESS = range(7)
@@ -68,15 +70,16 @@ class Rig:
         return self.cube, padded(self.sources, MAX_SOURCES), self.to_sources
 
 
-def sweep(planes: Floats, rig: Rig, radius: float, moves: Ints, turn: int) -> Floats:
+def sweep(planes: Floats, rig: Rig, radius: float, moves: Ints, turn: int, sparing: bool = False) -> Floats:
     """Improve `planes` [H, W, 3] in place, and return each pixel's matching cost and grey variance [2, H, W].
 
-    `radius` is the window's, in pixels. `turn` picks the direction and the random numbers.
+    `radius` is the window's, in pixels. `turn` picks the direction and the random numbers. A `sparing` sweep leaves
+    blank pixels and the poles as they are, and gives them the cost 1.
     """
     height, width = planes.shape[:2]
     backend = rig.backend
     improved, costs = backend.put(planes), backend.empty((2, height, width), np.float32)
-    scene = np.array([*rig.up, rig.nearest, rig.baseline], np.float32)
+    scene = np.array([*rig.up, rig.nearest, rig.baseline, BLANK * sparing, POLAR * sparing], np.float32)
     maps = improved, planes.copy(), costs, sphere.angle_table(width), scene
     window = new_scratch(radius * 2 * np.pi / width)
     backend.run(sweep_lines, width if turn % 2 else height, maps, rig.views, window, moves, turn, pieces=32)
@@ -164,10 +167,12 @@ def improve(line: int, done: int, maps: Any, views: Any, scratch: Floats, cells:
     sign, place = (1, done) if turn % 4 < 2 else (-1, planes.shape[1 - turn % 2] - 1 - done)
     x, y, step = (line, place, (0, sign)) if turn % 2 else (place, line, (sign, 0))
     cube, sources, to_sources = views
+    costs[0, y, x], costs[1, y, x] = ONE, ZERO
+    if angles[3, y] < scene[6]:
+        return
     window = open_window(cube, angles, x, y, scratch, cells)
     ray, best = window[0], _plane_at(old, x, y)
-    if byte(window[5], 3) == 0:
-        costs[0, y, x], costs[1, y, x] = ONE, ZERO
+    if byte(window[5], 3) == 0 or window[4] < scene[5]:
         return
     pixel, lever = ONE / (scene[4] * pixels_per_radian(cube)), f32(3) / pixels_per_radian(cube)
     before = _plane_at(planes if done % RUN else old, x - step[0], y - step[1])
