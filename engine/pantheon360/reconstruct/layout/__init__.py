@@ -39,7 +39,7 @@ class Layout:
 
     @property
     def skews(self) -> Floats:
-        """[COLUMNS/2, COLUMNS] float32: that of the walls in each direction, as the photo sees it; see `skews`."""
+        """[COLUMNS/2, COLUMNS] float32 radians by which the walls are off square, in each direction of the photo."""
         rays = sphere.rotate(sphere.ray_grid(COLUMNS), self.squared.T)
         return sphere.look_up(self.scores.skews[None], rays).astype(np.float32)
 
