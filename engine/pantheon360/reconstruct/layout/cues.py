@@ -38,7 +38,7 @@ def wall_nearness(longitudes: Floats) -> Floats:
 
 
 def find_cues(photo: Bytes, usable: Mask, skews: Floats) -> Cues:
-    """`skews` has one for each of some even columns."""
+    """`skews` [C] are radians, for C even steps around the horizon; C divides WIDTH."""
     lab = to_lab(photo)
     down, across = np.gradient(sphere.blur(lab, 0.8), axis=(0, 1))
     inside = ~sphere.dilate(~usable, 4)

@@ -13,7 +13,7 @@ from pantheon360.reconstruct.stereo.pyramid import FINE, RADIUS, Level
 FINEST = 2 * FINE
 SOURCES, SNAPS = 2, 2
 MISMATCH = 0.65  # the cost past which a pixel keeps its coarser plane
-MOST_AT_ONCE = 4  # photos, each of which takes about 400 MB
+MOST_AT_ONCE = 4  # photos; the three cubes of each alone hold 170 MB
 
 
 def shows_more(level: Level, view: int) -> bool:

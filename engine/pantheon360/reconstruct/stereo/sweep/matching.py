@@ -18,7 +18,7 @@ LEVELS = 16  # of each channel, in a histogram of colours
 class Matcher:
     def __init__(self, volume: Volume, photo: Bytes, rig: Rig, height: float) -> None:
         """`height` is the camera's, in metres."""
-        self.volume, self.rig = volume, rig
+        self.volume, self.rig, self.height = volume, rig, height
         rays = volume.segments.centres
         east = sphere.normalized(np.cross(rays, [0, 1, 1e-4]))
         self.frames = np.stack([rays, east, np.cross(east, rays)], 1).astype(np.float32)
@@ -28,14 +28,13 @@ class Matcher:
         self.offsets = np.concatenate(offsets, -1).reshape(len(rays), -1)
         colours = volume.segments.means(photo)
         self.rarities = np.column_stack([_rarity(colours, rig.backend.get(each[COLOUR])) for each in rig.sources])
-        self.normals, self.height = volume.normals, height
 
     def features(self, segments: Ints) -> Floats:
         """[K, C, FEATURES] by each source, for `Volume.cells` of `segments`."""
         cells = self.volume.cells(segments)
         inverses = np.exp(-self.volume.log_distances.ravel()[cells]) / self.volume.facing.ravel()[cells // BINS]
         counts = self.volume.possible[segments].sum(-1)
-        return self._describe(segments, self.normals[segments], counts, inverses / self.height)
+        return self._describe(segments, self.volume.normals[segments], counts, inverses / self.height)
 
     def features_on(self, planes: Floats) -> Floats:
         """[K, S, FEATURES] for one plane [S, 3] of each segment."""
