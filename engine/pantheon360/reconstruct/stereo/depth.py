@@ -19,6 +19,7 @@ from pantheon360.reconstruct.stereo.orientation import tangent_planes
 from pantheon360.reconstruct.stereo.patchmatch import POLISH, SEARCH
 from pantheon360.reconstruct.stereo.proposals import follow_proposals
 from pantheon360.reconstruct.stereo.pyramid import COARSE, FINE, LOST, MATCHED, MIDDLE, SURE, Level
+from pantheon360.reconstruct.stereo.straighten import straighten_lines
 from pantheon360.reconstruct.stereo.sweep.stage import refine_planes, start_sweep, sweep_planes
 from pantheon360.reconstruct.tripod import find_tripods
 
@@ -189,6 +190,7 @@ STAGES: list[Stage] = [
         ),
         *[agree_on_surfaces] * 2,
         *[sharpen_edges] * 2,
+        straighten_lines,
         follow_proposals,
         finish,
         among(shows_more, measure_finest),
