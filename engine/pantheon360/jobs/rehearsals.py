@@ -27,8 +27,8 @@ from pantheon360.reconstruct.scene import DEFAULT_CAMERA_HEIGHT, Panorama
 from pantheon360.reconstruct.stereo.model import label_planes
 from pantheon360.reconstruct.stereo.pyramid import Level
 from pantheon360.render.eyes import stereo_pair
-from pantheon360.render.floor import make_floor
 from pantheon360.render.frame import Frame
+from pantheon360.render.planes import make_planes
 from pantheon360.render.reproject import Reprojector
 from pantheon360.render.scaffold import Scaffold
 from pantheon360.surface.fusion import fuse_surface
@@ -87,7 +87,7 @@ def fills() -> None:
     """What `frames` needs before and after its longest kernels, so that another core can take it."""
     pixels = _pixels()
     assert pixels.mask is not None and pixels.distance is not None
-    make_floor(pixels, sphere.LEVEL[2], CPU)
+    make_planes(pixels, sphere.LEVEL[2], CPU)
     stereo_pair(Frame(pixels.photo, pixels.mask, pixels.distance), Camera("stereo", WIDTH, WIDTH))
     warp(pixels.photo, sphere.inverted(pixels.distance), sphere.relative(*POSES))
 

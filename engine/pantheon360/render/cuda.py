@@ -15,9 +15,9 @@ from pantheon360.render.drawing import finish, paint, stack_pixel
 from pantheon360.render.eyes import EYE_SCRATCH
 from pantheon360.render.fetch import INTEGER_SCRATCH, SCRATCH, SPAN
 from pantheon360.render.fill import complete_cell, complete_pixel, shrink_cells, shrink_pixels
-from pantheon360.render.floor_fill import lay_floor
 from pantheon360.render.footprints import SMALL, word
 from pantheon360.render.outlines import soften_pixel
+from pantheon360.render.plane_fill import lay_on_planes
 from pantheon360.render.raster import (
     SPARE,
     box_around,
@@ -196,12 +196,12 @@ def lay_backdrops(rows: int, cells: DeviceArray, backdrops: Any, angles: DeviceA
 
 
 @twin(each_pixel)
-def lay_floors(
-    rows: int, colour: DeviceArray, coverage: DeviceArray, smooth: DeviceArray, floors: Any, view: Any
+def lay_planes(
+    rows: int, colour: DeviceArray, coverage: DeviceArray, smooth: DeviceArray, planes: Any, view: Any
 ) -> None:
     x, y = cuda.grid(2)
     if x < colour.shape[1]:
-        lay_floor(x, y, colour, coverage, smooth, floors, view)
+        lay_on_planes(x, y, colour, coverage, smooth, planes, view)
 
 
 @twin(each_pixel)

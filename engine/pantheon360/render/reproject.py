@@ -19,6 +19,6 @@ class Reprojector(Renderer):
         maps = drawing.colour, drawing.coverage, drawing.inverse
         smooth = fill_image(*maps, paint_hidden, backend, not camera.flat, cell_size(camera))
         if photos and placed:
-            photos.paint_floor(placed, camera, drawing, smooth)
+            photos.paint_planes(placed, camera, drawing, smooth)
             drawing = photos.softened(placed, camera, drawing)
         return drawing.as_frame(seen, backend, camera)

@@ -11,12 +11,12 @@ from pantheon360.kernels.backend import Backend
 from pantheon360.kernels.jit import CORES, start_numba
 from pantheon360.pixels import Pixels
 from pantheon360.render.backdrop import Backdrop, make_backdrop
-from pantheon360.render.floor import Floor, make_floor
 from pantheon360.render.levelling import prepare_thumbnail
+from pantheon360.render.planes import Planes, make_planes
 from pantheon360.render.source import Source, prepare_source
 
 PIXELS_AT_ONCE = 100_000_000  # up to which more photos are read at once than there are cores
-SMALL_WIDTH = 1024  # pixels: all that the floor, the backdrop and the thumbnail need
+SMALL_WIDTH = 1024  # pixels: all that the planes, the backdrop and the thumbnail need
 READ_AHEAD = 1 if CORES < 4 else 2  # photos
 _readers = ThreadPoolExecutor(READ_AHEAD)
 
@@ -25,14 +25,14 @@ _readers = ThreadPoolExecutor(READ_AHEAD)
 class PreparedView:
     source: Source
     backdrop: Backdrop | None
-    floor: Floor | None
+    planes: Planes | None
     thumbnail: Source | None  # see `levelling`
 
     @property
     def size(self) -> int:
         """Bytes."""
         arrays = [self.source.patches, self.source.texels, self.source.opacity]
-        arrays += [self.backdrop.shells, self.floor.cells] if self.backdrop and self.floor else []
+        arrays += [self.backdrop.shells, self.planes.cells] if self.backdrop and self.planes else []
         arrays += [self.thumbnail.texels] if self.thumbnail else []
         return sum(each.nbytes for each in arrays)
 
@@ -43,7 +43,7 @@ class ViewRequest:
 
     read: Callable[[], Pixels]
     width: int  # of the frames
-    backdrop: bool  # with the floor and the thumbnail
+    backdrop: bool  # with the planes and the thumbnail
     backend_name: str
     backend: Backend = field(compare=False)
     photo_width: int = field(compare=False)
@@ -58,8 +58,8 @@ class ViewRequest:
         small = min(SMALL_WIDTH, pixels.photo.shape[1])
         photo = sphere.resize(sphere.halved_towards(pixels.photo, small // 2), small)
         pixels = replace(pixels, photo=photo, mask=sphere.resize_mask(pixels.mask, small))
-        floor = make_floor(pixels, np.array(self.up, float), self.backend)
-        return PreparedView(source, make_backdrop(pixels, self.backend), floor, prepare_thumbnail(pixels))
+        planes = make_planes(pixels, np.array(self.up, float), self.backend)
+        return PreparedView(source, make_backdrop(pixels, self.backend), planes, prepare_thumbnail(pixels))
 
 
 class ViewCache:

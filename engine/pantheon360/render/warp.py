@@ -18,9 +18,9 @@ from pantheon360.render.canvas import NO_OFFSETS, Canvas, Placed
 from pantheon360.render.cutting import cut_drawing
 from pantheon360.render.drawing import Drawing
 from pantheon360.render.fill import cell_size
-from pantheon360.render.floor_fill import floor_weights, lay_floors
 from pantheon360.render.levelling import seam_offsets
 from pantheon360.render.outlines import soften_rows, softening
+from pantheon360.render.plane_fill import lay_planes, plane_weights
 from pantheon360.render.repairs import repair_strength, with_repairs
 from pantheon360.render.selection import ViewSelector
 from pantheon360.render.source import MAX_LAYERS
@@ -78,20 +78,21 @@ class ViewWarper:
         step = 2 ** round(math.log2(max(camera.shape) / max(cells.shape[:2])))
         self.backend.run(lay_backdrops, len(cells), cells, held, camera.ray_table(step))
 
-    def paint_floor(self, placed: Chosen, camera: Camera, drawing: Drawing, smooth: DeviceArray) -> None:
-        """Paint the holes that lie on the floor, after `fill_image` has filled them with `smooth`."""
-        floors, sources = [each.floor for each in placed.views if each.floor], [each.source for each in placed.views]
-        to_grids = np.array([floor.to_grid for floor in floors])
+    def paint_planes(self, placed: Chosen, camera: Camera, drawing: Drawing, smooth: DeviceArray) -> None:
+        """Paint the holes that lie on floors, walls and ceilings, after `fill_image` has filled them with `smooth`."""
+        planes = [each.planes for each in placed.views if each.planes]
+        sources = [each.source for each in placed.views]
+        to_grids = np.array([each.to_grids for each in planes])
         held = (
-            padded([floor.cells for floor in floors], MAX_LAYERS),
+            padded([each.cells for each in planes], MAX_LAYERS),
             padded([source.texels for source in sources], MAX_LAYERS),
             np.array([source.levels for source in sources]),
-            np.stack([to_grids @ placed.to_views, np.linalg.inv(to_grids)], 1).astype(np.float32),
-            floor_weights(placed.nearness),
+            np.stack([to_grids @ placed.to_views[:, None], np.linalg.inv(to_grids)], 2).astype(np.float32),
+            plane_weights(placed.nearness),
             placed.curves,
         )
         view = self.canvas.angles(camera), (cell_size(camera), not camera.flat)
-        self.backend.run(lay_floors, camera.height, drawing.colour, drawing.coverage, smooth, held, view)
+        self.backend.run(lay_planes, camera.height, drawing.colour, drawing.coverage, smooth, held, view)
 
     def softened(self, placed: Chosen, camera: Camera, drawing: Drawing) -> Drawing:
         """`drawing` without the steps of the distance maps on its outlines."""
