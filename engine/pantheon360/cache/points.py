@@ -32,7 +32,7 @@ def view_points(view: View, pixels: Pixels, count: int) -> Points:
     rows, columns = np.nonzero(keep)
     metres = distance[keep]
     rays = sphere.pixels_to_rays(columns.astype(np.float32), rows.astype(np.float32), width)
-    colours = to_common(sphere.resize(pixels.photo, width), view.exposure)[keep]
+    colours = to_common(sphere.resize(sphere.halved_towards(pixels.photo, width), width), view.exposure)[keep]
     confidence = np.ones_like(distance) if pixels.confidence is None else sphere.resize(pixels.confidence, width)
     return Points(
         sphere.to_world((rays * metres[:, None]).astype(position_type(view.pose[:3, 3])), view.pose),

@@ -9,7 +9,7 @@ from pantheon360.inpaint import inpaint
 FILL_WIDTH = 128  # pixels; the fill only has to keep filters from drawing a dark rim
 
 
-def concealed(picture: Array, shown: Mask | None) -> Array:
+def concealed(picture: Array, shown: Mask | None, in_place: bool = False) -> Array:
     """`picture` [H, W, ...] with a smooth fill where `shown`, of any size, is False.
 
     The fill depends only on the pixels that are shown.
@@ -28,7 +28,7 @@ def concealed(picture: Array, shown: Mask | None) -> Array:
     sums = cv2.resize(np.dstack([planes, known]), (FILL_WIDTH, FILL_WIDTH // 2), interpolation=cv2.INTER_AREA)
     fill = inpaint(sums[..., :-1] / np.maximum(sums[..., -1:], 1e-6), sums[..., -1] > 1e-3)
     fill = fill.round().clip(0, 255) if picture.dtype == np.uint8 else fill
-    result, band = picture.copy(), slice(rows[0], rows[-1] + 1)
+    result, band = picture if in_place else picture.copy(), slice(rows[0], rows[-1] + 1)
     # For a tripod the band is a small part, so only that is widened.
     tall = cv2.resize(fill.astype(picture.dtype), (FILL_WIDTH, size[1]), interpolation=cv2.INTER_LINEAR)[band]
     enlarged = cv2.resize(tall, (size[0], len(tall)), interpolation=cv2.INTER_LINEAR)

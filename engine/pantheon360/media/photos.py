@@ -80,7 +80,7 @@ def _read_pixels(
 ) -> Pixels:
     colour, shown = read_masked(path, mask_path)
     check_content(path, colour, placement)
-    colour = placement.place(concealed(colour, shown), cv2.INTER_CUBIC)
+    colour = placement.place(concealed(colour, shown, in_place=True), cv2.INTER_CUBIC)
     covered = np.ones((header.height, header.width), bool) if shown is None else shown
     mask = None if shown is None and placement.whole else placement.place(covered.view(np.uint8)) > 0
     if mask is not None and not mask.any():

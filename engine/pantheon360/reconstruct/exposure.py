@@ -7,6 +7,7 @@ from scipy.sparse.linalg import spsolve
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.geometry.visibility import neighbours, sight
+from pantheon360.reconstruct.shapes import largest_channel
 
 WIDTH = 256
 KNOTS = 9
@@ -34,7 +35,7 @@ def match_exposures(photos: list[Bytes], inverses: list[Floats], usable: list[Ma
         for j in others:
             seen = sight(inverses[i], poses[i], inverses[j], poses[j])
             both = np.stack([small[i], sphere.fetch(small[j], seen.columns, seen.rows)])
-            alike = np.abs(np.log((both[0] + 20) / (both[1] + 20))).max(-1) < 0.9
+            alike = largest_channel(np.abs(np.log((both[0] + 20) / (both[1] + 20)))) < 0.9
             # Blank sky is often at the wrong distance and still the right colour.
             shared = alike & (np.abs(seen.gap) < np.where(_is_blank(both[0]) & _is_blank(both[1]), 3, 1))
             if shared.sum() < LEAST_PIXELS:

@@ -10,6 +10,11 @@ def log_levels(picture: Array) -> Floats:
     return np.log(picture.astype(np.float32) + 20)
 
 
+def largest_channel(picture: Floats) -> Floats:
+    """[h, w] of `picture` [h, w, 3]. NumPy's own maximum along so short an axis is ten times slower."""
+    return np.maximum(np.maximum(picture[..., 0], picture[..., 1]), picture[..., 2])
+
+
 def soft_sign(values: Floats, scale: float) -> Floats:
     return values / (np.abs(values) + np.float32(scale))
 

@@ -11,6 +11,7 @@ from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.geometry.visibility import sight
 from pantheon360.kernels.jit import in_parallel
 from pantheon360.reconstruct.ground import height_above_floor
+from pantheon360.reconstruct.shapes import largest_channel
 
 WIDTH = 512
 HIGHEST = 20  # degrees below the horizon, above which nothing is masked
@@ -122,4 +123,4 @@ def _area(mask: Mask) -> float:
 
 def _difference(first: Floats, second: Floats) -> Floats:
     """How unlike two images [h, w, 3] are at each pixel, relative to their brightness."""
-    return np.abs(first - second).max(-1) / ((first + second).max(-1) / 2 + 25)
+    return largest_channel(np.abs(first - second)) / (largest_channel(first + second) / 2 + 25)

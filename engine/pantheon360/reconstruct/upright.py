@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
+from pantheon360.kernels.jit import ONE, ZERO, dot, f32, kernel
 
 LINE_WIDTH = 2048  # of the panorama in which lines are found
 FACE = 560
@@ -37,9 +38,23 @@ class Lines:
 
     def support(self, directions: Floats, tolerance: float) -> Floats:
         """How much of each segment's length [N, D] runs towards each of `directions` [D, 3], within radians."""
-        # A segment beside a vanishing point would pass through it whichever way it ran.
-        lever = np.sqrt(np.maximum(1 - (self.middles @ directions.T) ** 2, 1e-4))
-        return self.lengths[:, None] * np.maximum(1 - (self.normals @ directions.T / (lever * tolerance)) ** 2, 0)
+        arrays = (
+            np.array(each, np.float32, order="C") for each in (self.normals, self.middles, self.lengths, directions.T)
+        )
+        return _support(*arrays, f32(tolerance))
+
+
+@kernel
+def _support(normals: Floats, middles: Floats, lengths: Floats, directions: Floats, tolerance: float) -> Floats:
+    support = np.empty((len(lengths), directions.shape[1]), np.float32)
+    for n, length in enumerate(lengths):
+        normal, middle = (normals[n, 0], normals[n, 1], normals[n, 2]), (middles[n, 0], middles[n, 1], middles[n, 2])
+        for d in range(directions.shape[1]):
+            way = directions[0, d], directions[1, d], directions[2, d]
+            # A segment beside a vanishing point would pass through it whichever way it ran.
+            lever = max(ONE - dot(middle, way) ** 2, f32(1e-4))
+            support[n, d] = length * max(ONE - (dot(normal, way) / tolerance) ** 2 / lever, ZERO)
+    return support
 
 
 def find_lines(photo: Bytes, mask: Mask | None) -> Lines:

@@ -75,10 +75,7 @@ class _Planes(NamedTuple):
 
 def _fit_planes(points: Floats, solid: Mask, sides: list[int]) -> list[_Planes]:
     width, fits = solid.shape[1], []
-    blocks = np.dstack([points, solid]).astype(float)
-    blocks = blocks.reshape(-1, sides[0], width // sides[0], sides[0], 4).swapaxes(1, 2)
-    blocks = blocks.reshape(*blocks.shape[:2], -1, 4)
-    moments = blocks.swapaxes(2, 3) @ blocks
+    moments = _moments(points, solid, sides[0])
     for side in sides:
         if side > sides[0]:
             moments = moments[::2, ::2] + moments[::2, 1::2] + moments[1::2, ::2] + moments[1::2, 1::2]
@@ -93,6 +90,26 @@ def _fit_planes(points: Floats, solid: Mask, sides: list[int]) -> list[_Planes]:
         roughness = np.where((filled > 0) & (filled < 1), np.maximum(roughness, 2 * np.pi * side / width), roughness)
         fits.append(_Planes(centres, -np.sign(facing)[..., None] * normals, roughness, filled))
     return fits
+
+
+@kernel
+def _moments(points: Floats, solid: Mask, side: int) -> Floats:
+    """[h, w, 4, 4]: in each block, the sum of the `solid` homogeneous `points` times themselves."""
+    moments = np.zeros((len(solid) // side, solid.shape[1] // side, 4, 4))
+    for y in range(len(solid)):
+        for block in range(moments.shape[1]):
+            sums = moments[y // side, block]
+            for x in range(block * side, (block + 1) * side):
+                point = (
+                    np.float64(points[y, x, 0]),
+                    np.float64(points[y, x, 1]),
+                    np.float64(points[y, x, 2]),
+                    1.0 * solid[y, x],
+                )
+                for i in range(4):
+                    for j in range(4):
+                        sums[i, j] += point[i] * point[j]
+    return moments
 
 
 @kernel

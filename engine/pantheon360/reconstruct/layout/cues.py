@@ -42,7 +42,9 @@ def find_cues(photo: Bytes, usable: Mask, skews: Floats) -> Cues:
     lab = to_lab(photo)
     down, across = np.gradient(sphere.blur(lab, 0.8), axis=(0, 1))
     inside = ~sphere.dilate(~usable, 4)
-    products = np.dstack([(a * b).sum(-1) * inside for a, b in ((across, across), (across, down), (down, down))])
+    products = np.dstack(
+        [np.einsum("hwc,hwc->hw", a, b) * inside for a, b in ((across, across), (across, down), (down, down))]
+    )
     xx, xy, yy = cv2.split(sphere.blur(sphere.resize(products, WIDTH), 1.0))
     straightness = (np.hypot(xx - yy, 2 * xy) / (xx + yy + FAINT**2)) ** 2
     normal = np.arctan2(2 * xy, xx - yy) / 2

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from scipy import ndimage
-from scipy.interpolate import make_interp_spline
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Ints, Mask
@@ -183,11 +182,9 @@ def _line_scores(cues: Cues, flat_likeness: Floats, solid: Mask, side: int, log_
     edges = 0.7 * edges + 0.3 * ndimage.maximum_filter1d(edges, 3)
     # Near the horizon every far thing is squeezed into level edges.
     edges *= np.minimum(1, np.arange(WIDTH // 4) / 8)
-    return (
-        make_interp_spline(np.arange(WIDTH // 4), [areas + edges, edges], 1, axis=-1)(rows)
-        .swapaxes(1, 2)
-        .astype(np.float32, "C")
-    )
+    scores, before = np.array([areas + edges, edges], np.float32), rows.astype(int).clip(max=WIDTH // 4 - 2)
+    between = scores[..., before] + np.diff(scores)[..., before] * (rows - before).astype(np.float32)
+    return np.ascontiguousarray(between.swapaxes(1, 2))
 
 
 def _best_walls(scores: Floats, skews: Floats, jump: float, cohesion: Floats) -> tuple[float, Floats]:

@@ -85,4 +85,4 @@ def _looks_like_sky(lab: Floats, overhead: Floats, region: Mask, usable: Mask, d
 
 def _slope(lab: Floats) -> Floats:
     down, across = np.gradient(lab, axis=(0, 1))
-    return np.sqrt((down**2 + across**2).sum(-1))
+    return np.sqrt((down**2 + across**2) @ np.ones(3, np.float32))

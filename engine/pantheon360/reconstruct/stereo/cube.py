@@ -36,9 +36,9 @@ def _faces(panorama: Array, interpolation: int) -> Array:
     return sphere.fetch(panorama, *_maps(panorama.shape[1]), interpolation)
 
 
-def _quads(grey: Array) -> Array:
+def _pack_quads(grey: Array, quads: Bytes) -> None:
     padded = np.pad(grey, [(0, 1), (0, 1)], "edge")
-    return cv2.merge([grey, padded[:-1, 1:], padded[1:, :-1], padded[1:, 1:]]).view(np.int32)[..., 0]
+    cv2.merge([grey, padded[:-1, 1:], padded[1:, :-1], padded[1:, 1:]], quads)
 
 
 def cut_faces(photo: Bytes, usable: Mask) -> tuple[Bytes, Bytes]:
@@ -49,13 +49,14 @@ def cut_faces(photo: Bytes, usable: Mask) -> tuple[Bytes, Bytes]:
 def make_cube(colour: Bytes, usable: Bytes, inverse: Floats, belief: Floats | int = 0) -> Array:
     """From `cut_faces`, and inverse distances [H, W] in 1/m, whose low bytes take the `belief` [H, W] in them."""
     grey = cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY)
-    rgba = cv2.cvtColor(colour, cv2.COLOR_RGB2RGBA)
-    rgba[..., 3] = usable
-    soft, tint = cv2.GaussianBlur(grey, (0, 0), 1.0), cv2.GaussianBlur(rgba, (0, 0), 1.7)
-    packed = inverse.astype(np.float32).view(np.int32) & ~255 | np.uint8(belief * 255)
-    layers = [_quads(grey), _quads(soft), rgba.view(np.int32)[..., 0], tint.view(np.int32)[..., 0]]
-    layers.append(_faces(packed.view(np.float32), cv2.INTER_NEAREST).view(np.int32))
-    return np.array(layers).reshape(5, 6, grey.shape[1], grey.shape[1])
+    cube = np.empty((5, *grey.shape, 4), np.uint8)
+    _pack_quads(grey, cube[SHARP])
+    _pack_quads(cv2.GaussianBlur(grey, (0, 0), 1.0), cube[SOFT])
+    cv2.mixChannels([colour, usable], [cube[COLOUR]], [0, 0, 1, 1, 2, 2, 3, 3])
+    cv2.GaussianBlur(cube[COLOUR], (0, 0), 1.7, cube[TINT])
+    packed = inverse.astype(np.float32, copy=False).view(np.int32) & ~255 | np.uint8(belief * 255)
+    cube[INVERSE] = _faces(packed.view(np.float32), cv2.INTER_NEAREST)[..., None].view(np.uint8)
+    return cube.view(np.int32).reshape(5, 6, grey.shape[1], grey.shape[1])
 
 
 @inline

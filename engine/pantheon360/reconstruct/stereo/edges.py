@@ -24,6 +24,7 @@ UPRIGHT_VOTERS, UPRIGHT_REACH = 14, 40  # those above and below, which keep door
 LEAST_TRUST = f32(0.3)  # of a voter, or a confirmed background would eat into foliage
 RADIUS = 2.0  # of the matching window, in pixels
 DISSENT = f32(0.5)  # the cost of a plane that no voter has
+LEAST_BACKING = f32(0.07)  # the share of the votes under which a plane could win only by a chance match
 COLOUR_SPREAD = f32(12.0)  # levels
 
 
@@ -85,6 +86,8 @@ def snap_pixel(x: int, y: int, maps: Any, views: Any, voters: Floats, baseline: 
         tried[count], count, backing = inverses[k], count + 1, ZERO
         for n in range(VOTERS):
             backing += votes[n] * _agree(inverses[k], inverses[n], pixel)
+        if backing < LEAST_BACKING * total:
+            continue
         cost = DISSENT * (ONE - backing / total) + (SKY_PULL * sky[y, x] if inverses[k] > 0 else ZERO)
         plane = poll[0, k], poll[1, k], poll[2, k]
         cost += plane_cost(window, plane, sources, to_sources, scratch, cells)[0]

@@ -11,7 +11,7 @@ from pantheon360.reconstruct.stereo.patchmatch import POLISH, sweep
 from pantheon360.reconstruct.stereo.pyramid import FINE, RADIUS, Level
 
 FINEST = 2 * FINE
-SOURCES, SNAPS = 2, 2
+SOURCES, SWEEPS, SNAPS = 2, 2, 2
 MISMATCH = 0.65  # the cost past which a pixel keeps its coarser plane
 MOST_AT_ONCE = 4  # photos; the three cubes of each alone hold 170 MB
 
@@ -29,7 +29,9 @@ def measure_finest(level: Level) -> None:
         photo, rig = panorama.photo_at(FINEST), level.rig(view, SOURCES, measured_only=True, width=FINEST)
         start, sky = (sphere.resize(each, FINEST, cv2.INTER_NEAREST) for each in (state.planes, state.sky))
         panorama.confidence = trust = sphere.resize(panorama.confidence, FINEST, cv2.INTER_LINEAR)
-        cost = sweep(planes := start.copy(), rig, RADIUS, POLISH, 0, sparing=True)[0]
+        planes = start.copy()
+        for turn in range(SWEEPS):
+            cost = sweep(planes, rig, RADIUS, POLISH, turn, sparing=True)[0]
         np.copyto(planes, start, where=cost[..., None] > MISMATCH)
         for _ in range(SNAPS):
             planes = snap_edges(planes, level.inverse_of(planes), photo, sky, trust, rig, panorama.indoors)

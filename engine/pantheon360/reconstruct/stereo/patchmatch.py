@@ -27,6 +27,7 @@ from pantheon360.kernels.jit import (
     inline,
     kernel,
     minus,
+    pixel_ray,
     read_motion,
     scaled,
     unit,
@@ -42,6 +43,10 @@ PIERCING = f32(0.45)  # the cost of lying beyond the bound; more than a mismatch
 SETTLED = f32(0.3)  # a pixel that matches this well stops searching widely
 BLANK = 3.0  # the variance of grey levels in a window
 POLAR = 0.55  # the cosine of the latitude; beyond it lie a third of the pixels, and mostly floor and ceiling
+# In fine maps only every few pixels of a run search. The others take on the last plane, if that matches this well and
+# lies within so many pixels of parallax of their own. Their windows overlap, so they would find nothing new.
+STRIDE, STRIDING_WIDTH = 4, 1024
+GOOD_ENOUGH, CLOSE_ENOUGH = f32(0.45), f32(1.5)
 STEEPEST = f32(0.06)  # cosine between a ray and the normal of the most slanted plane
 # The planes that a pixel tries: its own, the last in the sweep, a near one, nudged ones, a far one, a random one.
 KEEP, ADOPT, NEAR, SHIFT, TILT, FAR, GUESS = range(7)
@@ -79,7 +84,8 @@ def sweep(planes: Floats, rig: Rig, radius: float, moves: Ints, turn: int, spari
     height, width = planes.shape[:2]
     backend = rig.backend
     improved, costs = backend.put(planes), backend.empty((2, height, width), np.float32)
-    scene = np.array([*rig.up, rig.nearest, rig.baseline, BLANK * sparing, POLAR * sparing], np.float32)
+    stride = STRIDE if width >= STRIDING_WIDTH else 1
+    scene = np.array([*rig.up, rig.nearest, rig.baseline, BLANK * sparing, POLAR * sparing, stride], np.float32)
     maps = improved, planes.copy(), costs, sphere.angle_table(width), scene
     window = new_scratch(radius * 2 * np.pi / width)
     backend.run(sweep_lines, width if turn % 2 else height, maps, rig.views, window, moves, turn, pieces=32)
@@ -170,12 +176,17 @@ def improve(line: int, done: int, maps: Any, views: Any, scratch: Floats, cells:
     costs[0, y, x], costs[1, y, x] = ONE, ZERO
     if angles[3, y] < scene[6]:
         return
+    ray, best, i, j = pixel_ray(angles, x, y), _plane_at(old, x, y), x - step[0], y - step[1]
+    pixel, lever = ONE / (scene[4] * pixels_per_radian(cube)), f32(3) / pixels_per_radian(cube)
+    before = _plane_at(planes if done % RUN else old, i, j)
+    is_between = done % np.int32(scene[7]) > 0
+    if is_between and costs[0, j, i] < GOOD_ENOUGH and abs(dot(minus(before, best), ray)) < CLOSE_ENOUGH * pixel:
+        planes[y, x, 0], planes[y, x, 1], planes[y, x, 2] = before
+        costs[0, y, x], costs[1, y, x] = costs[0, j, i], costs[1, j, i]
+        return
     window = open_window(cube, angles, x, y, scratch, cells)
-    ray, best = window[0], _plane_at(old, x, y)
     if byte(window[5], 3) == 0 or window[4] < scene[5]:
         return
-    pixel, lever = ONE / (scene[4] * pixels_per_radian(cube)), f32(3) / pixels_per_radian(cube)
-    before = _plane_at(planes if done % RUN else old, x - step[0], y - step[1])
     beside = _plane_at(old, x + 2 * step[1], y + 2 * step[0]), _plane_at(old, x - 2 * step[1], y - 2 * step[0])
     neighbours = before, _plane_at(old, x + 2 * step[0], y + 2 * step[1]), beside[0], beside[1]
     state = _random(index((turn * 8191 + y) * 16381 + x) * index(0x9E3779B97F4A7C15))[0]

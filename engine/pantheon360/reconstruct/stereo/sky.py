@@ -6,6 +6,7 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.inpaint import inpaint
+from pantheon360.reconstruct.shapes import largest_channel
 
 SKY_PULL = np.float32(0.5)  # the matching cost of any other plane for what looks like sky
 OVERHEAD = 0.1  # the sine of the elevation from which the layout's sky is not mistaken for a far, plain wall
@@ -21,7 +22,7 @@ def sky_likeness(photo: Bytes, variance: Floats, open_air: Mask, pose: Floats) -
     if not (known := sphere.resize_mask(overhead, COLOUR_WIDTH)).any():
         return np.zeros_like(rise)
     nearby = inpaint(sphere.resize(photo, COLOUR_WIDTH).astype(np.float32), known)
-    unlike = np.abs(sphere.resize(nearby, photo.shape[1], cv2.INTER_LINEAR) - photo).max(-1)
+    unlike = largest_channel(np.abs(sphere.resize(nearby, photo.shape[1], cv2.INTER_LINEAR) - photo))
     likeness = np.maximum(np.interp(unlike, UNLIKE, (1, 0)).astype(np.float32) * (rise > 0), overhead)
     return _to_the_skyline(likeness * np.clip(2 - 2 * variance / CLOUD_VARIANCE, 0, 1), photo)
 

@@ -29,13 +29,14 @@ from pantheon360.kernels.jit import (
     pixel_ray,
     project,
     scaled,
+    spread,
 )
 from pantheon360.reconstruct.stereo.cube import colour_gap
 from pantheon360.reconstruct.stereo.orientation import axis_at, edge_directions, local_axes
 from pantheon360.reconstruct.stereo.pyramid import Level
 
 TAPS = 16
-REACHES = (30, 21, 14)  # pixels to each side, in turn; one spacing alone would leave a comb
+REACHES = (64, 30, 21, 14)  # pixels to each side, in turn: the long one closes gaps, and the short ones smooth
 BESIDE = 3  # pixels to each side of a line that go with it
 COLOUR_SPREAD = f32(25)  # levels
 # The share of the taps that lie on a line of the pixel's colour, from which it starts to follow them, and does fully.
@@ -78,7 +79,8 @@ def straightened(inverse: Floats, photo: Bytes, trust: Floats, axes: Floats, ske
         turns = steps * reach * 2 * np.pi / width
         scratch = np.concatenate([np.cos(turns), np.sin(turns), 1 - np.abs(steps) / 1.5, np.zeros(2 * TAPS)])
         maps = inverse, trust.astype(np.float32, copy=False), guides
-        inverse = _follow_lines(maps, ways, sphere.angle_table(width), scratch.astype(np.float32))
+        inverse = np.empty_like(inverse)
+        spread(_follow_lines, len(inverse), maps, ways, sphere.angle_table(width), scratch.astype(np.float32), inverse)
     return inverse
 
 
@@ -149,11 +151,13 @@ def _mean_near(scratch: Floats, inverse: Any, leeway: Any) -> Any:
 
 
 @kernel
-def _follow_lines(maps: Any, ways: Floats, angles: Floats, scratch: Floats) -> Floats:
+def _follow_lines(
+    start: int, stop: int, maps: Any, ways: Floats, angles: Floats, taps: Floats, followed: Floats
+) -> None:
     """`ways` [h, w, 3, 3] are the `local_axes`."""
-    (inverses, trusts, guides), cells = maps, np.empty(2 * TAPS, np.int32)
-    (height, width), followed = inverses.shape, inverses.copy()
-    for y in range(height):
+    (inverses, trusts, guides), width = maps, followed.shape[1]
+    scratch, cells = taps.copy(), np.empty(2 * TAPS, np.int32)
+    for y in range(start, stop):
         for x in range(width):
             own, leeway = inverses[y, x], LOOSE + (TIGHT - LOOSE) * trusts[y, x]
             shift, say, clearest, outvoted = ZERO, ZERO, CLEAR, ZERO
@@ -175,4 +179,3 @@ def _follow_lines(maps: Any, ways: Floats, angles: Floats, scratch: Floats) -> F
                 mean = _mean_near(scratch, _mean_near(scratch, own, leeway), leeway)
                 shift, say = shift + weight * (mean - own), say + weight
             followed[y, x] = outvoted if outvoted else own + shift / max(say, ONE)
-    return followed

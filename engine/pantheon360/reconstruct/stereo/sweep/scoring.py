@@ -8,7 +8,7 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Mask
 from pantheon360.geometry.visibility import sight
-from pantheon360.kernels.jit import spread
+from pantheon360.kernels.jit import in_parallel, spread
 from pantheon360.reconstruct.shapes import bump
 from pantheon360.reconstruct.stereo.pyramid import Level, State
 from pantheon360.reconstruct.stereo.segments import Segments
@@ -26,7 +26,7 @@ SKY, OUT_OF_REACH = 0.9, 5.0  # the likeness from which a segment tries only log
 SIGHT_WIDTH = 128
 HIDDEN = 2  # pixels of parallax behind another photo's surface
 UNSEEN = (0.05, 0.3)  # the shares of its surroundings that others see, at which a segment counts as unseen and as seen
-RECEDING = (0.05, 0.15, 0.7, 1.7)  # log distances behind the layout, over which its cost comes in and then doubles
+RECEDING = (0.05, 0.15), (0.7, 1.7)  # log distances behind the layout, over which its cost comes in and then doubles
 # A network's depth has no say, and its full say, at these shares of agreement with what the sweep believes.
 BORNE_OUT = (0.5, 0.8)
 AROUND = 14  # pixels within which the last round looks for distances to try
@@ -78,7 +78,8 @@ def find_planes(level: Level, view: int, leeway: float | None = None) -> Finding
     behind = volume.log_distances - priors.log_layout[:, None, None]
     scores = matched + settings.single_view * alone + settings.proposed * level.doubts[view] * _proposed(level, view)
     scores += unaided[:, None, None] * (settings.single_view * alone + settings.unaided * bump(behind, 2 * CLOSE))
-    scores -= settings.receding * level.doubts[view] * np.interp(behind, RECEDING, (0, 1, 1, 2)).astype(np.float32)
+    for start, end in RECEDING:
+        scores -= settings.receding * level.doubts[view] / (end - start) * (behind.clip(start, end) - start)
     forth, back = (run_network("border", priors.of_borders(flipped), indoors) for flipped in (False, True))
     cohesion = settings.cohesion * (1 + 3 * unaided[volume.segments.borders].min(1, keepdims=True))
     choice = Choice(priors.appearance, scores, (forth + back[:, FLIPPED[:10]]) / 2, cohesion)
@@ -86,7 +87,7 @@ def find_planes(level: Level, view: int, leeway: float | None = None) -> Finding
     planes = choice.planes / matcher.height
     seen, everyone = matcher.features_on(planes), np.arange(len(planes))
     best, worst = (seen[pick(_verdicts(seen, indoors), 0), everyone] for pick in (np.argmax, np.argmin))
-    chances = [np.sqrt(choice.chances(each)) for each in (scores, matched)]
+    chances = np.sqrt(in_parallel(choice.chances, (scores, matched)))
     signs = np.column_stack([*chances, best, worst, priors.of_cells(choice.cells), choice.coplanar.diagonal()])
     return Findings(planes, np.hstack([signs, diffused(signs, choice.coplanar, 8)]).astype(np.float32))
 
