@@ -7,7 +7,7 @@ from scipy.sparse.linalg import spsolve
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats, Mask
 from pantheon360.geometry.visibility import neighbours, sight
-from pantheon360.reconstruct.shapes import largest_channel
+from pantheon360.reconstruct.shapes import largest_channel, log_levels
 
 WIDTH = 256
 KNOTS = 9
@@ -15,6 +15,7 @@ DARKEST, BRIGHTEST = 12, 252  # levels outside these are clipped, and say nothin
 LEAST_PIXELS = 200
 AMPLE = 0.25  # the share of the sphere in common that gives a pair full weight
 STIFFNESS, NEUTRAL_PULL = 3.0, 0.02
+OFF_TONE, OFF_HUE = 0.4, 0.08  # logarithms, by which a pixel's ratio may differ from the median
 QUANTILES = (np.arange(100) + 0.5) / 100
 
 
@@ -35,13 +36,15 @@ def match_exposures(photos: list[Bytes], inverses: list[Floats], usable: list[Ma
         for j in others:
             seen = sight(inverses[i], poses[i], inverses[j], poses[j])
             both = np.stack([small[i], sphere.fetch(small[j], seen.columns, seen.rows)])
-            alike = largest_channel(np.abs(np.log((both[0] + 20) / (both[1] + 20)))) < 0.9
+            ratios = log_levels(both[0]) - log_levels(both[1])
+            alike = largest_channel(np.abs(ratios)) < 0.9
             # Blank sky is often at the wrong distance and still the right colour.
             shared = alike & (np.abs(seen.gap) < np.where(_is_blank(both[0]) & _is_blank(both[1]), 3, 1))
-            if shared.sum() < LEAST_PIXELS:
-                continue
             # What the other photo saw from afar is a few of its pixels, and often glare.
             shares = (areas * np.minimum(seen.nearness, 1) ** 2)[shared]
+            if len(shares) < LEAST_PIXELS or (usual := _are_usual(ratios[shared], shares)).sum() < LEAST_PIXELS:
+                continue
+            shared[shared], shares = usual, shares[usual]
             # Comparing ranks, not pixels, keeps noise in the match from flattening the curve.
             tones = np.quantile(both[:, shared], QUANTILES, axis=1, weights=shares, method="inverted_cdf")
             unknowns = np.concatenate([np.arange(KNOTS) + i * KNOTS, np.arange(KNOTS) + j * KNOTS])
@@ -57,6 +60,13 @@ def match_exposures(photos: list[Bytes], inverses: list[Floats], usable: list[Ma
     values = np.hstack([block.reshape(3, -1) for _, block in blocks])
     gains = [spsolve(csc_array((each, tuple(places))), target) for each, target in zip(values, targets, strict=True)]
     return np.exp(gains).reshape(3, count, KNOTS).transpose(1, 2, 0)
+
+
+def _are_usual(ratios: Floats, shares: Floats) -> Mask:
+    """[N] of the log `ratios` [N, 3]. The rest are two things, such as a door frame and the wall that it slid onto."""
+    gaps = ratios - np.quantile(ratios, 0.5, axis=0, weights=shares, method="inverted_cdf")
+    hues = gaps - gaps @ np.full((3, 1), 1 / 3)
+    return (largest_channel(np.abs(gaps)) < OFF_TONE) & (largest_channel(np.abs(hues)) < OFF_HUE)
 
 
 def _is_blank(colour: Floats) -> Mask:

@@ -11,7 +11,7 @@ def log_levels(picture: Array) -> Floats:
 
 
 def largest_channel(picture: Floats) -> Floats:
-    """[h, w] of `picture` [h, w, 3]. NumPy's own maximum along so short an axis is ten times slower."""
+    """[...] of `picture` [..., 3]. NumPy's own maximum along so short an axis is ten times slower."""
     return np.maximum(np.maximum(picture[..., 0], picture[..., 1]), picture[..., 2])
 
 

@@ -16,13 +16,14 @@ from pantheon360.render.source import LEAST_CONFIDENCE, MAX_LAYERS
 # the most that one has.
 FRONT, ASSURED, STRONGEST = fetch.V, fetch.SHRINK, fetch.U
 # Columns of `settings`: what each layer counts for in this frame.
-NEARNESS, PRESENCE, AT_HOME = range(3)
+NEARNESS, PRESENCE, AT_HOME, MOVE = range(4)
 
 # One layer starts to hide another when it is nearer by this share, and hides it fully at twice that.
 HIDING_GAP = f32(0.05)
 LEAK = f32(0.002)  # no layer hides another entirely, so that at its own pose a photo always wins
 # A layer fades out as its weight falls from twice this share of another's. Where it is gone it is not even fetched.
 NEGLIGIBLE = f32(0.15)
+HARMLESS = f32(0.2)  # radians of parallax
 TILE = 16 * SPAN  # columns, whose texels a core still has in its cache for the next row
 
 
@@ -58,7 +59,7 @@ def _matters(lane: Lane, own: Floats, sums: Floats, nearness: Any) -> bool:
 
 @inline
 def _admit(lane: Lane, own: Floats, sums: Floats, settings: Floats) -> None:
-    presence, at_home = settings[PRESENCE], settings[AT_HOME]
+    presence, at_home, move = settings[PRESENCE], settings[AT_HOME], settings[MOVE]
     for i in lanes(lane, SPAN):
         trust, kept = own[TRUST + i], own[KEPT + i]
         shown = ONE - _hiding(sums[FRONT + i], own[INVERSE + i])
@@ -66,8 +67,10 @@ def _admit(lane: Lane, own: Floats, sums: Floats, settings: Floats) -> None:
         own[WEIGHT + i] *= trust
         own[OPACITY + i] *= kept * presence
         sums[ASSURED + i] = raised(sums[ASSURED + i], sure)
-        # A fringe that no other photo covers is better filled than left as a ghost outline.
-        covered = clamp((trust - LEAST_TRUST) * f32(1 / LEAST_CONFIDENCE), at_home, ONE)
+        # Where no other photo covers it, a fringe is better filled than left as a ghost outline. So is a surface that
+        # the photo saw edge-on, as far as parallax has stretched it.
+        parallax = clamp(move * own[INVERSE + i], HARMLESS, ONE)
+        covered = clamp((trust - LEAST_TRUST) / (f32(LEAST_CONFIDENCE) * parallax), at_home, ONE)
         sums[TRUST + i] = raised(sums[TRUST + i], presence * covered * kept)
 
 
@@ -115,7 +118,7 @@ def blend_span(
     layers: Floats,  # [K, H, W + SPARE] inverse distance in 1/m, 0 where empty; the nearest photo's first
     photos: Any,  # K of `Source.texels`, K of `Source.opacity`, [K, 2, LEVELS] of `Source.levels`, and seam offsets
     to_sources: Floats,  # [K, 4, 4] from the frame's axes to each photo's
-    settings: Floats,  # [K, 3]
+    settings: Floats,  # [K, 4]
     curves: Floats,  # see `toning`
     angles: Floats,
     wraps: bool,  # the frame is a sphere, whose sides meet

@@ -14,6 +14,7 @@ from pantheon360.render.drawing import Drawing
 from pantheon360.render.raster import draw_patches, empty_layers
 from pantheon360.render.source import MAX_LAYERS, Source
 
+BACKS = 0.97  # of its inverse distance, so that the folds of a rough surface do not hide its own front
 NO_OFFSETS = np.zeros((1, 1, 1), np.int32)
 
 
@@ -26,6 +27,7 @@ class Placed:
     nearness: Floats  # [K] blending weights that sum to 1
     presence: Floats  # [K] 0 to 1
     curves: Floats  # see `toning`
+    enclosure: float  # 0 to 1; see `ViewSelector.enclosure`
 
     @property
     def to_views(self) -> Floats:
@@ -39,7 +41,8 @@ class Placed:
 
     def only(self, number: int) -> "Placed":
         """One photo alone, in the tones that it has among the others."""
-        return Placed(self.pose, self.poses[[number]], np.ones(1, np.float32), np.ones(1), self.curves[[number]])
+        whole = np.ones(1, np.float32)
+        return Placed(self.pose, self.poses[[number]], whole, whole, self.curves[[number]], self.enclosure)
 
 
 class Canvas:
@@ -57,11 +60,12 @@ class Canvas:
     ) -> Drawing:
         """The drawing is left with the backend. `offsets` are `levelling.seam_offsets`."""
         camera, backend, layers = camera or self.camera, self.backend, self._layers[: len(sources)]
-        angles = self.angles(camera)
+        angles, backs = self.angles(camera), BACKS * placed.enclosure
         for layer, to_frame in enumerate(sphere.relative(placed.poses, placed.pose)):
-            draw_patches(sources[layer].patches, to_frame, angles, layers[layer], backend, camera)
+            draw_patches(sources[layer].patches, to_frame, angles, layers[layer], backend, camera, backs)
         parallax = placed.moves * [source.mean_inverse for source in sources] * camera.focal  # pixels
-        settings = np.column_stack([placed.nearness, placed.presence, np.exp(-0.25 * parallax**2)]).astype(np.float32)
+        at_home = np.exp(-0.25 * parallax**2)
+        settings = np.column_stack([placed.nearness, placed.presence, at_home, placed.moves]).astype(np.float32)
         photos = (
             padded([source.texels for source in sources], MAX_LAYERS),
             padded([source.opacity for source in sources], MAX_LAYERS),

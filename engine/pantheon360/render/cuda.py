@@ -76,7 +76,9 @@ def draw_rows(
     thread, width = cuda.grid(1), layer.shape[1] - SPARE
     patch, down, right = thread // (TILE_WIDTH * TILE_HEIGHT), thread // TILE_WIDTH % TILE_HEIGHT, thread % TILE_WIDTH
     if patch < patches.shape[2] and boxes[0, patch] + down < boxes[1, patch]:
-        facet = facet_of(corners_of(patches, read_motion(to_target), patch), lens[0])
+        facet = facet_of(corners_of(patches, read_motion(to_target), patch), lens)
+        if facet[6] <= 0:
+            return
         # Positive floats order as their bits do, and only for integers is the maximum one instruction.
         bits = layer.view(np.int32)
         overlap = overlap_in((boxes[0, patch], boxes[1, patch]), angles, lens[1])

@@ -31,7 +31,7 @@ from pantheon360.kernels.jit import (
     read_motion,
 )
 from pantheon360.render.fill import column_at
-from pantheon360.render.raster import SPARE
+from pantheon360.render.raster import SPARE, is_back
 from pantheon360.render.source import LEVELS, MARGIN, OUTPUT_LEVEL
 from pantheon360.render.toning import read_curve, toned
 
@@ -51,7 +51,10 @@ LEAST_SHRINK = tuple(f32(2.0 ** (OUTPUT_LEVEL - n) * (1 if n < OUTPUT_LEVEL else
 
 @inline
 def read_layer(lane: Lane, scratch: Floats, layer: Floats, first: int, row: int, wraps: bool) -> None:
-    """Copy the span from `layer` [H, W + SPARE], closing cracks: pixels far behind both their neighbours."""
+    """Copy the span from `layer` [H, W + SPARE], closing cracks: pixels far behind both their neighbours.
+
+    The back of a surface is a hole: the photo has no colour for it, and what it saw on the other side is hidden.
+    """
     height, width = len(layer), layer.shape[1] - SPARE
     y, above, below = index(row), index(max(row - 1, 0)), index(min(row + 1, height - 1))
     if 0 < first < width - SPAN:
@@ -69,7 +72,8 @@ def read_layer(lane: Lane, scratch: Floats, layer: Floats, first: int, row: int,
 @inline
 def _closed(here: Any, upright: Any, across: Any) -> Any:
     around = max(upright, across)
-    return around if around * f32(0.9) > here else here
+    closed = around if around * f32(0.9) > here else here
+    return ZERO if is_back(closed) else closed
 
 
 @inline

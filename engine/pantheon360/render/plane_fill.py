@@ -70,7 +70,7 @@ def _trace(cells: Floats, texels: Array, levels: Ints, motions: Floats, ray: Vec
     is_on = clamp((BEFORE_PLANE - around * length) / (BEFORE_PLANE - ON_PLANE), ZERO, ONE)
     if not (above > 0 and is_on > 0 and 0 <= x < last and 0 <= y < last):
         return colour, ZERO, ZERO
-    seen_from, opacity = length * math.sqrt(dot(ray, ray)), ZERO
+    seen_from, opacity, sample, sampled = length * math.sqrt(dot(ray, ray)), ZERO, colour, (f32(1e9), ZERO)
     for corner in range(4):
         i, j = np.int32(x) + corner % 2, np.int32(y) + corner // 2
         across, down = ONE - abs(x - f32(i)), ONE - abs(y - f32(j))
@@ -78,10 +78,12 @@ def _trace(cells: Floats, texels: Array, levels: Ints, motions: Floats, ray: Vec
         share = across * across * (f32(3) - f32(2) * across) * down * down * (f32(3) - f32(2) * down)
         share *= cells[j, i, OPACITY]
         if share > f32(0.002):
-            point = move(to_photo, (x + cells[j, i, OFFSET], y + cells[j, i, OFFSET + 1], ONE), ONE)
-            # On a plane, a pixel's area grows as the cube of the distance over the height.
-            ratio = seen_from / math.sqrt(dot(point, point))
-            colour = along(colour, _sample(texels, levels, point, ratio * ratio * ratio / above), share)
+            if (offset := (cells[j, i, OFFSET], cells[j, i, OFFSET + 1])) != sampled:  # neighbours often share one
+                point = move(to_photo, (x + offset[0], y + offset[1], ONE), ONE)
+                # On a plane, a pixel's area grows as the cube of the distance over the height.
+                ratio = seen_from / math.sqrt(dot(point, point))
+                sample, sampled = _sample(texels, levels, point, ratio * ratio * ratio / above), offset
+            colour = along(colour, sample, share)
             colour = along(colour, (cells[j, i, TINT], cells[j, i, TINT + 1], cells[j, i, TINT + 2]), share)
             opacity += share
     return scaled(colour, is_on), opacity * is_on, length

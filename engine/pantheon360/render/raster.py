@@ -44,9 +44,10 @@ BATCH = 128
 UNBOUNDED = f32(1e12)  # as the tangent of a latitude
 LEVEL = f32(1e-12)  # the least upward part of a side's normal, since it divides
 # A batch's scratch array holds nine vectors, which are the corners, the sides and the plane, and then these rows.
-FARTHEST, NEAREST, SCRATCH = range(27 * BATCH, 30 * BATCH, BATCH)
-# A patch as the frame sees it: the normals of its four sides, its plane, and its least and most inverse distance.
-Facet = tuple[Vector, Vector, Vector, Vector, Vector, Any, Any]
+FARTHEST, NEAREST, BACK, SCRATCH = range(27 * BATCH, 31 * BATCH, BATCH)
+# A patch as the frame sees it: the normals of its four sides, its plane, its least and most inverse distance, and
+# 1 if it is seen from behind.
+Facet = tuple[Vector, Vector, Vector, Vector, Vector, Any, Any, Any]
 
 
 def empty_layers(count: int, camera: Camera | int, backend: Backend = CPU) -> DeviceArray:
@@ -62,10 +63,12 @@ def draw_patches(
     layer: DeviceArray,
     backend: Backend = CPU,
     camera: Camera | None = None,
+    backs: float = 0,
 ) -> None:
     """Fill one of `empty_layers` with the inverse length (1/m) of each ray to the nearest of `patches` [4, 3, N], or 0.
 
-    `angles` is the camera's `ray_table`. Without a `camera` the layer is a sphere.
+    `angles` is the camera's `ray_table`. Without a `camera` the layer is a sphere. A patch that is seen from behind is
+    drawn at the share `backs` of its inverse distance, and `is_back` then tells its pixels.
     """
     camera = camera or Camera.of(layer.shape[1] - SPARE)
     (height, width), count = camera.shape, patches.shape[2]
@@ -79,7 +82,7 @@ def draw_patches(
     else:
         backend.run(find_boxes, count, patches, to_target, width, boxes, pieces=CORES)
     backend.run(clear_rows, height, layer, pieces=1 + height // 1024)
-    lens = camera.flat, f32(OVERLAP / camera.focal)
+    lens = camera.flat, f32(OVERLAP / camera.focal), f32(backs)
     backend.run(draw_rows, height, patches, to_target, angles, lens, boxes, layer, pieces=2 * CORES)
 
 
@@ -183,26 +186,28 @@ def find_flat_boxes(start: int, stop: int, patches: Floats, to_target: Floats, w
 
 
 @inline
-def _inward(start: Vector, end: Vector) -> Vector:
+def _inward(start: Vector, end: Vector, sign: Any) -> Vector:
     """The unit normal of the plane through the camera and a side. The difference keeps float32 precise."""
     normal = cross(start, minus(end, start))
     # A side that is a mere point, as at a map's pole, bounds nothing.
-    return scaled(unit(normal), f32(dot(normal, normal) > (f32(1e-6) * dot(start, start)) ** 2))
+    return scaled(unit(normal), sign * f32(dot(normal, normal) > (f32(1e-6) * dot(start, start)) ** 2))
 
 
 @inline
-def facet_of(corners: Any, flat: bool) -> Facet:
-    """The most inverse distance is 0 for a patch seen from behind."""
+def facet_of(corners: Any, lens: Any) -> Facet:
+    """The most inverse distance is 0 for a patch that is not to be drawn."""
     a, b, c, d = corners
     centre = scaled(along(along(a, b, ONE), along(c, d, ONE), ONE), f32(0.25))
     normal = unit(cross(minus(c, a), minus(d, b)))
     offset = dot(normal, centre)
     # A grazing patch's plane runs off to any distance within the overlap.
     reach = math.sqrt(max(dot(minus(c, a), minus(c, a)), dot(minus(d, b), minus(d, b)))) * f32(0.6)
-    distance = max(-centre[2], TINY) if flat else math.sqrt(dot(centre, centre))
-    farthest, nearest = ONE / (distance + reach), f32(offset > 0) / max(distance - reach, TINY)
-    plane = scaled(normal, ONE / max(offset, TINY))
-    return _inward(a, b), _inward(b, c), _inward(c, d), _inward(d, a), plane, farthest, nearest
+    distance = max(-centre[2], TINY) if lens[0] else math.sqrt(dot(centre, centre))
+    sign, share = (ONE, ONE) if offset > 0 else (-ONE, lens[2] * f32(offset < 0))
+    farthest, nearest = share / (distance + reach), share / max(distance - reach, TINY)
+    plane, back = scaled(normal, sign * share / max(abs(offset), TINY)), f32(offset < 0)
+    first, second, third, fourth = _inward(a, b, sign), _inward(b, c, sign), _inward(c, d, sign), _inward(d, a, sign)
+    return first, second, third, fourth, plane, farthest, nearest, back
 
 
 @inline
@@ -233,7 +238,14 @@ def inverse_on(facet: Facet, section: Vector, angles: Floats, row: Any) -> Any:
     """The inverse length at which the ray in a row of `section` meets the patch, or 0."""
     sine, cosine = angles[2, index(row)], angles[3, index(row)]
     inside = min(sine - section[0] * cosine, section[1] * cosine - sine) >= ZERO
-    return clamp(section[2] * cosine + facet[4][1] * sine, facet[5], facet[6]) if inside else ZERO
+    bits = f32(clamp(section[2] * cosine + facet[4][1] * sine, facet[5], facet[6])).view(np.int32)
+    return np.int32(bits & ~1 | np.int32(facet[7])).view(np.float32) if inside else ZERO
+
+
+@inline
+def is_back(inverse: Any) -> bool:
+    """A layer's last bit says so, which spares it a second array."""
+    return bool(f32(inverse).view(np.int32) & 1)
 
 
 @inline
@@ -247,18 +259,18 @@ def _keep_vector(scratch: Floats, row: int, i: int, vector: Vector) -> None:
 
 
 @inline
-def _set_up(scratch: Floats, motion: Motion, flat: bool) -> None:
+def _set_up(scratch: Floats, motion: Motion, lens: Any) -> None:
     """Turn a batch of corners into facets, in one loop that vectorises."""
     for i in range(BATCH):
         a, b = move(motion, _vector(scratch, 0, i), ONE), move(motion, _vector(scratch, 1, i), ONE)
         c, d = move(motion, _vector(scratch, 2, i), ONE), move(motion, _vector(scratch, 3, i), ONE)
-        first, second, third, fourth, plane, farthest, nearest = facet_of((a, b, c, d), flat)
+        first, second, third, fourth, plane, farthest, nearest, back = facet_of((a, b, c, d), lens)
         _keep_vector(scratch, 4, i, first)
         _keep_vector(scratch, 5, i, second)
         _keep_vector(scratch, 6, i, third)
         _keep_vector(scratch, 7, i, fourth)
         _keep_vector(scratch, 8, i, plane)
-        scratch[FARTHEST + i], scratch[NEAREST + i] = farthest, nearest
+        scratch[FARTHEST + i], scratch[NEAREST + i], scratch[BACK + i] = farthest, nearest, back
 
 
 @inline
@@ -286,7 +298,7 @@ def clear_rows(start: int, stop: int, layer: Floats) -> None:
 def draw_rows(
     start: int, stop: int, patches: Floats, to_target: Floats, angles: Floats, lens: Any, boxes: Ints, layer: Floats
 ) -> None:
-    """`lens` says whether the view is flat, and how many radians OVERLAP is."""
+    """`lens` says whether the view is flat, how many radians OVERLAP is, and `draw_patches`' `backs`."""
     motion, width, total = read_motion(to_target), layer.shape[1] - SPARE, patches.shape[2]
     scratch, batch = np.zeros(SCRATCH, np.float32), np.zeros(BATCH, np.uint64)
     sections, patch = np.zeros(3 * BATCH, np.float32), index(0)
@@ -300,7 +312,7 @@ def draw_rows(
             for axis in range(3):
                 for i in range(count):
                     scratch[index((3 * corner + axis) * BATCH + i)] = patches[corner, axis, batch[i]]
-        _set_up(scratch, motion, lens[0])
+        _set_up(scratch, motion, lens)
         for i in range(count):
             if scratch[NEAREST + i] > 0:
                 a, b, c, d = (
@@ -309,7 +321,8 @@ def draw_rows(
                     _vector(scratch, 6, i),
                     _vector(scratch, 7, i),
                 )
-                facet = a, b, c, d, _vector(scratch, 8, i), scratch[FARTHEST + i], scratch[NEAREST + i]
+                farthest, nearest, back = scratch[FARTHEST + i], scratch[NEAREST + i], scratch[BACK + i]
+                facet = a, b, c, d, _vector(scratch, 8, i), farthest, nearest, back
                 top, bottom = max(boxes[0, batch[i]], start), min(boxes[1, batch[i]], stop)
                 left, right = boxes[2, batch[i]], boxes[3, batch[i]]
                 overlap = overlap_in((boxes[0, batch[i]], boxes[1, batch[i]]), angles, lens[1])

@@ -54,6 +54,16 @@ class ViewSelector:
             self._remembered[key] = members[chosen].tolist(), nearness, presence
         return self._remembered[key]
 
+    def enclosure(self, chosen: list[int], position: Floats) -> float:
+        """From 0 to 1: whether the backs of surfaces are to hide things from `position` [3].
+
+        They do where one of the `chosen` photos sees the camera. Outside the place, it is drawn as a cutaway. So is a
+        photo alone, which has no other to show a wall's far side.
+        """
+        if not self._by_sight or np.count_nonzero(self.groups == self.groups[chosen[0]]) < 2:
+            return 0.0
+        return max(self._sight(each).reaches(position) for each in chosen)
+
     def _relevant(self, members: Ints, position: Floats) -> tuple[Ints, Floats]:
         """The nearest of `members`, and how much of the surroundings of `position` [3] each has to offer."""
         gaps = np.linalg.norm(self.positions[members] - position, axis=1) + 1e-9

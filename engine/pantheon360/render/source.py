@@ -25,6 +25,8 @@ LEAST_CONFIDENCE = 0.04  # trust under this marks pixels that are better filled 
 EDGE, DEEP_EDGE = 0.02, 0.3  # shares by which inverse distance jumps
 # Trust in the pixels on either side of a depth edge, which mix the colours of both.
 ON_EDGE, BEHIND_EDGE = 0.15, 0.1
+# From this slant on, as a tangent, a surface is mostly a ramp across a depth edge, and from the side a sail.
+EDGE_ON, EDGE_ON_TRUST = 8, 0.01
 RIM_OPACITY = 0.6  # which smooths outlines
 
 
@@ -69,7 +71,8 @@ def _trust(confidence: Floats | None, inverse: Floats, usable: Mask) -> tuple[By
     width = inverse.shape[1]
     opacity = np.ones_like(inverse) if confidence is None else sphere.resize(confidence, width)
     steps = DepthSteps(inverse)
-    trust = opacity / (1 + 0.2 * np.minimum(steps.slant(), 10) ** 2)
+    slant = steps.slant()
+    trust = opacity / (1 + 0.2 * slant**2)
     trust[steps.behind(EDGE)] *= BEHIND_EDGE
     rim = steps.in_front(EDGE)
     trust[rim] *= ON_EDGE
@@ -81,6 +84,7 @@ def _trust(confidence: Floats | None, inverse: Floats, usable: Mask) -> tuple[By
     deep = steps.behind(DEEP_EDGE)
     fringe = sphere.dilate(deep, 1) & (steps.farther <= EDGE * inverse)
     trust[fringe & sphere.dilate(sphere.erode(~deep, 2), 3)] = 0
+    trust[slant > EDGE_ON], opacity[slant > EDGE_ON] = EDGE_ON_TRUST, 0
     if not usable.all():
         # Fading out towards a mask hides its outline.
         inside = sphere.blur(usable.astype(np.float32), width / 200)

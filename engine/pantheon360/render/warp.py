@@ -59,7 +59,8 @@ class ViewWarper:
         chosen, nearness, presence = self.selector.select(pose[:3, 3])
         views = self.view_cache.fetch(self._requests(chosen, camera))
         curves = curves_to_frame(self.tones[chosen], nearness)
-        return Chosen(pose, self.poses[chosen], nearness.astype(np.float32), presence, curves, views)
+        enclosure = self.selector.enclosure(chosen, pose[:3, 3])
+        return Chosen(pose, self.poses[chosen], nearness.astype(np.float32), presence, curves, enclosure, views)
 
     def draw_held(self, placed: Chosen, camera: Camera) -> Drawing:
         """The drawing, left with the backend."""
