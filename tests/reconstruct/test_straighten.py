@@ -54,10 +54,10 @@ def test_notches_in_a_straight_outline_close():
 def test_a_thing_that_crosses_the_lines_a_plain_photo_and_the_sky_are_left_alone():
     pose = synthetic.pose_at(0, 0)
     photo, truth, _ = panelled(pose, 2)
-    rail = np.s_[120:128, 30:200]
+    rail = np.s_[120:128, 70:180]
     photo[rail], truth[rail], truth[:60] = (255, 0, 0), 2 * synthetic.cast(pose, WIDTH)[0][rail] ** -1, 0
     result = straight(truth, photo, pose)
-    assert np.abs(result[rail] / truth[rail] - 1).max() < 0.15 and not result[:60].any()
+    assert np.abs(result[rail] / truth[rail] - 1).max() < 0.02 and not result[:60].any()
     rough = truth * (1 + 0.02 * noise(0, 1.5))
     assert (straight(rough, 0 * photo, pose) == rough).all()
 

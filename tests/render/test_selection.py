@@ -9,6 +9,7 @@ import pytest
 import synthetic
 from pantheon360 import sphere
 from pantheon360.cache.model import Cache, View
+from pantheon360.media.camera import Camera
 from pantheon360.pixels import Pixels
 from pantheon360.render.reproject import Reprojector
 from pantheon360.render.selection import ViewSelector
@@ -41,6 +42,20 @@ def test_photos_behind_a_wall_take_nothing_from_the_one_in_the_room():
     assert (Reprojector(Cache(HOME), WIDTH).render(pose).colour[..., 2] > 20).mean() < 0.01
 
 
+@pytest.mark.parametrize("camera", [WIDTH, Camera("flat", 128, 128, 100)])
+def test_just_past_a_doorway_the_room_behind_does_not_show_through_the_wall(camera):
+    pose, views = synthetic.pose_at(0.5, 1.8, yaw=-2.6), [home_view(-1.2, 2.1), home_view(2.0, 0.5)]
+    truth = home_view(0.5, 1.8)
+    rays = sphere.rotate(Camera.of(camera).rays(), truth.pose[:3, :3].T @ pose[:3, :3])
+    blue = sphere.look_up(sphere.erode(truth.read().photo[..., 2] > 0, 4), rays)
+    assert (Reprojector(Cache(views), camera).render(pose).colour[blue, 0] > 20).mean() < 0.01
+
+
+def test_from_outside_a_place_is_drawn_as_a_cutaway():
+    frame = Reprojector(Cache(HOME), Camera("flat", 64, 64, 30)).render(synthetic.pose_at(1.5, 0, 6, pitch=-np.pi / 2))
+    assert frame.seen.mean() > 0.95 and np.median(frame.distance) == pytest.approx(6, rel=0.05)
+
+
 def test_a_doorway_is_crossed_without_a_pop_and_each_photo_has_all_the_weight_at_home():
     selector, stops = ViewSelector(HOME), [HOME[0].pose[:3, 3], (-0.8, 2, 1.6), (0.8, 2, 1.6), HOME[4].pose[:3, 3]]
 
@@ -68,3 +83,13 @@ def test_a_pose_draws_only_its_nearest_group():
     alone = Reprojector(Cache([first]), WIDTH).render(pose)
     assert not alone.seen.all() and np.array_equal(both.render(pose).colour, alone.colour)
     assert np.abs(both.render(second.pose).colour.astype(int) - second.read().photo).max() <= 1
+
+
+def test_a_ramp_across_a_depth_edge_does_not_veil_what_another_photo_sees():
+    true = synthetic.room_cache([synthetic.pose_at(0.85, -1), synthetic.pose_at(-1.5, 1.9)], 1024)
+    first = true.views[0].read()
+    ramped = sphere.inverted(sphere.blur(sphere.inverted(first.distance), 1.5))
+    views = [replace(true.views[0], read=lambda: replace(first, distance=ramped)), true.views[1]]
+    pose = synthetic.pose_at(-0.6, 1.9)
+    made, truth = Reprojector(Cache(views), 512).render(pose), synthetic.render(pose, 512)
+    assert (made.seen & (made.distance < 0.8 * truth.distance)).mean() < 0.005

@@ -13,6 +13,7 @@ STEEPEST, SHALLOWEST = np.radians(75), np.radians(15)  # below the horizon, wher
 LEAST_SHARE = 0.25  # of the most seen level surface: a bed may fill more of the view than the floor beside it
 PLAUSIBLE = 2.0  # the ratio by which a measured height may differ from the first estimate
 UNDER_A_BED = (1.4, 2.1)  # a camera's height over the floor, in its heights over a bed or a table
+BESIDE_A_BED = np.radians(22)  # below the horizon, from which that floor is looked for
 LEAST_POINTS, LEAST_POINT_SHARE = 30, 0.025  # on that floor, of those well below the cameras
 NO_FLOOR = "No floor is in sight, so the scale is a guess."
 
@@ -43,7 +44,11 @@ def lower_to_floor(panoramas: list[Panorama]) -> None:
     heights = [sphere.to_world(each.points, pose)[:, 2] for each, pose in zip(panoramas, poses, strict=True)]
     drops = (poses[:, 2, 3].min() - np.concatenate(heights)) / panoramas[0].height
     logs, tried = np.log(drops[drops > 0.2]), np.log(np.geomspace(*UNDER_A_BED, 41))
-    counts = (np.abs(logs - tried[:, None]) < 0.05).sum(1)
+    # A garden may lie lower too, but a window shows it only at a shallow angle.
+    sines = np.concatenate(
+        [sphere.normalized(each.points) @ -pose[2, :3] for each, pose in zip(panoramas, poses, strict=True)]
+    )
+    counts = (np.abs(logs[sines[drops > 0.2] > np.sin(BESIDE_A_BED)] - tried[:, None]) < 0.05).sum(1)
     floor, count = tried[counts.argmax()], counts.max()
     # Reflections and the view from a window go on below any level.
     if count > max(LEAST_POINTS, LEAST_POINT_SHARE * len(logs), 2 * (logs > floor + 0.1).sum()):

@@ -78,7 +78,8 @@ def _trace(cells: Floats, texels: Array, levels: Ints, motions: Floats, ray: Vec
         share = across * across * (f32(3) - f32(2) * across) * down * down * (f32(3) - f32(2) * down)
         share *= cells[j, i, OPACITY]
         if share > f32(0.002):
-            if (offset := (cells[j, i, OFFSET], cells[j, i, OFFSET + 1])) != sampled:  # neighbours often share one
+            offset = cells[j, i, OFFSET], cells[j, i, OFFSET + 1]
+            if offset[0] != sampled[0] or offset[1] != sampled[1]:  # neighbours often share one
                 point = move(to_photo, (x + offset[0], y + offset[1], ONE), ONE)
                 # On a plane, a pixel's area grows as the cube of the distance over the height.
                 ratio = seen_from / math.sqrt(dot(point, point))
