@@ -10,7 +10,9 @@ from pantheon360 import sphere
 from pantheon360.events import SILENT
 from pantheon360.reconstruct import pipeline
 from pantheon360.reconstruct.scene import Panorama
-from pantheon360.reconstruct.stereo import finest
+from pantheon360.reconstruct.stereo import finest, patchmatch
+from pantheon360.reconstruct.stereo.cube import cut_faces, make_cube
+from pantheon360.reconstruct.stereo.orientation import tangent_planes
 
 
 def test_close_photos_get_outlines_at_the_width_of_their_originals(monkeypatch):
@@ -36,3 +38,20 @@ def test_close_photos_get_outlines_at_the_width_of_their_originals(monkeypatch):
 
     assert all(each.inverse.shape == each.confidence.shape == shots[0].distance.shape for each in panoramas)
     assert misplaced(panoramas) < 0.9 * misplaced(coarse)
+
+
+def test_a_striding_sweep_searches_little_and_mends_as_much_as_a_full_one(monkeypatch):
+    own, other = (synthetic.render(pose, 512) for pose in synthetic.POSES[:2])
+    usable, truth = np.ones(own.distance.shape, bool), sphere.inverted(own.distance)
+    cubes = [make_cube(*cut_faces(each.photo, usable), 0 * truth) for each in (own, other)]
+    rig = patchmatch.Rig(cubes[0], cubes[1:], sphere.relative(*synthetic.POSES[:2])[None], np.float32([0, 1, 0]), 4.0)
+    rays, errors, repeats = sphere.ray_grid(512), [], []
+    for width in (512, 513):
+        monkeypatch.setattr(patchmatch, "STRIDING_WIDTH", width)
+        planes = tangent_planes(truth, rays)
+        planes[(np.indices(truth.shape) % 30 < 15).all(0)] *= 1.4  # a quarter of the pixels
+        for turn in range(4):
+            costs = patchmatch.sweep(planes, rig, 4.0, patchmatch.POLISH, turn)[0]
+        errors.append((np.abs((planes * rays).sum(-1) / truth - 1) > 0.1).mean())
+        repeats.append((np.diff(costs, axis=0) == 0).mean())
+    assert errors[0] < min(0.04, errors[1] + 0.005) and repeats[0] > repeats[1] + 0.5

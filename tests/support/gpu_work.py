@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from pantheon360.cache.model import Cache
 from pantheon360.cache.points import view_points
 from pantheon360.kernels.backend import CudaBackend
 from pantheon360.media.camera import Camera
+from pantheon360.reconstruct.stereo import patchmatch
 from pantheon360.reconstruct.stereo.cube import cut_faces, make_cube
 from pantheon360.reconstruct.stereo.edges import snap_edges
 from pantheon360.reconstruct.stereo.patchmatch import POLISH, Rig, sweep
@@ -118,7 +120,8 @@ def stereo(backend, width):
     }
     for turn in (2, 3):
         swept = planes.copy()
-        results |= {f"costs {turn}": sweep(swept, rig, 2.0, POLISH[:3], turn), f"planes {turn}": swept}
+        with mock.patch.object(patchmatch, "STRIDING_WIDTH", width + turn % 2):  # one sweep strides
+            results |= {f"costs {turn}": sweep(swept, rig, 2.0, POLISH[:3], turn), f"planes {turn}": swept}
     return results
 
 

@@ -53,8 +53,8 @@ def in_parallel(
     function: Callable[[Item], Result], items: Collection[Item], report: Reporter = SILENT, stage: str = ""
 ) -> list[Result]:
     """`function` of each item, on all cores. For work that releases the GIL; it may itself call `spread`."""
-    # One item too many would double the time. Among many it matters little, and a thread costs memory.
-    with ThreadPoolExecutor(CORES + (len(items) == CORES + 1)) as threads:
+    # One item too many would be left to one core. Among many it matters little, and a thread costs memory.
+    with ThreadPoolExecutor(CORES + (len(items) in (CORES + 1, 2 * CORES + 1))) as threads:
         return list(report.track(stage, threads.map(function, items), len(items)))
 
 

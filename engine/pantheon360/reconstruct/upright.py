@@ -1,6 +1,7 @@
 """Which way is up, and which way the walls run, from a panorama's straight lines."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
@@ -38,10 +39,8 @@ class Lines:
 
     def support(self, directions: Floats, tolerance: float) -> Floats:
         """How much of each segment's length [N, D] runs towards each of `directions` [D, 3], within radians."""
-        arrays = (
-            np.array(each, np.float32, order="C") for each in (self.normals, self.middles, self.lengths, directions.T)
-        )
-        return _support(*arrays, f32(tolerance))
+        held = partial(np.array, dtype=np.float32, order="C")
+        return _support(held(self.normals), held(self.middles), held(self.lengths), held(directions.T), f32(tolerance))
 
 
 @kernel

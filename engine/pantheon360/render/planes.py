@@ -15,17 +15,20 @@ from pantheon360.arrays import Bytes, Floats, Ints, Mask
 from pantheon360.kernels.backend import Backend, DeviceArray
 from pantheon360.pixels import Pixels
 from pantheon360.render.fill import fill_image
+from pantheon360.render.plane_finding import (
+    FLATNESS,
+    MOST_PLANES,
+    SURVEY_WIDTH,
+    Plane,
+    facing,
+    floor_height,
+    large_planes,
+)
 from pantheon360.render.quilting import CHANNELS, OPACITY, STRIDE, quilted
 
-MOST_PLANES = 7
 REACH = 2.8  # a plane's distances, from its point nearest the camera to its grid's sides
 MOST_CELLS, LEAST_CELLS = 56, 8  # along a side
-SURVEY_WIDTH = 256  # pixels around the sphere, at which planes are found
-FLATNESS = 0.06  # share of its distance by which a surface may be off its plane
 PILLAR = 1 / 12  # share of a turn; the floor goes on behind what is narrower
-CANDIDATES = 150  # tangent planes, among which walls and the ceiling are looked for
-TRIANGLE = np.array([[0, 0, 3], [0, 3, 0]])  # the rows and the columns of the pixels that give one
-LEAST_SHARE = 0.01  # of the sphere
 PLAIN = 1.5  # levels of fine detail, under which a smooth fill looks the same
 
 
@@ -35,12 +38,6 @@ class Planes:
     to_grids: Floats  # [MOST_PLANES, 4, 4] from the photo's axes to the column, the row and the share of the way there
 
 
-@dataclass(frozen=True)
-class _Plane:
-    axes: Floats  # [3, 3] from the photo's axes to the plan's right, its down and the way to the plane
-    distance: float  # metres
-
-
 def make_planes(pixels: Pixels, up: Floats, backend: Backend) -> Planes:
     """`up` [3] is the world's, in the photo's axes. Without a plane in sight, every cell is transparent."""
     assert pixels.distance is not None
@@ -48,6 +45,7 @@ def make_planes(pixels: Pixels, up: Floats, backend: Backend) -> Planes:
     width = min(2 * (count + 1) * STRIDE, pixels.photo.shape[1])  # about the plan's detail, a distance from its middle
     photo = sphere.resize(sphere.halved_towards(pixels.photo, width), width)
     distance, survey = (sphere.resize(pixels.distance, each, cv2.INTER_NEAREST_EXACT) for each in (width, SURVEY_WIDTH))
+    # The sky lies beyond every plane, and what is masked neither on one nor beyond it.
     distance = np.where(distance > 0, distance, np.inf) * np.where(sphere.resize_mask(pixels.mask, width), 1, np.nan)
     maps, usable = (photo, distance.astype(np.float32)), sphere.resize_mask(pixels.mask, SURVEY_WIDTH)
     quilts = [*_floor(maps, survey, usable, up, count), *_walls(maps, sphere.inverted(survey) * usable, up, count)]
@@ -60,34 +58,19 @@ def make_planes(pixels: Pixels, up: Floats, backend: Backend) -> Planes:
     return Planes(backend.put(cells), to_grids)
 
 
-def _facing(normal: Floats, up: Floats, distance: float) -> _Plane:
-    """The plane that lies along the unit `normal` [3]. On a wall, the plan's rows are level."""
-    right = sphere.normalized(np.cross(up, normal if abs(normal @ up) < 0.5 else np.eye(3)[np.abs(up).argmin()]))
-    return _Plane(np.array([right, np.cross(right, normal), normal], np.float32), distance)
-
-
 def _plan(
-    maps: tuple[Bytes, Floats], plane: _Plane, count: int, rows: range, columns: range
+    maps: tuple[Bytes, Floats], plane: Plane, count: int, rows: range, columns: range
 ) -> tuple[Bytes, Floats, Floats]:
     """The plane seen square on, under some of `count` rows and columns of cells.
 
     That is the photo [H, W, 3], the share [H, W] of the way to the plane at which it meets a surface, and its blur.
     """
-    down, right = (
-        (
-            (np.arange(each.start * STRIDE, (each.stop + 1) * STRIDE, dtype=np.float32) + 0.5)
-            / ((count + 1) * STRIDE)
-            * 2
-            - 1
-        )
-        * REACH
-        for each in (rows, columns)
-    )
+    size = (count + 1) * STRIDE
+    steps = ((np.arange(size, dtype=np.float32) + 0.5) / size * 2 - 1) * REACH
+    down, right = (steps[each.start * STRIDE : (each.stop + 1) * STRIDE] for each in (rows, columns))
     points = np.stack(np.broadcast_arrays(right, down[:, None], np.float32(1)), -1)
-    places, squares = (
-        sphere.rays_to_pixels(sphere.rotate(points, plane.axes.T), maps[0].shape[1]),
-        1 + right**2 + down[:, None] ** 2,
-    )
+    places = sphere.rays_to_pixels(sphere.rotate(points, plane.axes.T), maps[0].shape[1])
+    squares = 1 + right**2 + down[:, None] ** 2
     shares = sphere.fetch(maps[1], *places, cv2.INTER_NEAREST) / (plane.distance * np.sqrt(squares))
     return sphere.fetch(maps[0], *places), shares, squares
 
@@ -98,26 +81,17 @@ def _shown(shares: Floats) -> Mask:
 
 def _floor(
     maps: tuple[Bytes, Floats], distance: Floats, usable: Mask, up: Floats, count: int
-) -> Iterator[tuple[_Plane, Floats]]:
+) -> Iterator[tuple[Plane, Floats]]:
     """The floor and its cells, if there is one in the survey's `distance` [h, w]."""
-    rays = sphere.rotate(sphere.ray_grid(SURVEY_WIDTH), _facing(-up, up, 1).axes)
+    rays = sphere.rotate(sphere.ray_grid(SURVEY_WIDTH), facing(-up, up, 1).axes)
     areas = sphere.solid_angles(SURVEY_WIDTH) * (usable & (distance > 0) & (rays[..., 2] > 0.3))
     if areas.any():
-        plane = _facing(-up, up, _floor_height((rays[..., 2] * distance)[areas > 0], areas[areas > 0]))
+        plane = facing(-up, up, floor_height((rays[..., 2] * distance)[areas > 0], areas[areas > 0]))
         plan, shares, blur = _plan(maps, plane, count, range(count), range(count))
         spacing = 2 * REACH / (count + 1) * plane.distance
         places = (np.indices((count, count))[::-1] - (count - 1) / 2) * spacing
         inside = _within_walls(rays[usable], distance[usable], places, spacing)
         yield plane, quilted(plan, _shown(shares), inside, blur, upright=False)
-
-
-def _floor_height(drops: Floats, areas: Floats) -> float:
-    """The lowest level that much of the view lies on, from how far points [N] lie below the camera, in metres."""
-    logs = np.log(drops.astype(float))
-    bins = ((logs - logs.min()) / (FLATNESS / 2)).astype(int)
-    votes = np.convolve(np.bincount(bins, areas), [1, 2, 1])
-    peaks = np.flatnonzero((votes >= 0.4 * votes.max()) & (votes >= np.roll(votes, 1)))
-    return float(np.median(drops[np.abs(bins + 1 - peaks[-1]) <= 1]))
 
 
 def _within_walls(rays: Floats, distances: Floats, places: Floats, spacing: float) -> Floats:
@@ -133,11 +107,11 @@ def _within_walls(rays: Floats, distances: Floats, places: Floats, spacing: floa
     return ((closed[0, sectors + sector(*places)] - np.hypot(*places)) / spacing + 0.5).clip(0, 1)
 
 
-def _walls(maps: tuple[Bytes, Floats], inverse: Floats, up: Floats, count: int) -> Iterator[tuple[_Plane, Floats]]:
+def _walls(maps: tuple[Bytes, Floats], inverse: Floats, up: Floats, count: int) -> Iterator[tuple[Plane, Floats]]:
     """The textured walls and ceilings in the survey's `inverse` [h, w] distances, and their cells."""
     grey = cv2.cvtColor(maps[0], cv2.COLOR_RGB2GRAY)
     detail = sphere.resize(cv2.absdiff(grey, cv2.blur(grey, (7, 7))).astype(np.float32), SURVEY_WIDTH)
-    for plane, rays in _large_planes(inverse, up):
+    for plane, rays in large_planes(inverse, up):
         if np.median(sphere.look_up(detail, rays)) < PLAIN:
             continue
         # A wall is a rectangle, so it reaches as far as its rows and its columns are seen anywhere.
@@ -148,35 +122,10 @@ def _walls(maps: tuple[Bytes, Floats], inverse: Floats, up: Floats, count: int) 
             continue
         plan, shares, blur = _plan(maps, plane, count, rows, columns)
         cells = np.zeros((count, count, CHANNELS), np.float32)
-        cells[np.ix_(rows, columns)] = quilted(
-            plan, _shown(shares), _not_open(shares), blur, upright=abs(plane.axes[2] @ up) < 0.5
-        )
+        upright = abs(plane.axes[2] @ up) < 0.5
+        cells[np.ix_(rows, columns)] = quilted(plan, _shown(shares), _not_open(shares), blur, upright)
         if cells[..., OPACITY].any():
             yield plane, cells
-
-
-def _large_planes(inverse: Floats, up: Floats) -> Iterator[tuple[_Plane, Floats]]:
-    """Upright planes and ceilings, the largest first, each with the rays [N, 3] that meet it."""
-    rays, random = sphere.ray_grid(SURVEY_WIDTH), np.random.default_rng(0)
-    # On a plane, inverse distance is linear in the ray.
-    rows = np.arccos(random.uniform(-0.9, 0.9, (CANDIDATES, 1))) / np.pi * len(rays) + TRIANGLE[0]
-    corners = rows.astype(int), (random.integers(SURVEY_WIDTH, size=(CANDIDATES, 1)) + TRIANGLE[1]) % SURVEY_WIDTH
-    tangents = np.linalg.solve(rays[corners], inverse[corners][..., None])[..., 0]
-    even = np.diff(np.floor(np.arange(SURVEY_WIDTH + 1) * sphere.solid_angles(SURVEY_WIDTH) / 2))[::2] > 0
-    rays, inverse = rays[::2][even], inverse[::2][even]
-    rises, level = sphere.normalized(tangents) @ up, np.outer(up, up)
-    kinds = np.where(rises[:, None, None] > 0.7, level, np.eye(3) - level)[rises > -0.7]
-    tangents = np.einsum("cij,cj->ci", kinds, tangents[rises > -0.7]).astype(np.float32)
-    met = np.abs(tangents @ rays.T - inverse) < FLATNESS / 2 * inverse
-    for _ in range(MOST_PLANES - 1):
-        if (sizes := np.count_nonzero(met, 1)).max(initial=0) < LEAST_SHARE * len(rays):
-            return
-        best = sizes.argmax()
-        fitted = np.linalg.lstsq(rays[met[best]] @ kinds[best], inverse[met[best]], rcond=1e-4)[0]
-        on = np.abs(rays @ fitted - inverse) < FLATNESS * inverse
-        met &= ~(on | met[best])
-        if on.any():
-            yield _facing(sphere.normalized(fitted), up, 1 / float(np.linalg.norm(fitted))), rays[on]
 
 
 def _not_open(shares: Floats) -> Floats:

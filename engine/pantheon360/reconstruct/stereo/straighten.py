@@ -48,7 +48,7 @@ LEAST_TRUST = f32(0.1)
 CROSSING, EXACT = 3, f32(0.02)
 END_ON = f32(0.15)  # the sine of the angle from an axis, within which lines run together
 # Rows of the scratch array.
-COSINES, SINES, TENT, VALUES, WEIGHTS, SCRATCH = range(0, 6 * TAPS, TAPS)
+COSINES, SINES, TENT, VALUES, WEIGHTS = range(0, 5 * TAPS, TAPS)
 
 
 def straighten_lines(level: Level) -> None:
@@ -57,9 +57,8 @@ def straighten_lines(level: Level) -> None:
         assert panorama.layout
         inverse = level.inverse_of(state.planes)
         straight = straightened(inverse, state.photo, state.belief, panorama.axes, panorama.layout.skews)
-        state.planes = (
-            state.planes * np.divide(straight, inverse, out=np.ones_like(inverse), where=inverse > 0)[..., None]
-        )
+        factors = np.divide(straight, inverse, out=np.ones_like(inverse), where=inverse > 0)
+        state.planes = state.planes * factors[..., None]
 
     in_parallel(straighten, level.active)
 
@@ -88,7 +87,7 @@ def straightened(inverse: Floats, photo: Bytes, trust: Floats, axes: Floats, ske
 def _read_line(maps: Any, axis: int, way: Vector, ray: Vector, pixel: Any, scratch: Floats, cells: Ints) -> Any:
     """What each tap along the line makes of the inverse distance along `ray`, and its weight.
 
-    Returns how clear the line is, from 0 to 1.
+    `pixel` is its own inverse distance and its colour. Returns how clear the line is, from 0 to 1.
     """
     inverses, trusts, guides = maps[0].flat, maps[1].flat, maps[2][axis].flat
     (height, width), (own, colour), cosine = maps[0].shape, pixel, dot(ray, way) + TINY
@@ -98,11 +97,8 @@ def _read_line(maps: Any, axis: int, way: Vector, ray: Vector, pixel: Any, scrat
     onward, clarity, crossing = scaled(minus(way, scaled(ray, cosine)), ONE / sine), ZERO, ZERO
     for i in range(TAPS):
         u, v = project(along(scaled(ray, scratch[COSINES + i]), onward, scratch[SINES + i]))
-        row, column = (
-            min(np.int32(v * f32(height)), np.int32(height - 1)),
-            min(np.int32(u * f32(width)), np.int32(width - 1)),
-        )
-        cells[i] = np.int32(row * np.int32(width)) + column
+        row = min(np.int32(v * f32(height)), np.int32(height - 1))
+        cells[i] = np.int32(row * np.int32(width)) + min(np.int32(u * f32(width)), np.int32(width - 1))
     for i in range(TAPS):
         at = cells[i]
         scratch[VALUES + i], scratch[WEIGHTS + i], cells[TAPS + i] = inverses[at], trusts[at], guides[at]
@@ -164,10 +160,8 @@ def _follow_lines(
             for axis in range(3):
                 if own <= 0 or byte(guides[axis, y, x], 3) < f32(255) * FAINT:
                     continue
-                way = axis_at(ways, x, y, width, axis)
-                clarity = _read_line(
-                    maps, axis, way, pixel_ray(angles, x, y), (own, guides[axis, y, x]), scratch, cells
-                )
+                way, ray = axis_at(ways, x, y, width, axis), pixel_ray(angles, x, y)
+                clarity = _read_line(maps, axis, way, ray, (own, guides[axis, y, x]), scratch, cells)
                 if clarity < FAINT:
                     continue
                 # A notch in a straight outline goes over to the side that most of the line is on.
