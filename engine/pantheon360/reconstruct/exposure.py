@@ -19,8 +19,13 @@ OFF_TONE, OFF_HUE = 0.4, 0.08  # logarithms, by which a pixel's ratio may differ
 QUANTILES = (np.arange(100) + 0.5) / 100
 
 
-def match_exposures(photos: list[Bytes], inverses: list[Floats], usable: list[Mask], poses: Floats) -> Floats:
-    """Exposures [N, KNOTS, 3] as `cache.tone` defines them. Maps may have any size; distances are in 1/m."""
+def match_exposures(
+    photos: list[Bytes], inverses: list[Floats], usable: list[Mask], poses: Floats, rough: bool = False
+) -> Floats:
+    """Exposures [N, KNOTS, 3] as `cache.tone` defines them. Maps may have any size; distances are in 1/m.
+
+    While distances are `rough`, few pixels meet their own counterparts, so none is dropped for being unlike its own.
+    """
     count = len(photos)
     small = [sphere.blur(sphere.resize(photo, WIDTH).astype(np.float32), 1.0) for photo in photos]
     for colour, mask in zip(small, usable, strict=True):
@@ -42,9 +47,11 @@ def match_exposures(photos: list[Bytes], inverses: list[Floats], usable: list[Ma
             shared = alike & (np.abs(seen.gap) < np.where(_is_blank(both[0]) & _is_blank(both[1]), 3, 1))
             # What the other photo saw from afar is a few of its pixels, and often glare.
             shares = (areas * np.minimum(seen.nearness, 1) ** 2)[shared]
-            if len(shares) < LEAST_PIXELS or (usual := _are_usual(ratios[shared], shares)).sum() < LEAST_PIXELS:
+            if len(shares) and not rough:
+                usual = _are_usual(ratios[shared], shares)
+                shared[shared], shares = usual, shares[usual]
+            if len(shares) < LEAST_PIXELS:
                 continue
-            shared[shared], shares = usual, shares[usual]
             # Comparing ranks, not pixels, keeps noise in the match from flattening the curve.
             tones = np.quantile(both[:, shared], QUANTILES, axis=1, weights=shares, method="inverted_cdf")
             unknowns = np.concatenate([np.arange(KNOTS) + i * KNOTS, np.arange(KNOTS) + j * KNOTS])

@@ -100,7 +100,7 @@ def match(moves: Ints, first: int, stop: int) -> Stage:
 
 def match_tones(level: Level) -> None:
     photos, inverses, usable = zip(*((each.photo, each.published, each.usable) for each in level.states), strict=True)
-    exposures = match_exposures(list(photos), list(inverses), list(usable), level.poses)
+    exposures = match_exposures(list(photos), list(inverses), list(usable), level.poses, rough=True)
     for panorama, exposure in zip(level.panoramas, exposures, strict=True):
         panorama.exposure = exposure
 
