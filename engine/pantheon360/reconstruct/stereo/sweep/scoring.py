@@ -8,7 +8,7 @@ import numpy as np
 from pantheon360 import sphere
 from pantheon360.arrays import Floats, Mask
 from pantheon360.geometry.visibility import sight
-from pantheon360.kernels.jit import in_parallel, spread
+from pantheon360.kernels.jit import spread
 from pantheon360.reconstruct.shapes import bump
 from pantheon360.reconstruct.stereo.pyramid import Level, State
 from pantheon360.reconstruct.stereo.segments import Segments
@@ -87,7 +87,7 @@ def find_planes(level: Level, view: int, leeway: float | None = None) -> Finding
     planes = choice.planes / matcher.height
     seen, everyone = matcher.features_on(planes), np.arange(len(planes))
     best, worst = (seen[pick(_verdicts(seen, indoors), 0), everyone] for pick in (np.argmax, np.argmin))
-    chances = np.sqrt(in_parallel(choice.chances, (scores, matched)))
+    chances = [np.sqrt(choice.chances(each)) for each in (scores, matched)]
     signs = np.column_stack([*chances, best, worst, priors.of_cells(choice.cells), choice.coplanar.diagonal()])
     return Findings(planes, np.hstack([signs, diffused(signs, choice.coplanar, 8)]).astype(np.float32))
 
