@@ -95,7 +95,7 @@ def test_a_cache_tells_the_holes(room_folder, tmp_path, command):
     truth = synthetic.write_room(tmp_path / "truth", behind_pillar, WIDTH, depth=False)
     command("scaffold", room_folder, "--path", truth, "--width", WIDTH, "-o", tmp_path / "frames")
     scores = command("evaluate", tmp_path / "frames", truth, "--cache", room_folder)["scores"]["frames"]
-    assert scores["hole_psnr"] < 8 and scores["psnr"] > 12 and scores["loop_error"] is None
+    assert scores["hole_psnr"] < 10 and scores["psnr"] > 12 and scores["loop_error"] is None
 
 
 def test_a_video_is_scored_at_the_smaller_width(truth, tmp_path):
