@@ -6,7 +6,8 @@ import pytest
 from benchmarks.single_view_training.photos import shoot_place
 from benchmarks.single_view_training.windows import make_example
 from pantheon360 import sphere
-from pantheon360.reconstruct.layout import estimate_layout, single_view, unet
+from pantheon360.reconstruct import unet
+from pantheon360.reconstruct.layout import estimate_layout, single_view
 from pantheon360.reconstruct.layout.furnishing import furnished
 from pantheon360.reconstruct.layout.single_view import ACROSS_X, ACROSS_Y, FLOOR, SingleView
 
@@ -55,15 +56,18 @@ def test_furnishing_brings_a_layout_nearer_the_truth_and_leaves_no_tear(shots):
 
 def test_the_engine_and_the_trainer_run_one_network_and_a_run_goes_on_from_its_weights(shots, tmp_path):
     torch = pytest.importorskip("torch")
-    from benchmarks.single_view_training.fitting import Network, fit, losses
+    from benchmarks.single_view_training.fitting import fit, losses
+    from benchmarks.unet_fitting import Network
 
     examples = [make_example(shot, np.random.default_rng(seed)) for seed, shot in enumerate(shots)]
     inputs, *truths = (torch.from_numpy(np.stack(each)) for each in zip(*examples, strict=True))
-    network = Network()
+    network = Network(single_view.SHAPE)
     untrained = losses(network(inputs), *truths)
     network.load(single_view.WEIGHTS)
     outputs = network(inputs)
-    assert outputs.detach().numpy() == pytest.approx(unet.run(single_view.trained(), inputs.numpy()), abs=2e-3)
+    assert outputs.detach().numpy() == pytest.approx(
+        unet.run(single_view.SHAPE, single_view.trained(), inputs.numpy()), abs=2e-3
+    )
     assert (losses(outputs, *truths) < 0.7 * untrained).all()
 
     network.save(tmp_path / "weights.npz")

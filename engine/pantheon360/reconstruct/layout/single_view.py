@@ -14,7 +14,7 @@ from scipy import special
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats
 from pantheon360.files import read_arrays
-from pantheon360.reconstruct.layout import unet
+from pantheon360.reconstruct import unet
 from pantheon360.reconstruct.shapes import log_levels
 
 # Kinds of surface. A top faces up and is not the floor; the last two are upright, across one of the room's axes.
@@ -24,6 +24,7 @@ KINDS, MEANS, SPREADS, STRUCTURE, OUTPUTS = slice(5), slice(5, 9), slice(9, 13),
 # Added to the means, which are logarithms: of a level plane's height, and of the level way to an upright one.
 USUAL_MEANS = np.array([-0.5, -0.5, 0.5, 0.5], np.float32)
 USUAL_LOG_SPREAD, SPREAD_RANGE = -2.0, 2.0
+SHAPE = unet.Shape((24, 48, 72, 96), ((1, 1), (1, 1), (1, 1), (2, 0)), OUTPUTS)
 WEIGHTS = Path(__file__).with_name("single_view.npz")
 WIDTH = 256
 ROWS, COLUMNS = slice(16, 112), 128  # of a window; the poles are left out
@@ -58,7 +59,7 @@ class SingleView:
         inputs = [network_inputs(np.roll(band, -start, 1)[:, :COLUMNS], window_rays(start)) for start in starts]
         places, outputs = np.arange(COLUMNS // 2), np.zeros((len(band) // 2, WIDTH // 2, OUTPUTS), np.float32)
         fading = np.sin(np.pi * (places[:, None] + 0.5) / len(places)) ** 2
-        for start, window in zip(starts, unet.run(trained(), np.array(inputs)), strict=True):
+        for start, window in zip(starts, unet.run(SHAPE, trained(), np.array(inputs)), strict=True):
             outputs[:, (start // 2 + places) % (WIDTH // 2)] += fading * window
         return SingleView(np.pad(outputs, [(ROWS.start // 2,) * 2, (0, 0), (0, 0)], "edge"))
 
@@ -95,8 +96,8 @@ def window_rays(start: int) -> Floats:
     return sphere.rotate(np.roll(sphere.ray_grid(WIDTH)[ROWS], -start, 1)[:, :COLUMNS], sphere.LEVEL)
 
 
-def network_inputs(window: Bytes, rays: Floats) -> Floats:
-    """[h, w, 12] from part of a photo [h, w, 3] and its `rays` [h, w, 3]."""
+def appearance(window: Bytes) -> Floats:
+    """[h, w, 5] from a photo [h, w, 3] or a part of one: its brightness, two tints, and its detail at two scales."""
     logs = log_levels(window)
     grey = logs @ np.full(3, 1 / 3, np.float32)
     tint = logs[..., ::2] - logs[..., 1:2]
@@ -104,14 +105,17 @@ def network_inputs(window: Bytes, rays: Floats) -> Floats:
     detail = [
         np.tanh((grey - cv2.GaussianBlur(grey, (0, 0), sigma)) / scale) for sigma, scale in ((1, 0.04), (4, 0.25))
     ]
+    return np.dstack([2 * (grey - grey.mean()), np.tanh(5 * (tint - tint.mean((0, 1)))), *detail])
+
+
+def network_inputs(window: Bytes, rays: Floats) -> Floats:
+    """[h, w, 12] from part of a photo [h, w, 3] and its `rays` [h, w, 3]."""
     x, y, z = np.moveaxis(rays, -1, 0)
     level = np.hypot(x, y)
-    looks = [2 * (grey - grey.mean()), np.tanh(5 * (tint - tint.mean((0, 1)))), *detail]
     places = [
         2 * z,
         np.log(level / (np.abs(z) + 0.03)),
         *(np.log(np.abs(each) / level + 0.05) + 0.5 for each in (x, y)),
     ]
-    return np.dstack([*looks, *places, 2 * x * y / level**2, (x * x - y * y) / level**2, np.ones_like(z)]).astype(
-        np.float32
-    )
+    turns = 2 * x * y / level**2, (x * x - y * y) / level**2
+    return np.dstack([appearance(window), *places, *turns, np.ones_like(z)]).astype(np.float32)
