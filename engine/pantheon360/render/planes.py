@@ -24,7 +24,7 @@ from pantheon360.render.plane_finding import (
     floor_height,
     large_planes,
 )
-from pantheon360.render.quilting import CHANNELS, OPACITY, STRIDE, quilted
+from pantheon360.render.quilting import CHANNELS, OPACITY, STRIDE, by_cell, quilted
 
 REACH = 2.8  # a plane's distances, from its point nearest the camera to its grid's sides
 MOST_CELLS, LEAST_CELLS = 56, 8  # along a side
@@ -130,11 +130,7 @@ def _walls(maps: tuple[Bytes, Floats], inverse: Floats, up: Floats, count: int) 
 
 def _not_open(shares: Floats) -> Floats:
     """From 0 to 1 for each cell of a `_plan`: a wall, not a doorway. What is hidden is like what lies around it."""
-    margin, size = STRIDE // 2, (shares.shape[1] // STRIDE - 1, len(shares) // STRIDE - 1)
-    seen, beyond = (
-        cv2.resize(each[margin:-margin, margin:-margin].astype(np.float32), size, interpolation=cv2.INTER_AREA)
-        for each in (shares > 1 - FLATNESS, shares > 1 + FLATNESS)
-    )
+    seen, beyond = by_cell(shares > 1 - FLATNESS), by_cell(shares > 1 + FLATNESS)
     opening = cv2.merge([cv2.convertScaleAbs(beyond / (seen + 1e-6), alpha=255)] * 3)
     fill_image(opening, seen, np.zeros_like(seen), wraps=False)
     # A cell is drawn as far as the middles of its neighbours, and must not spill over a skyline.

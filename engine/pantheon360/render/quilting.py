@@ -63,13 +63,15 @@ def _penalties(plan: Bytes, whole: Mask, blur: Floats) -> Floats:
     return penalties * (whole & (contrast <= STANDING_OUT * typical + 1))
 
 
+def by_cell(values: Array) -> Floats:
+    """The mean [h, w, ...] of each cell, from `values` [(h + 1) * STRIDE, (w + 1) * STRIDE, ...] over a plan."""
+    margin, size = STRIDE // 2, (values.shape[1] // STRIDE - 1, len(values) // STRIDE - 1)
+    inner = values[margin:-margin, margin:-margin].astype(np.float32, copy=False)
+    return np.asarray(cv2.resize(inner, size, interpolation=cv2.INTER_AREA), np.float32)
+
+
 def _tints(plan: Bytes, known: Mask, copied: Floats, moved: Mask) -> Floats:
     """What to add to each cell [h, w, 3], so that the copies meet the plane around them in its own light."""
-
-    def by_cell(values: Floats) -> Array:
-        margin = STRIDE // 2
-        return cv2.resize(values[margin:-margin, margin:-margin], moved.shape[::-1], interpolation=cv2.INTER_AREA)
-
     compared = (known & copied.any(-1)).astype(np.float32)
     weights = by_cell(compared)
     means = by_cell((plan - copied) * compared[..., None]) / (weights[..., None] + 1e-6)
