@@ -8,6 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from pantheon360.arrays import Floats
 
+STRIP = 512  # pixels whose windows are copied out at once, so that they stay in a core's cache
+
 
 class Shape(NamedTuple):
     channels: tuple[int, ...]  # at each scale, from half the input's size down
@@ -46,8 +48,13 @@ def run(shape: Shape, weights: dict[str, Floats], inputs: Floats) -> Floats:
     def convolve(name: str, values: Floats, channels: int, size: int, stride: int) -> Floats:
         padded = np.pad(values, [(0, 0), *[(size // 2, size // 2)] * 2, (0, 0)])
         windows = np.moveaxis(sliding_window_view(padded, (size, size), (1, 2))[:, ::stride, ::stride], 3, -1)
-        flat = windows.reshape(-1, len(weights[name]) - 1) @ weights[name][:-1] + weights[name][-1]
-        return flat.reshape(*windows.shape[:3], channels)
+        result, kernel = np.empty((*windows.shape[:3], channels), np.float32), weights[name][:-1]
+        rows = STRIP // (len(values) * windows.shape[2]) + 1
+        for top in range(0, result.shape[1], rows):
+            strip = result[:, top : top + rows]
+            strip[:] = (windows[:, top : top + rows].reshape(-1, len(kernel)) @ kernel).reshape(strip.shape)
+            strip += weights[name][-1]
+        return result
 
     return np.asarray(
         forward(shape, inputs, convolve, lambda x: np.maximum(x, 0), lambda x: x.repeat(2, 1).repeat(2, 2))

@@ -19,6 +19,7 @@ from pantheon360.reconstruct.stereo.orientation import tangent_planes
 from pantheon360.reconstruct.stereo.patchmatch import POLISH, SEARCH
 from pantheon360.reconstruct.stereo.proposals import follow_proposals
 from pantheon360.reconstruct.stereo.pyramid import COARSE, FINE, LOST, MATCHED, MIDDLE, SURE, Level
+from pantheon360.reconstruct.stereo.refinement.stage import far_apart, refine_distances
 from pantheon360.reconstruct.stereo.straighten import straighten_lines
 from pantheon360.reconstruct.stereo.sweep.stage import refine_planes, start_sweep, sweep_planes
 from pantheon360.reconstruct.tripod import find_tripods
@@ -171,6 +172,17 @@ FIRST_STAGES: list[Stage] = [
     among(outdoors, match(SEARCH, 0, 3), fit_layouts),
     start_sweep,
 ]
+FINE_STAGES: list[Stage] = [
+    enlarge,
+    among(planar, refine_planes),
+    among(
+        well_matched,
+        among(indoors, match(POLISH, 0, 4), restart),
+        among(outdoors, match(SEARCH, 0, 2), match(POLISH, 2, 4), trust_model, label_planes),
+        *[sharpen_edges] * 2,
+    ),
+    *[agree_on_surfaces] * 2,
+]
 STAGES: list[Stage] = [
     *FIRST_STAGES,
     *[sweep_planes] * 2,
@@ -180,15 +192,8 @@ STAGES: list[Stage] = [
     restart,
     mask_photographer,
     in_parts(
-        enlarge,
-        among(planar, refine_planes),
-        among(
-            well_matched,
-            among(indoors, match(POLISH, 0, 4), restart),
-            among(outdoors, match(SEARCH, 0, 2), match(POLISH, 2, 4), trust_model, label_planes),
-            *[sharpen_edges] * 2,
-        ),
-        *[agree_on_surfaces] * 2,
+        *FINE_STAGES,
+        among(far_apart, refine_distances, agree_on_surfaces),
         *[sharpen_edges] * 2,
         straighten_lines,
         follow_proposals,
