@@ -5,7 +5,7 @@ import sys
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.8.0"
+__version__ = "0.9.0"
 
 # pycolmap's and torch's wheels for macOS each hold a copy of LLVM's OpenMP runtime. The second to start aborts the
 # process unless it is told not to, and their worker threads cannot coexist. Our own threads are not OpenMP's.
