@@ -38,7 +38,7 @@ def losses(outputs: Tensor, batch: Example) -> Tensor:
         for step in (1, 4)
     )
     # Of equally good choices, the photo's own is to be kept, or a plane that faces the true way.
-    favoured = torch.cat([batch.truth * 0 + 1, batch.candidates[:, 1:] * 0, batch.facings], 1)
+    favoured = torch.cat([torch.ones_like(batch.truth), torch.zeros_like(batch.candidates[:, 1:]), batch.facings], 1)
     merits = (0.6 + 0.4 * favoured) / (1 + (misses.detach() / 0.04) ** 2)
     rightness = verdict.rightness[:, None], 1 / (1 + (errors.detach() / 0.05) ** 2)
     maps = [

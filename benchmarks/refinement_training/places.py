@@ -5,7 +5,7 @@ from numpy.random import Generator
 
 from ..quality.furniture import BLACK
 from ..quality.place import Frame, Label, Material, Place
-from ..single_view_training.decor import add_fittings, bold_textures
+from ..single_view_training.decor import add_fittings, find_patterns
 from ..sweep_training.furnishings import any_colour
 from ..sweep_training.places import one_room, varied_interior
 
@@ -16,7 +16,7 @@ CLEARANCE = 0.3  # metres around a camera and its tripod
 def fitted_interior(rng: Generator) -> Place:
     place = (one_room if rng.random() < CLOSE_SHARE else varied_interior)(rng)
     bare = len(place.solids)
-    add_fittings(place, [*range(1, 13), *bold_textures(place, rng) * 2], rng)
+    add_fittings(place, find_patterns(place, rng), rng)
     _hang_glass(place, rng)
     tripods = np.concatenate([np.linspace(spot, spot - (0, 0, place.camera_height - 0.4), 5) for spot in place.spots])
     place.solids[bare:] = [

@@ -15,7 +15,12 @@ from ..quality.place import Frame, Label, Material, Place
 from ..sweep_training.furnishings import any_colour
 
 
-def bold_textures(place: Place, rng: Generator) -> list[int]:
+def find_patterns(place: Place, rng: Generator) -> list[int]:
+    """The numbers of textures to decorate with. The first are wood, cloth, tiles and the like; pictures follow."""
+    return [*range(1, 13), *_bold_textures(place, rng) * 2]
+
+
+def _bold_textures(place: Place, rng: Generator) -> list[int]:
     """The numbers of some new ones, such as terrazzo, marble, brick, large tiles and stripes."""
     numbers = []
     for kind in rng.integers(5, size=6):

@@ -16,7 +16,7 @@ from ..quality.tracing import Scene, compile_scene
 from ..sweep_training.furnishings import any_colour
 from ..sweep_training.places import varied_interior
 from ..sweep_training.tours import in_harder_light
-from .decor import add_fittings, bold_textures
+from .decor import add_fittings, find_patterns
 
 WIDTH, TRUTH_WIDTH = 384, 256
 FIRST_SEED = 21_000  # clear of the quality benchmark's and the sweep's
@@ -38,8 +38,7 @@ def shoot_place(number: int, count: int) -> list[Shot]:
     """Up to `count` photos."""
     rng = np.random.default_rng(FIRST_SEED + number)
     place = varied_interior(rng)
-    # The first textures are wood, cloth, tiles and the like; pictures follow.
-    patterns = [*range(1, 13), *bold_textures(place, rng) * 2]
+    patterns = find_patterns(place, rng)
     if rng.random() < BARE:
         place.solids = [each for each in place.solids if each.label != Label.OBJECT]
     add_fittings(place, patterns, rng)

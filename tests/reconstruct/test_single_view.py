@@ -66,7 +66,7 @@ def test_the_engine_and_the_trainer_run_one_network_and_a_run_goes_on_from_its_w
     network.load(single_view.WEIGHTS)
     outputs = network(inputs)
     assert outputs.detach().numpy() == pytest.approx(
-        unet.run(single_view.SHAPE, single_view.trained(), inputs.numpy()), abs=2e-3
+        unet.run(single_view.SHAPE, unet.trained(single_view.WEIGHTS), inputs.numpy()), abs=2e-3
     )
     assert (losses(outputs, *truths) < 0.7 * untrained).all()
 

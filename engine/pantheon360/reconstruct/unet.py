@@ -1,12 +1,15 @@
 """A small U-Net (Ronneberger et al. 2015). Training runs `forward` on tensors, and the engine on arrays."""
 
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pantheon360.arrays import Floats
+from pantheon360.files import read_arrays
 
 STRIP = 512  # pixels whose windows are copied out at once, so that they stay in a core's cache
 
@@ -40,6 +43,11 @@ def forward(
         values = skips[scale] + double(convolve(f"double{scale}", values, shape.channels[scale], 1, 1))
         values = blocks("up", values, scale, shape.blocks[scale][1])
     return convolve("head", values, shape.outputs, 1, 1)
+
+
+@cache
+def trained(file: Path) -> dict[str, Floats]:
+    return {name: layer.astype(np.float32) for name, layer in read_arrays(file).items()}
 
 
 def run(shape: Shape, weights: dict[str, Floats], inputs: Floats) -> Floats:

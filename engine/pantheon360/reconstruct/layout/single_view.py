@@ -4,7 +4,7 @@ Lengths are in camera heights. `benchmarks.single_view_training` makes the weigh
 """
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -13,7 +13,6 @@ from scipy import special
 
 from pantheon360 import sphere
 from pantheon360.arrays import Bytes, Floats
-from pantheon360.files import read_arrays
 from pantheon360.reconstruct import unet
 from pantheon360.reconstruct.shapes import log_levels
 
@@ -59,7 +58,7 @@ class SingleView:
         inputs = [network_inputs(np.roll(band, -start, 1)[:, :COLUMNS], window_rays(start)) for start in starts]
         places, outputs = np.arange(COLUMNS // 2), np.zeros((len(band) // 2, WIDTH // 2, OUTPUTS), np.float32)
         fading = np.sin(np.pi * (places[:, None] + 0.5) / len(places)) ** 2
-        for start, window in zip(starts, unet.run(SHAPE, trained(), np.array(inputs)), strict=True):
+        for start, window in zip(starts, unet.run(SHAPE, unet.trained(WEIGHTS), np.array(inputs)), strict=True):
             outputs[:, (start // 2 + places) % (WIDTH // 2)] += fading * window
         return SingleView(np.pad(outputs, [(ROWS.start // 2,) * 2, (0, 0), (0, 0)], "edge"))
 
@@ -84,11 +83,6 @@ class SingleView:
             np.insert(spreads, FLOOR, FLOOR_SPREAD, -1),
             special.expit(outputs[..., STRUCTURE]),
         )
-
-
-@cache
-def trained() -> dict[str, Floats]:
-    return {name: layer.astype(np.float32) for name, layer in read_arrays(WEIGHTS).items()}
 
 
 def window_rays(start: int) -> Floats:

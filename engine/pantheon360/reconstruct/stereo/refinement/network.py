@@ -1,7 +1,6 @@
 """The network, and what its outputs mean. Training reads them as tensors, and the engine as arrays."""
 
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +8,6 @@ import numpy as np
 from scipy import special
 
 from pantheon360.arrays import Floats
-from pantheon360.files import read_arrays
 from pantheon360.reconstruct import unet
 from pantheon360.reconstruct.stereo.refinement.candidates import COUNT
 from pantheon360.reconstruct.stereo.refinement.estimate import FAR
@@ -68,14 +66,11 @@ def _handed_on(sums: Any, shares: Any, library: Any) -> Any:
 def judge(inputs: Floats, offer: Offer) -> Verdict:
     """Of the ROWS of one photo. Its `inputs` [C, H, W] and its `offer` lack the first axis, and so does the verdict."""
     columns = np.arange(-MARGIN, inputs.shape[2] + MARGIN)
-    outputs = unet.run(SHAPE, trained(), np.moveaxis(inputs[:, ROWS], 0, -1).take(columns, 1, mode="wrap")[None])
+    band = np.moveaxis(inputs[:, ROWS], 0, -1).take(columns, 1, mode="wrap")
+    outputs = unet.run(SHAPE, unet.trained(WEIGHTS), band[None])
+    del band  # it is the largest array
     offer = Offer(*(each[None, :, ROWS].take(columns, 3, mode="wrap") for each in offer))
     # With each channel in one piece, the sums over channels are several times as fast.
     outputs = np.moveaxis(np.moveaxis(outputs, -1, 1).copy(), 1, -1)
     verdict = read_outputs(outputs, offer, np, special.softmax)
     return Verdict(*(each[0, ..., MARGIN:-MARGIN] for each in verdict))
-
-
-@cache
-def trained() -> dict[str, Floats]:
-    return {name: layer.astype(np.float32) for name, layer in read_arrays(WEIGHTS).items()}
